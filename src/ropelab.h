@@ -1,0 +1,333 @@
+/* ropelab's C library: tensors, RoPE, parity checks and timing primitives.
+ *
+ * A function that can fail returns an rl_status and leaves a message for rl_last_error().
+ * Zero-initialise every struct that you pass in: zero means "the default", and later releases
+ * add fields at the end. Dimensions and indices count from 0 here, and strides count elements.
+ */
+#ifndef ROPELAB_H
+#define ROPELAB_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* The region between the two FFI marks is also LuaJIT's declarations, so it uses no preprocessor.
+ * Enumerations travel as int32_t because the FFI boxes enum values. */
+/* FFI BEGIN */
+
+/* ---- Errors ---- */
+
+typedef int32_t rl_status;
+enum {
+    RL_OK,
+    RL_ERROR_ARGUMENT,    /* bad input, whether found on the host or on the device */
+    RL_ERROR_UNSUPPORTED, /* a valid request that this build, device or implementation lacks */
+    RL_ERROR_MEMORY,
+    RL_ERROR_DEVICE, /* a CUDA call failed; the device is still usable */
+    RL_ERROR_FAULT   /* a kernel faulted; CUDA is unusable for the rest of the process */
+};
+
+/* The message of this thread's latest failure. */
+const char *rl_last_error(void);
+const char *rl_version(void);
+
+/* ---- Devices ---- */
+
+/* RL_CPU, or the number of a GPU. */
+typedef int32_t rl_device;
+enum { RL_CPU = -1 };
+
+typedef struct rl_device_info {
+    char name[256];
+    int64_t memory_bytes;
+    int64_t cache_bytes; /* the last-level cache */
+    int32_t processors;  /* multiprocessors, or CPU threads */
+    int32_t arch;        /* 90 for sm_90; 0 on a CPU */
+} rl_device_info;
+
+typedef struct rl_cuda_info {
+    int32_t runtime_version; /* 13000 for 13.0; 0 in a build without CUDA */
+    int32_t driver_version;  /* 0 without a driver */
+    int32_t gpus;
+    const char *why_no_gpu; /* NULL when there is one */
+} rl_cuda_info;
+
+void rl_cuda_describe(rl_cuda_info *info);
+rl_status rl_device_describe(rl_device device, rl_device_info *info);
+/* Waits for the device, and reports any error that a kernel found there. */
+rl_status rl_device_sync(rl_device device);
+/* The same for every GPU that the library has used. */
+rl_status rl_sync(void);
+
+/* Bytes held by live tensors. */
+int64_t rl_memory_in_use(rl_device device);
+/* Returns the pool's idle memory to the driver. */
+rl_status rl_memory_trim(rl_device device);
+
+/* ---- Tensors ---- */
+
+typedef int32_t rl_dtype;
+enum { RL_F32, RL_F16, RL_BF16, RL_F64, RL_I32, RL_I64, RL_DTYPE_COUNT };
+enum { RL_MAX_DIMS = 8 };
+
+const char *rl_dtype_name(rl_dtype dtype);
+int32_t rl_dtype_size(rl_dtype dtype);
+
+typedef struct rl_storage rl_storage;
+
+/* A strided view. A function that fills one in takes a reference to the storage, which
+ * rl_tensor_release gives back. */
+typedef struct rl_tensor {
+    void *data;          /* the first element */
+    rl_storage *storage; /* NULL where the caller owns the memory */
+    int64_t shape[RL_MAX_DIMS];
+    int64_t strides[RL_MAX_DIMS];
+    int32_t ndim;
+    rl_dtype dtype;
+    rl_device device;
+} rl_tensor;
+
+rl_status rl_tensor_empty(rl_tensor *out, int32_t ndim, const int64_t *shape, rl_dtype dtype,
+                          rl_device device);
+/* Describes memory that the caller owns. NULL strides mean contiguous. */
+rl_status rl_tensor_wrap(rl_tensor *out, void *data, int32_t ndim, const int64_t *shape,
+                         const int64_t *strides, rl_dtype dtype, rl_device device);
+/* Harmless on a tensor that is zeroed or already released. */
+void rl_tensor_release(rl_tensor *tensor);
+
+int64_t rl_tensor_numel(const rl_tensor *tensor);
+bool rl_tensor_is_contiguous(const rl_tensor *tensor);
+/* Elements between the start of the storage and the tensor's first. */
+int64_t rl_tensor_offset(const rl_tensor *tensor);
+
+void rl_tensor_alias(rl_tensor *out, const rl_tensor *tensor);
+rl_status rl_tensor_view(rl_tensor *out, const rl_tensor *tensor, int32_t ndim,
+                         const int64_t *shape);
+rl_status rl_tensor_expand(rl_tensor *out, const rl_tensor *tensor, int32_t ndim,
+                           const int64_t *shape);
+rl_status rl_tensor_transpose(rl_tensor *out, const rl_tensor *tensor, int32_t a, int32_t b);
+rl_status rl_tensor_narrow(rl_tensor *out, const rl_tensor *tensor, int32_t dim, int64_t first,
+                           int64_t length);
+rl_status rl_tensor_select(rl_tensor *out, const rl_tensor *tensor, int32_t dim, int64_t index);
+/* Any view that fits in the tensor's storage; the offset counts from the storage's start. */
+rl_status rl_tensor_as_strided(rl_tensor *out, const rl_tensor *tensor, int32_t ndim,
+                               const int64_t *shape, const int64_t *strides, int64_t offset);
+/* The whole storage behind a tensor, as one dimension. */
+rl_status rl_tensor_span(rl_tensor *out, const rl_tensor *tensor);
+
+/* Copies between any dtypes and devices, broadcasting the source. Dense tensors of one dtype on
+ * one device go through the copy kernel that timings take as the memory's limit. A copy from a
+ * GPU to the CPU waits for the GPU. */
+rl_status rl_tensor_copy(const rl_tensor *to, const rl_tensor *from);
+
+typedef int32_t rl_fill_kind;
+enum { RL_FILL_CONSTANT, RL_FILL_ARANGE, RL_FILL_UNIFORM, RL_FILL_NORMAL, RL_FILL_INTEGERS };
+
+typedef struct rl_fill {
+    rl_fill_kind kind;
+    double value;     /* CONSTANT */
+    double low, high; /* UNIFORM and INTEGERS; high is excluded */
+    uint64_t seed;    /* one seed gives the same values on every device */
+} rl_fill;
+
+rl_status rl_tensor_fill(const rl_tensor *tensor, const rl_fill *fill);
+
+typedef int32_t rl_op;
+enum {
+    RL_OP_COPY,
+    RL_OP_NEG,
+    RL_OP_ABS,
+    RL_OP_SIN,
+    RL_OP_COS,
+    RL_OP_ADD, /* from here on, two operands */
+    RL_OP_SUB,
+    RL_OP_MUL,
+    RL_OP_DIV,
+    RL_OP_MAX,
+    RL_OP_COUNT
+};
+
+/* out = op(a, b), broadcasting a and b to out's shape. b is NULL for one operand. */
+rl_status rl_tensor_map(const rl_tensor *out, rl_op op, const rl_tensor *a, const rl_tensor *b);
+/* Folds with RL_OP_ADD or RL_OP_MAX, in f64, over each dimension that is 1 in `out`, a dense f64
+ * tensor with as many dimensions as `tensor`. */
+rl_status rl_tensor_reduce(const rl_tensor *out, rl_op op, const rl_tensor *tensor);
+
+/* ---- Parity ---- */
+
+typedef int32_t rl_arithmetic;
+enum { RL_ARITHMETIC_EXACT, RL_ARITHMETIC_F32_ANGLES, RL_ARITHMETIC_DTYPE };
+
+typedef struct rl_tolerance {
+    rl_arithmetic arithmetic; /* selects the derived bound of a RoPE check */
+    bool fixed;               /* judge by atol + rtol * |want| instead */
+    bool equal_nan;           /* NaN matches NaN; otherwise it never passes */
+    double atol, rtol;
+} rl_tolerance;
+
+typedef struct rl_verdict {
+    int64_t count, mismatches;
+    int64_t nonfinite; /* mismatches whose value is NaN or infinite */
+    double max_abs, max_ulp;
+    /* The element that uses the largest share of its allowance. The index is row-major. */
+    int64_t worst_index;
+    double worst_got, worst_want, worst_allowed, worst_share;
+} rl_verdict;
+
+/* Compares tensors of one shape on one device by atol and rtol, and waits for the answer. */
+rl_status rl_tensor_compare(const rl_tensor *got, const rl_tensor *want,
+                            const rl_tolerance *tolerance, rl_verdict *verdict);
+
+/* ---- RoPE ---- */
+
+enum { RL_PAIRING_HALF, RL_PAIRING_INTERLEAVED };
+enum { RL_LAYOUT_BSHD, RL_LAYOUT_SBHD, RL_LAYOUT_BHSD, RL_LAYOUT_THD };
+enum { RL_ANGLES_EXACT, RL_ANGLES_F32 };
+enum { RL_SECTIONS_BLOCKS, RL_SECTIONS_INTERLEAVED };
+enum {
+    RL_SCALING_NONE,
+    RL_SCALING_LINEAR,
+    RL_SCALING_DYNAMIC,
+    RL_SCALING_LLAMA3,
+    RL_SCALING_YARN,
+    RL_SCALING_LONGROPE,
+    RL_SCALING_PROPORTIONAL
+};
+
+/* The fields are Hugging Face's keys; 0 means absent. */
+typedef struct rl_rope_scaling {
+    int32_t type;
+    double factor, attention_factor;
+    double max_position_embeddings, original_max_position_embeddings;
+    double low_freq_factor, high_freq_factor;
+    double beta_fast, beta_slow, mscale, mscale_all_dim;
+    bool no_truncate;
+    double partial_rotary_factor;
+    const rl_tensor *short_factor, *long_factor;
+} rl_rope_scaling;
+
+typedef struct rl_rope_options {
+    int64_t head_dim, rotary_dim, rotary_offset;
+    int32_t pairing, layout, angles;
+    double base, amplitude;
+    rl_rope_scaling scaling;
+    int64_t seq_len;
+    const rl_tensor *inv_freq;                    /* copied into the plan */
+    const rl_tensor *freqs, *cos, *sin, *cos_sin; /* shared with the plan, and read at each call */
+    int64_t sections[3];
+    int32_t section_order;
+} rl_rope_options;
+
+/* An immutable plan. Threads may share one. */
+typedef struct rl_rope rl_rope;
+
+rl_status rl_rope_create(rl_rope **out, const rl_rope_options *options);
+void rl_rope_destroy(rl_rope *rope);
+double rl_rope_amplitude(const rl_rope *rope);
+/* rotary_dim / 2 frequencies that live as long as the plan; NULL for a plan that reads tables. */
+const double *rl_rope_inv_freq(const rl_rope *rope);
+/* Fills [n, rotary_dim / 2] tables for positions 0 to n - 1, amplitude included. */
+rl_status rl_rope_tables(const rl_rope *rope, const rl_tensor *cos, const rl_tensor *sin);
+
+/* Launch parameters of the fused kernels; 0 leaves the choice to the library. */
+typedef struct rl_rope_config {
+    int32_t vector_bytes;     /* GPU: width of one access */
+    int32_t heads_per_thread; /* GPU */
+    int32_t block_size;       /* GPU: threads in a block */
+    int32_t overlap;          /* GPU: 1 starts the launch while the kernel before it drains */
+    int32_t threads;          /* CPU */
+} rl_rope_config;
+
+enum { RL_ROPE_MAX_TENSORS = 2 };
+enum { RL_IMPL_FUSED, RL_IMPL_NAIVE, RL_IMPL_UNFUSED, RL_IMPL_COUNT };
+
+typedef struct rl_rope_call {
+    const rl_tensor *x[RL_ROPE_MAX_TENSORS]; /* Q, and K or NULL */
+    const rl_tensor *y[RL_ROPE_MAX_TENSORS]; /* NULL when in place */
+    bool inplace, backward;
+    int64_t offset;
+    const rl_tensor *offsets; /* one for each sequence */
+    const rl_tensor *positions;
+    const rl_tensor *cu_seqlens;
+    int32_t cp_size, cp_rank;
+    int32_t impl;
+    rl_rope_config config;
+    /* A cudaStream_t. NULL is the library's stream, which is ordered with the default stream. */
+    void *stream;
+} rl_rope_call;
+
+const char *rl_rope_impl_name(int32_t impl);
+rl_arithmetic rl_rope_impl_arithmetic(int32_t impl);
+
+/* Issues the rotation without waiting for a GPU. A bad position or boundary that the GPU finds is
+ * reported by the next synchronisation. */
+rl_status rl_rope_apply(const rl_rope *rope, const rl_rope_call *call);
+/* Fails as rl_rope_apply would on these arguments, and runs nothing. */
+rl_status rl_rope_validate(const rl_rope *rope, const rl_rope_call *call);
+/* The launch parameters that the fused kernel would use. Without y, outputs count as dense. */
+rl_status rl_rope_choose_config(const rl_rope *rope, const rl_rope_call *call,
+                                rl_rope_config *config);
+
+/* The next three take one tensor, x[0], and wait for the device. */
+
+/* Writes the f64 answer to y[0]. */
+rl_status rl_rope_reference(const rl_rope *rope, const rl_rope_call *call);
+/* Judges y[0]. `wrong` is NULL, or a tensor of y's shape that gets 1 at each mismatch, else 0. */
+rl_status rl_rope_check(const rl_rope *rope, const rl_rope_call *call,
+                        const rl_tolerance *tolerance, const rl_tensor *wrong, rl_verdict *verdict);
+/* Makes an i64 CPU tensor [axes, batch, seq] of each token's positions; axes is 3 for M-RoPE, else
+ * 1. A packed row that is in no sequence gets INT64_MIN. */
+rl_status rl_rope_positions(rl_tensor *out, const rl_rope *rope, const rl_rope_call *call);
+
+/* ---- Timing ---- */
+
+/* A monotonic host clock. */
+double rl_clock_us(void);
+/* Keeps the device busy for a while. On a GPU, 0 launches an empty kernel. */
+rl_status rl_device_spin(rl_device device, double duration_us);
+/* Overwrites the device's last-level cache. */
+rl_status rl_cache_flush(rl_device device);
+
+/* Times the GPU work issued between start and stop. The stream is held at a gate until stop, so
+ * the host's delays are not counted. One stopwatch runs at a time on a GPU. */
+typedef struct rl_lap {
+    double elapsed_us;
+    bool gate_opened_early; /* the work waited for the GPU, or took too long to issue */
+} rl_lap;
+
+rl_status rl_stopwatch_start(rl_device device);
+rl_status rl_stopwatch_stop(rl_device device, rl_lap *lap);
+
+/* Captures this thread's GPU work between begin and end. Waiting for the GPU in between is an
+ * error. A graph keeps alive all the storage that it touches. */
+typedef struct rl_graph rl_graph;
+
+rl_status rl_graph_begin(rl_device device);
+/* Always leaves capture. With out NULL, the work is discarded. */
+rl_status rl_graph_end(rl_graph **out);
+rl_status rl_graph_launch(const rl_graph *graph);
+int64_t rl_graph_node_count(const rl_graph *graph);
+void rl_graph_destroy(rl_graph *graph);
+
+/* Watches this thread's operations, to learn what a timed function touches. */
+typedef struct rl_watch {
+    int64_t largest_old_bytes; /* the largest tensor whose storage is older than the mark */
+    bool touched_cpu;
+    rl_device touched_gpu; /* the last GPU touched, or RL_CPU for none */
+} rl_watch;
+
+int64_t rl_watch_mark(void);
+void rl_watch_begin(int64_t mark);
+void rl_watch_end(rl_watch *watch);
+
+/* FFI END */
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
