@@ -1,0 +1,15 @@
+-- The named commands, in the order of the help.
+
+---@class ropelab.Command
+---@field name string
+---@field usage string what follows the name
+---@field summary string
+---@field own_help? boolean `--help` after the name is left to the command
+---@field explains_no_gpu? boolean it runs before ROPELAB_REQUIRE_CUDA fails the process
+---@field run fun(args: string[]): integer? takes what is not a host option; gives the exit status
+
+---@type ropelab.Command[]
+return {
+  (require "ropelab.cli.commands.test"),
+  (require "ropelab.cli.commands.info"),
+}

@@ -1,0 +1,100 @@
+-- The command line, from its words to the exit status.
+local arguments = require "ropelab.cli.arguments"
+local flags = require "ropelab.cli.flags"
+local gpu = require "ropelab.cli.gpu"
+local host = require "ropelab.host"
+local script = require "ropelab.cli.script"
+local settings = require "ropelab.settings"
+local status = require "ropelab.cli.status"
+local traceback = require "ropelab.cli.traceback"
+
+local cli = {}
+
+---@param options table
+local function apply_flags(options)
+  for _, flag in ipairs(flags) do
+    local values = options[flag.name]
+    local inherited = flag.variable and os.getenv(flag.variable) or ""
+    if #values == 0 and inherited ~= "" then
+      flag.apply(inherited, flag.variable)
+    end
+    for index, value in ipairs(values) do
+      if flag.repeats or index == #values then
+        flag.apply(value, "--" .. flag.name)
+      end
+    end
+  end
+end
+
+local function check_gpu()
+  local complaint = gpu.unmet_requirement()
+  if complaint then
+    status.stop(status.FAILED, "%s", complaint)
+  end
+end
+
+---@param request ropelab.Request
+local function run_lua(request)
+  for _, code in ipairs(request.options.e) do
+    script.run_code(code)
+  end
+  if request.script then
+    script.run_file(request.script, request.args)
+  elseif not request.options.e[1] then
+    require("ropelab.repl").run()
+  end
+end
+
+---@param words string[]
+---@return integer
+local function run(words)
+  local request = arguments.parse(words)
+  if request.options.help or request.options.version then
+    print(request.options.help and arguments.help() or "ropelab " .. host.version)
+    return status.OK
+  end
+  apply_flags(request.options)
+
+  local command = request.command
+  if not (command and command.explains_no_gpu) then
+    check_gpu()
+  end
+  local code
+  if command then
+    code = command.run(request.args)
+    check_gpu()
+  else
+    run_lua(request)
+  end
+  return code or settings.failed and status.FAILED or status.OK
+end
+
+---@param value any
+---@return ropelab.Stop
+local function as_stop(value)
+  return status.is_stop(value) and value
+    or { status = status.FAILED, message = traceback.describe(value) }
+end
+
+-- Exits instead of raising, so that no pcall carries on with the next test or sweep point.
+local function exit_interrupted()
+  io.stderr:write("\nropelab: ", traceback.describe "interrupted", "\n")
+  os.exit(status.INTERRUPTED)
+end
+
+---@param words string[]
+---@return integer # the exit status
+function cli.main(words)
+  host.on_interrupt(exit_interrupted)
+  local ok, result = xpcall(run, as_stop, words)
+  if ok then
+    return result
+  end
+  -- When memory or the stack has run out, Lua gives a bare message in place of the handler's.
+  local stop = type(result) == "table" and result or as_stop(result) --[[@as ropelab.Stop]]
+  io.stdout:flush()
+  io.stderr:write("ropelab: ", stop.message, "\n")
+  return stop.status
+end
+
+return cli

@@ -1,0 +1,22 @@
+-- Where the executable and its files are. The build tree and an installed folder both have
+-- share/ropelab and lib/ropelab; an installed executable is one level down, in bin.
+local host = require "ropelab.host"
+
+local executable = host.real_path "/proc/self/exe" or "./ropelab"
+local folder = executable:match "^(.*)/"
+local prefix = host.real_path(folder .. "/share/ropelab") and folder or folder .. "/.."
+
+---@param path string relative to the prefix
+---@return string
+local function locate(path)
+  return host.real_path(prefix .. "/" .. path) or prefix .. "/" .. path
+end
+
+return {
+  executable = executable,
+  scripts = locate "share/ropelab/scripts",
+  tests = locate "share/ropelab/tests",
+  c_tests = locate "lib/ropelab/tests",
+  lua_modules = locate "share/ropelab/lua",
+  c_modules = locate "lib/ropelab",
+}

@@ -1,0 +1,89 @@
+/* Line editing and history for the REPL, by libedit. */
+#include "host/host.h"
+
+#include <errno.h>
+#include <histedit.h>
+#include <locale.h>
+#include <stdio.h>
+
+enum { HISTORY_LINES = 1000 };
+
+static EditLine *editor;
+static History *past_lines;
+static const char *prompt;
+
+static const char *current_prompt(EditLine *unused) {
+    (void)unused;
+    return prompt;
+}
+
+static void start_editor(lua_State *L) {
+    if (editor)
+        return;
+    /* The character set alone: the rest of a locale would change how numbers are written. */
+    setlocale(LC_CTYPE, "");
+    past_lines = history_init();
+    editor = past_lines ? el_init("ropelab", stdin, stdout, stderr) : NULL;
+    if (!editor)
+        luaL_error(L, "cannot start the line editor");
+    HistEvent event;
+    history(past_lines, &event, H_SETSIZE, HISTORY_LINES);
+    history(past_lines, &event, H_SETUNIQUE, 1);
+    el_set(editor, EL_HIST, history, past_lines);
+    el_set(editor, EL_PROMPT, current_prompt);
+    el_set(editor, EL_EDITOR, "emacs");
+    el_set(editor, EL_SIGNAL, 1);
+    el_set(editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
+    el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", NULL);
+    el_set(editor, EL_BIND, "\\e[3~", "ed-delete-next-char", NULL);
+    el_source(editor, NULL);
+}
+
+/* host.edit_line(prompt): the line; nil at the end of input; false after Ctrl-C. */
+static int edit_line(lua_State *L) {
+    prompt = luaL_checkstring(L, 1);
+    start_editor(L);
+    int count = 0;
+    const char *line = el_gets(editor, &count);
+    if (line) {
+        luaL_gsub(L, line, "\n", "");
+    } else if (count < 0 && errno == EINTR) {
+        lua_pushboolean(L, 0);
+    } else {
+        lua_pushnil(L);
+    }
+    return 1;
+}
+
+/* Runs a history operation on the string argument, and returns whether it worked. */
+static int change_history(lua_State *L, int operation) {
+    const char *text = luaL_checkstring(L, 1);
+    start_editor(L);
+    HistEvent event;
+    lua_pushboolean(L, history(past_lines, &event, operation, text) >= 0);
+    return 1;
+}
+
+/* host.add_history(line) */
+static int add_history(lua_State *L) {
+    return change_history(L, H_ENTER);
+}
+
+/* host.load_history(path) */
+static int load_history(lua_State *L) {
+    return change_history(L, H_LOAD);
+}
+
+/* host.save_history(path) */
+static int save_history(lua_State *L) {
+    return change_history(L, H_SAVE);
+}
+
+void rl_host_open_editor(lua_State *L) {
+    static const luaL_Reg functions[] = {{"edit_line", edit_line},
+                                         {"add_history", add_history},
+                                         {"load_history", load_history},
+                                         {"save_history", save_history},
+                                         {NULL, NULL}};
+    luaL_register(L, NULL, functions);
+}
