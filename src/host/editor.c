@@ -43,6 +43,7 @@ static void start_editor(lua_State *L) {
 static int edit_line(lua_State *L) {
     prompt = luaL_checkstring(L, 1);
     start_editor(L);
+    el_set(editor, EL_PREP_TERM, 1); /* before the prompt shows, or a quick Ctrl-D is lost */
     int count = 0;
     const char *line = el_gets(editor, &count);
     if (line) {

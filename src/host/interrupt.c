@@ -8,15 +8,18 @@
 #define HANDLER_KEY "ropelab.interrupt"
 
 /* Instructions between calls of the handler: enough for code that caught its error to clean up. */
-enum { GRACE_INSTRUCTIONS = 997 };
+enum { GRACE_INSTRUCTIONS = 1000 };
 
 static lua_State *main_state;
 static volatile sig_atomic_t pending;
 
 static void call_handler(lua_State *L, lua_Debug *frame) {
     (void)frame;
-    /* Stay armed, so that a pcall cannot swallow the interrupt. */
-    lua_sethook(L, call_handler, LUA_MASKCOUNT, GRACE_INSTRUCTIONS);
+    /* Stay armed, so that a pcall cannot swallow the interrupt. A fixed delay could fall inside
+     * the same pcall on every turn of a loop. */
+    static int drift;
+    drift = (drift + 1) % GRACE_INSTRUCTIONS;
+    lua_sethook(L, call_handler, LUA_MASKCOUNT, GRACE_INSTRUCTIONS + drift);
     lua_getfield(L, LUA_REGISTRYINDEX, HANDLER_KEY);
     lua_call(L, 0, 0);
 }

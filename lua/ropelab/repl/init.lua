@@ -21,10 +21,17 @@ end
 local function compile(text)
   local expression, expression_problem = loadstring("return " .. text, CHUNK_NAME)
   if expression then
-    return expression
+    -- A returned call is a tail call, whose errors would lose the user's line.
+    local wrapped = "return (function(...) return ... end)(" .. text .. "\n)"
+    return loadstring(wrapped, CHUNK_NAME) or expression
   end
   local statements, problem = loadstring(text, CHUNK_NAME)
-  return statements, not statements and is_unfinished(expression_problem) and expression_problem or problem
+  if statements then
+    return statements
+  elseif is_unfinished(expression_problem) and not is_unfinished(problem) then
+    return nil, expression_problem
+  end
+  return nil, problem
 end
 
 ---Reads lines until they compile or cannot. Gives nothing at the end of input.

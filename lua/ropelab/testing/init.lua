@@ -108,7 +108,9 @@ function testing.run(args)
     io.stderr:write "ropelab: no test was run\n"
   end
   local stream = FOR_PEOPLE[options.output] and io.stdout or io.stderr
-  stream:write(("%d passed, %d failed, %d skipped\n"):format(tally.passed, tally.failed, tally.skipped))
+  stream:write(
+    ("%d passed, %d failed, %d skipped\n"):format(tally.passed, tally.failed, tally.skipped)
+  )
   return ok and not found_none and status.OK or status.FAILED
 end
 
