@@ -1,0 +1,21 @@
+-- Runs the C tests in this folder, so that `ropelab test` covers them where there is no CTest.
+local lfs = require "lfs"
+local paths = require "ropelab.cli.paths"
+local support = require "support"
+
+local SKIPPED = 77
+
+describe("C test #ctest", function()
+  for file in lfs.dir(support.tests .. "/c") do
+    local name = file:match "^(.*)%.c$"
+    if name then
+      it(name, function()
+        local result = support.execute { paths.c_tests .. "/" .. name }
+        if result.status == SKIPPED then
+          pending(result.stdout .. result.stderr)
+        end
+        assert.equal(0, result.status, result.stdout .. result.stderr)
+      end)
+    end
+  end
+end)
