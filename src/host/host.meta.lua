@@ -4,6 +4,7 @@
 
 ---@class ropelab.host
 ---@field version string
+---@field executable string its absolute path
 local host = {}
 
 ---@return table<string, string> # the text of each embedded module, by name

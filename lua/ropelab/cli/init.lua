@@ -33,6 +33,14 @@ local function check_gpu()
   end
 end
 
+-- An error in a script's last kernel would otherwise go unseen.
+local function wait_for_gpus()
+  local native = package.loaded["ropelab.native"]
+  if native and not native.faulted then
+    native.check(native.C.rl_sync())
+  end
+end
+
 ---@param request ropelab.Request
 local function run_lua(request)
   for _, code in ipairs(request.options.e) do
@@ -65,6 +73,7 @@ local function run(words)
     check_gpu()
   else
     run_lua(request)
+    wait_for_gpus()
   end
   return code or settings.failed and status.FAILED or status.OK
 end

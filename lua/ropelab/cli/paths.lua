@@ -2,8 +2,7 @@
 -- share/ropelab and lib/ropelab; an installed executable is one level down, in bin.
 local host = require "ropelab.host"
 
-local executable = host.real_path "/proc/self/exe" or "./ropelab"
-local folder = executable:match "^(.*)/"
+local folder = host.executable:match "^(.*)/" or "."
 local prefix = host.real_path(folder .. "/share/ropelab") and folder or folder .. "/.."
 
 ---@param path string relative to the prefix
@@ -13,7 +12,7 @@ local function locate(path)
 end
 
 return {
-  executable = executable,
+  executable = host.executable,
   scripts = locate "share/ropelab/scripts",
   tests = locate "share/ropelab/tests",
   c_tests = locate "lib/ropelab/tests",

@@ -44,9 +44,14 @@ function Session:status()
   return status
 end
 
+local terminal = {}
+
+-- Whether this machine has pseudo-terminals, and the `script` program that opens one.
+terminal.available = support.execute({ "script", "-qec", "true", "/dev/null" }).status == 0
+
 -- Starts ropelab with a list of arguments and calls `body` with the session. `history` is the path
 -- of the REPL's history file.
-return function(args, body, history)
+function terminal.run(args, body, history)
   support.with_folder({ screen = "", status = "" }, function(folder)
     local words = { "exec", support.quote(support.binary) }
     for _, word in ipairs(args) do
@@ -72,3 +77,5 @@ return function(args, body, history)
     end
   end)
 end
+
+return terminal
