@@ -14,7 +14,9 @@ local function register(name, judge)
       error(message, (level or util.errorlevel()) + 1)
     end
     local expectation = state.mod and "expected a match" or "expected a mismatch"
-    state.failure_message = state.failure_message or expectation .. ", got " .. tostring(verdict)
+    -- Reading a missing field of the state would chain it as a modifier.
+    state.failure_message = rawget(state, "failure_message")
+      or expectation .. ", got " .. tostring(verdict)
     return verdict.ok
   end)
 end
