@@ -230,8 +230,6 @@ void rl_rope_destroy(rl_rope *rope);
 double rl_rope_amplitude(const rl_rope *rope);
 /* rotary_dim / 2 frequencies that live as long as the plan; NULL for a plan that reads tables. */
 const double *rl_rope_inv_freq(const rl_rope *rope);
-/* Fills [n, rotary_dim / 2] tables for positions 0 to n - 1, amplitude included. */
-rl_status rl_rope_tables(const rl_rope *rope, const rl_tensor *cos, const rl_tensor *sin);
 
 /* Launch parameters of the fused kernels; 0 leaves the choice to the library. */
 typedef struct rl_rope_config {

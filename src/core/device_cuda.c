@@ -1,0 +1,160 @@
+/* A GPU's entry in the device table. */
+#include "core/cuda.h"
+#include "core/pool.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+static rl_cuda_info cuda_info;
+static rl_gpu gpus[RL_MAX_GPUS];
+static _Atomic bool is_open[RL_MAX_GPUS];
+
+static void find_gpus(void) {
+    int count = 0, driver = 0;
+    const cudaError_t error = cudaGetDeviceCount(&count);
+    cudaDriverGetVersion(&driver);
+    cudaGetLastError();
+    cuda_info = (rl_cuda_info){.runtime_version = CUDART_VERSION, .driver_version = driver};
+    if (error == cudaSuccess && count > 0)
+        cuda_info.gpus = (int32_t)rl_min(count, RL_MAX_GPUS);
+    else if (driver == 0)
+        cuda_info.why_no_gpu = "no NVIDIA driver is installed";
+    else if (error == cudaErrorInsufficientDriver)
+        cuda_info.why_no_gpu = "the NVIDIA driver is older than this build's CUDA Toolkit";
+    else
+        cuda_info.why_no_gpu = cudaGetErrorString(error == cudaSuccess ? cudaErrorNoDevice : error);
+}
+
+void rl_cuda_describe(rl_cuda_info *info) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_gpus);
+    *info = cuda_info;
+}
+
+static rl_status explain_missing_code(void) {
+    int device = 0;
+    cudaGetDevice(&device);
+    const rl_device_info *info = &gpus[device].info;
+    return RL_FAIL(RL_ERROR_UNSUPPORTED,
+                   "this build has no code for the %s (sm_%d); rebuild with "
+                   "-DCMAKE_CUDA_ARCHITECTURES=%d",
+                   info->name, info->arch, info->arch);
+}
+
+rl_status rl_cuda_status(cudaError_t error) {
+    if (error == cudaSuccess)
+        return RL_OK;
+    cudaGetLastError();
+    switch (error) {
+    case cudaErrorMemoryAllocation: return RL_FAIL(RL_ERROR_MEMORY, "out of memory on the GPU");
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorUnsupportedPtxVersion: return explain_missing_code();
+    case cudaErrorIllegalAddress:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorInvalidPc:
+    case cudaErrorHardwareStackError:
+    case cudaErrorAssert:
+    case cudaErrorLaunchFailure:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorECCUncorrectable:
+        return RL_FAIL(RL_ERROR_FAULT, "GPU fault: %s; this process can use CUDA no more",
+                       cudaGetErrorString(error));
+    default: return RL_FAIL(RL_ERROR_DEVICE, "CUDA: %s", cudaGetErrorString(error));
+    }
+}
+
+static rl_status describe(rl_device device, rl_device_info *info) {
+    if (is_open[device]) {
+        *info = gpus[device].info;
+        return RL_OK;
+    }
+    struct cudaDeviceProp properties;
+    RL_TRY_CUDA(cudaGetDeviceProperties(&properties, device));
+    *info = (rl_device_info){.memory_bytes = (int64_t)properties.totalGlobalMem,
+                             .cache_bytes = properties.l2CacheSize,
+                             .processors = properties.multiProcessorCount,
+                             .arch = properties.major * 10 + properties.minor};
+    snprintf(info->name, sizeof info->name, "%s", properties.name);
+    return RL_OK;
+}
+
+static rl_status open_gpu(rl_device device) {
+    rl_gpu *gpu = &gpus[device];
+    RL_TRY(describe(device, &gpu->info));
+    RL_TRY_CUDA(cudaStreamCreateWithFlags(&gpu->stream, cudaStreamDefault));
+    RL_TRY_CUDA(cudaStreamCreateWithFlags(&gpu->side_stream, cudaStreamNonBlocking));
+    RL_TRY_CUDA(cudaEventCreate(&gpu->started));
+    RL_TRY_CUDA(cudaEventCreate(&gpu->stopped));
+    RL_TRY_CUDA(cudaHostAlloc((void **)&gpu->mailbox, sizeof *gpu->mailbox, cudaHostAllocMapped));
+    *gpu->mailbox = (rl_mailbox){0};
+    is_open[device] = true;
+    return RL_OK;
+}
+
+bool rl_gpu_is_open(rl_device device) {
+    return is_open[device];
+}
+
+rl_status rl_gpu_enter(rl_device device, rl_gpu **gpu) {
+    static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+    RL_TRY_CUDA(cudaSetDevice(device));
+    *gpu = &gpus[device];
+    if (is_open[device])
+        return RL_OK;
+    /* A caller may be capturing a graph of its own, which by default forbids allocations. */
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    pthread_mutex_lock(&opening);
+    const rl_status status = is_open[device] ? RL_OK : open_gpu(device);
+    pthread_mutex_unlock(&opening);
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return status;
+}
+
+/* Waiting behind a closed gate would last until the gate's time-out, so it is opened. */
+static rl_status prepare_to_wait(rl_device device, rl_gpu **gpu) {
+    RL_REQUIRE(!rl_pool_is_capturing(),
+               "cannot wait for the GPU (to synchronise, or to move values to or from the CPU) "
+               "while a graph is captured");
+    RL_TRY(rl_gpu_enter(device, gpu));
+    rl_gpu_open_gate(*gpu);
+    return RL_OK;
+}
+
+static rl_status sync_gpu(rl_device device) {
+    rl_gpu *gpu;
+    RL_TRY(prepare_to_wait(device, &gpu));
+    RL_TRY_CUDA(cudaDeviceSynchronize());
+    return rl_report_take(&gpu->mailbox->report);
+}
+
+static rl_status upload(rl_device device, void *to, const void *from, int64_t bytes) {
+    if (bytes <= RL_SMALL_UPLOAD)
+        return rl_cuda_upload_small(device, to, from, bytes);
+    rl_gpu *gpu;
+    RL_TRY(prepare_to_wait(device, &gpu));
+    RL_TRY_CUDA(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyHostToDevice, gpu->stream));
+    return rl_cuda_status(cudaStreamSynchronize(gpu->stream));
+}
+
+static rl_status download(rl_device device, void *to, const void *from, int64_t bytes) {
+    rl_gpu *gpu;
+    RL_TRY(prepare_to_wait(device, &gpu));
+    RL_TRY_CUDA(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDeviceToHost, gpu->stream));
+    RL_TRY_CUDA(cudaStreamSynchronize(gpu->stream));
+    return rl_report_take(&gpu->mailbox->report);
+}
+
+const rl_backend rl_cuda_backend = {
+    .describe = describe,
+    .sync = sync_gpu,
+    .allocate = rl_pool_allocate,
+    .release = rl_pool_release,
+    .trim = rl_pool_trim,
+    .pin = rl_pool_pin,
+    .upload = upload,
+    .download = download,
+    .kernels = &rl_cuda_kernels,
+};

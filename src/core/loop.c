@@ -1,0 +1,42 @@
+#include "core/loop.h"
+
+#include "core/tensor.h"
+
+static bool continues_last_dim(const rl_loop *loop, const rl_tensor *const *tensors, int32_t dim) {
+    const int32_t last = loop->ndim - 1;
+    for (int32_t i = 0; i < RL_LOOP_OPERANDS; i++)
+        if (tensors[i]->strides[dim] != loop->operand[i].strides[last] * loop->shape[last])
+            return false;
+    return true;
+}
+
+rl_loop rl_loop_make(rl_loop_order order, const rl_tensor *a, const rl_tensor *b,
+                     const rl_tensor *c) {
+    b = b ? b : a;
+    const rl_tensor *const tensors[RL_LOOP_OPERANDS] = {a, b, c ? c : b};
+    rl_loop loop = {.count = rl_tensor_numel(a), .shape = {1}, .device = a->device};
+    for (int32_t i = 0; i < RL_LOOP_OPERANDS; i++)
+        loop.operand[i] = (rl_loop_operand){tensors[i]->data, {1}, tensors[i]->dtype};
+
+    int32_t dims[RL_MAX_DIMS];
+    for (int32_t i = 0; i < a->ndim; i++)
+        dims[i] = a->ndim - 1 - i;
+    if (order == RL_MEMORY_ORDER)
+        rl_sort_dims(dims, a->ndim, a->strides);
+
+    for (int32_t n = 0; n < a->ndim; n++) {
+        const int32_t dim = dims[n];
+        if (a->shape[dim] == 1)
+            continue;
+        if (loop.ndim > 0 && continues_last_dim(&loop, tensors, dim)) {
+            loop.shape[loop.ndim - 1] *= a->shape[dim];
+            continue;
+        }
+        loop.shape[loop.ndim] = a->shape[dim];
+        for (int32_t i = 0; i < RL_LOOP_OPERANDS; i++)
+            loop.operand[i].strides[loop.ndim] = tensors[i]->strides[dim];
+        loop.ndim++;
+    }
+    loop.ndim = loop.ndim ? loop.ndim : 1;
+    return loop;
+}

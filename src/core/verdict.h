@@ -1,0 +1,109 @@
+/* Building a verdict from elements, in any order and in any number of parts. */
+#ifndef RL_CORE_VERDICT_H
+#define RL_CORE_VERDICT_H
+
+#include "core/loop.h"
+
+/* The spacing of the dtype's values around this one. */
+RL_INLINE double rl_ulp(double value, rl_dtype dtype) {
+    if (rl_is_integer(dtype))
+        return 1;
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits &= UINT64_C(0x7ff) << 52;
+    double power_of_two;
+    memcpy(&power_of_two, &bits, sizeof bits);
+    switch (dtype) {
+    case RL_F16: return (power_of_two > 0x1p-14 ? power_of_two : 0x1p-14) * 0x1p-10;
+    case RL_BF16: return (power_of_two > 0x1p-126 ? power_of_two : 0x1p-126) * 0x1p-7;
+    case RL_F32: return (power_of_two > 0x1p-126 ? power_of_two : 0x1p-126) * 0x1p-23;
+    default: return (power_of_two > 0x1p-1022 ? power_of_two : 0x1p-1022) * 0x1p-52;
+    }
+}
+
+RL_INLINE rl_verdict rl_verdict_empty(void) {
+    const rl_verdict verdict = {0, 0, 0, 0, 0, -1, 0, 0, 0, -1};
+    return verdict;
+}
+
+/* Ties go to the earlier element, so that every device names the same one. */
+RL_INLINE bool rl_verdict_is_beaten(const rl_verdict *verdict, double share, int64_t index) {
+    return share > verdict->worst_share ||
+           (share == verdict->worst_share && index < verdict->worst_index);
+}
+
+/* |got - want|: 0 for the same infinity, and infinite for a NaN. */
+RL_INLINE double rl_distance(double got, double want, bool equal_nan) {
+    if (got == want || (equal_nan && got != got && want != want))
+        return 0;
+    const double distance = fabs(got - want);
+    return distance == distance ? distance : INFINITY;
+}
+
+typedef struct rl_element_error {
+    int64_t index;
+    double got, want, distance, allowed, ulp;
+} rl_element_error;
+
+/* Returns whether the element is a mismatch. */
+RL_INLINE bool rl_verdict_add(rl_verdict *verdict, rl_element_error element) {
+    const double distance = element.distance;
+    const bool unbounded = distance == INFINITY;
+    const bool mismatch = unbounded || (distance > 0 && !(distance <= element.allowed));
+    verdict->count++;
+    verdict->mismatches += mismatch;
+    verdict->nonfinite += mismatch && !(fabs(element.got) < INFINITY);
+    verdict->max_abs = distance > verdict->max_abs ? distance : verdict->max_abs;
+    /* Products decide first, so that the slow f64 divisions are rare. */
+    if (unbounded || distance > verdict->max_ulp * element.ulp)
+        verdict->max_ulp = unbounded ? distance : distance / element.ulp;
+    if (distance < 0.999 * verdict->worst_share * element.allowed)
+        return mismatch;
+    const double share = distance == 0 || unbounded ? distance : distance / element.allowed;
+    if (rl_verdict_is_beaten(verdict, share, element.index)) {
+        verdict->worst_index = element.index;
+        verdict->worst_got = element.got;
+        verdict->worst_want = element.want;
+        verdict->worst_allowed = element.allowed;
+        verdict->worst_share = share;
+    }
+    return mismatch;
+}
+
+RL_INLINE void rl_verdict_merge(rl_verdict *total, const rl_verdict *part) {
+    rl_verdict merged =
+        rl_verdict_is_beaten(total, part->worst_share, part->worst_index) ? *part : *total;
+    merged.count = total->count + part->count;
+    merged.mismatches = total->mismatches + part->mismatches;
+    merged.nonfinite = total->nonfinite + part->nonfinite;
+    merged.max_abs = fmax(total->max_abs, part->max_abs);
+    merged.max_ulp = fmax(total->max_ulp, part->max_ulp);
+    *total = merged;
+}
+
+/* The loop's operands are got and want, in row-major order. */
+typedef struct rl_comparison {
+    rl_loop loop;
+    rl_tolerance tolerance;
+} rl_comparison;
+
+RL_INLINE void rl_compare_element(const rl_comparison *job, int64_t index, rl_verdict *verdict) {
+    const rl_loop_operand *got = &job->loop.operand[0], *want = &job->loop.operand[1];
+    const rl_loop_offsets at = rl_loop_locate(&job->loop, index);
+    rl_element_error element;
+    element.index = index;
+    element.got = rl_load_f64(got->data, got->dtype, at.of[0]);
+    element.want = rl_load_f64(want->data, want->dtype, at.of[1]);
+    element.distance = rl_distance(element.got, element.want, job->tolerance.equal_nan);
+    if (rl_is_integer(got->dtype) && rl_is_integer(want->dtype)) {
+        /* Past 2^53, different integers can be the same f64. */
+        const int64_t a = rl_load_i64(got->data, got->dtype, at.of[0]);
+        const int64_t b = rl_load_i64(want->data, want->dtype, at.of[1]);
+        element.distance = (double)((uint64_t)rl_max(a, b) - (uint64_t)rl_min(a, b));
+    }
+    element.allowed = job->tolerance.atol + job->tolerance.rtol * fabs(element.want);
+    element.ulp = rl_ulp(element.want, got->dtype);
+    rl_verdict_add(verdict, element);
+}
+
+#endif
