@@ -1,0 +1,62 @@
+/* Moving and converting runs of elements. */
+#include "cpu/kernels.h"
+
+#include <omp.h>
+
+/* One stretch for each thread, so that memcpy sees large sizes and can bypass the cache. */
+rl_status rl_cpu_copy_bytes(rl_device device, void *to, const void *from, int64_t bytes) {
+    (void)device;
+    const int64_t parts = bytes >= 4 * (int64_t)RL_PARALLEL_ELEMENTS ? omp_get_max_threads() : 1;
+    const int64_t share = rl_ceil_div(bytes, parts * 64) * 64;
+#pragma omp parallel for if (parts > 1)
+    for (int64_t first = 0; first < bytes; first += share)
+        memcpy((char *)to + first, (const char *)from + first,
+               (size_t)rl_min(share, bytes - first));
+    return RL_OK;
+}
+
+/* Called with constants, so that each dtype and the dense case get a loop of their own. */
+RL_INLINE void load(float *to, const void *from, rl_dtype dtype, int64_t stride, int64_t count) {
+    if (stride == 1)
+        for (int64_t i = 0; i < count; i++)
+            to[i] = rl_load_f32(from, dtype, i);
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i] = rl_load_f32(from, dtype, i * stride);
+}
+
+RL_INLINE void store(void *to, const float *from, rl_dtype dtype, int64_t stride, int64_t count) {
+    if (stride == 1)
+        for (int64_t i = 0; i < count; i++)
+            rl_store_f32(to, dtype, i, from[i]);
+    else
+        for (int64_t i = 0; i < count; i++)
+            rl_store_f32(to, dtype, i * stride, from[i]);
+}
+
+RL_VECTORISED void rl_cpu_load_row(float *to, const void *from, rl_dtype dtype, int64_t stride,
+                                   int64_t count) {
+    switch (dtype) {
+    case RL_F32: load(to, from, RL_F32, stride, count); break;
+    case RL_F16: load(to, from, RL_F16, stride, count); break;
+    default: load(to, from, RL_BF16, stride, count);
+    }
+}
+
+RL_VECTORISED void rl_cpu_store_row(void *to, const float *from, rl_dtype dtype, int64_t stride,
+                                    int64_t count) {
+    switch (dtype) {
+    case RL_F32: store(to, from, RL_F32, stride, count); break;
+    case RL_F16: store(to, from, RL_F16, stride, count); break;
+    default: store(to, from, RL_BF16, stride, count);
+    }
+}
+
+void rl_cpu_move_row(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                     rl_dtype dtype, int64_t count) {
+    if (to_stride == 1 && from_stride == 1)
+        memcpy(to, from, (size_t)(count * rl_size_of(dtype)));
+    else
+        for (int64_t i = 0; i < count; i++)
+            rl_move(to, i * to_stride, from, i * from_stride, dtype);
+}

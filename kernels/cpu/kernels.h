@@ -1,0 +1,62 @@
+/* The CPU's kernels. */
+#ifndef RL_KERNELS_CPU_H
+#define RL_KERNELS_CPU_H
+
+#include "rope/problem.h"
+
+/* Below this many elements, waking the threads costs more than they save. */
+enum { RL_PARALLEL_ELEMENTS = 1 << 15 };
+
+/* Compiles a function for AVX2 as well, and picks the version when the program loads. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define RL_VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define RL_VECTORISED
+#endif
+
+rl_status rl_cpu_copy_bytes(rl_device device, void *to, const void *from, int64_t bytes);
+rl_status rl_cpu_fill(const rl_loop *loop, const rl_fill *fill);
+rl_status rl_cpu_map(const rl_loop *loop, rl_op op);
+rl_status rl_cpu_reduce(const rl_reduction *job);
+rl_status rl_cpu_compare(const rl_comparison *job, rl_verdict *verdict);
+rl_status rl_cpu_rope_config(const rl_rope_problem *problem, rl_rope_config *config);
+rl_status rl_cpu_rope_fused(const rl_rope_problem *problem, const rl_rope_config *config);
+rl_status rl_cpu_rope_naive(const rl_rope_problem *problem);
+rl_status rl_cpu_rope_tables(const rl_rope_problem *problem, const rl_rope_tables *tables);
+rl_status rl_cpu_rope_reference(const rl_reference *job, rl_verdict *verdict);
+
+/* A copy of the problem that reports to `report`, with cu_seqlens checked before any work. */
+rl_status rl_cpu_prepare(rl_rope_problem *prepared, const rl_rope_problem *problem,
+                         rl_report *report);
+
+/* Convert `count` strided elements of f32, f16 or bf16. */
+void rl_cpu_load_row(float *to, const void *from, rl_dtype dtype, int64_t stride, int64_t count);
+void rl_cpu_store_row(void *to, const float *from, rl_dtype dtype, int64_t stride, int64_t count);
+void rl_cpu_move_row(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                     rl_dtype dtype, int64_t count);
+
+static inline void *rl_element_at(const void *data, rl_dtype dtype, int64_t index) {
+    return (char *)data + index * rl_size_of(dtype);
+}
+
+/* Threads share a loop in pieces: stretches of its innermost dimension. */
+enum { RL_PIECE = 1024 };
+
+typedef struct rl_piece {
+    int64_t first, count;
+    rl_loop_offsets at;
+} rl_piece;
+
+static inline int64_t rl_piece_count(const rl_loop *loop) {
+    return loop->count / loop->shape[0] * rl_ceil_div(loop->shape[0], RL_PIECE);
+}
+
+static inline rl_piece rl_piece_at(const rl_loop *loop, int64_t index) {
+    const int64_t per_row = rl_ceil_div(loop->shape[0], RL_PIECE);
+    const int64_t column = index % per_row * RL_PIECE;
+    const int64_t first = index / per_row * loop->shape[0] + column;
+    return (rl_piece){first, rl_min(RL_PIECE, loop->shape[0] - column),
+                      rl_loop_locate(loop, first)};
+}
+
+#endif

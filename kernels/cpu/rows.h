@@ -1,0 +1,38 @@
+/* The inner loop of the fused CPU kernel: rotating rows whose coefficients are already known. */
+#ifndef RL_KERNELS_CPU_ROWS_H
+#define RL_KERNELS_CPU_ROWS_H
+
+#include "cpu/kernels.h"
+
+/* A token's coefficients are two arrays, each with a value for each channel of the slice:
+ * y[k] = own[k] x[k] + other[k] x[partner of k]. `other` follows `own`. */
+typedef struct rl_rows {
+    const void *x; /* the first channel of the first row */
+    void *y;
+    int64_t count, x_step, y_step; /* steps between rows, in elements */
+    int64_t x_stride, y_stride;    /* between channels */
+    const float *coefficients;
+    int64_t coefficient_step; /* 0 where the rows are one token's */
+    float *scratch;           /* room for twice the slice */
+} rl_rows;
+
+typedef void rl_rotate_rows(const rl_rope_problem *problem, const rl_rows *rows);
+
+rl_rotate_rows rl_rotate_rows_portable;
+
+/* Copies the channels outside the slice. */
+static inline void rl_pass_channels(const rl_rope_problem *problem, const rl_rows *rows, void *y,
+                                    const void *x) {
+    const rl_rope_slice slice = problem->slice;
+    const int64_t end = slice.offset + 2 * (int64_t)slice.pairs;
+    if (problem->inplace)
+        return;
+    if (slice.offset > 0)
+        rl_cpu_move_row(y, rows->y_stride, x, rows->x_stride, problem->dtype, slice.offset);
+    if (end < slice.head_dim)
+        rl_cpu_move_row(rl_element_at(y, problem->dtype, end * rows->y_stride), rows->y_stride,
+                        rl_element_at(x, problem->dtype, end * rows->x_stride), rows->x_stride,
+                        problem->dtype, slice.head_dim - end);
+}
+
+#endif
