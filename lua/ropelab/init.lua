@@ -1,0 +1,32 @@
+-- ropelab's public Lua API. What is not reachable from here is private.
+local create = require "ropelab.tensor.create"
+local device = require "ropelab.device"
+local ffi = require "ffi"
+local native = require "ropelab.native"
+
+---@class ropelab
+local rl = {
+  version = ffi.string(native.C.rl_version()),
+
+  default_device = device.default,
+  devices = device.all,
+  sync = device.sync,
+  memory_in_use = require("ropelab.memory").in_use,
+
+  is_tensor = require("ropelab.tensor").is_tensor,
+  tensor = create.tensor,
+  empty = create.empty,
+  zeros = create.zeros,
+  full = create.full,
+  rand = create.rand,
+  randn = create.randn,
+  randint = create.randint,
+  arange = create.arange,
+  cat = require("ropelab.tensor.math").cat,
+  compare = require("ropelab.verdict").compare,
+
+  rope = require("ropelab.rope").new,
+  rope_impls = require("ropelab.rope.impls").names,
+}
+
+return rl

@@ -1,0 +1,5 @@
+-- RoPE plans. Each of these modules adds its methods to the one class.
+require "ropelab.rope.apply"
+require "ropelab.rope.reference"
+
+return { new = require("ropelab.rope.plan").new }

@@ -1,0 +1,160 @@
+-- The f64 answer, and judging an output against it.
+local call = require "ropelab.rope.call"
+local create = require "ropelab.tensor.create"
+local dtype = require "ropelab.dtype"
+local errors = require "ropelab.errors"
+local ffi = require "ffi"
+local handle = require "ropelab.tensor.handle"
+local impls = require "ropelab.rope.impls"
+local memory = require "ropelab.memory"
+local plan = require "ropelab.rope.plan"
+local validate = require "ropelab.validate"
+local verdict = require "ropelab.verdict"
+
+local C = require("ropelab.native").C
+
+---@class ropelab.ReferenceOptions: ropelab.CallOptions
+---@field backward? boolean
+
+---@class ropelab.CheckOptions: ropelab.ReferenceOptions
+---@field arithmetic? ropelab.Arithmetic selects the derived bound; "exact" by default
+---@field atol? number with `rtol`, replaces the derived bound
+---@field rtol? number
+
+---@class ropelab.Rope
+local Rope = plan.methods
+
+local reference = {}
+
+-- All of a call's options are accepted, so that one table can serve a call and its check.
+local REFERENCE_OPTIONS = validate.set(call.OPTIONS, { "backward" })
+reference.CHECK_OPTIONS = validate.set(REFERENCE_OPTIONS, { "arithmetic", "atol", "rtol" })
+
+---@param where string
+---@param x ropelab.Tensor
+---@param y ropelab.Tensor
+---@param options ropelab.ReferenceOptions
+---@return any
+local function start(where, x, y, options)
+  local request = call.start(where, x, nil, options)
+  request.y[0] = handle.of(where, "y", y)
+  request.backward = validate.flag(where, "backward", options.backward)
+  return request
+end
+
+---The answer in f64, from code that shares nothing with the kernels.
+---@param x ropelab.Tensor|ropelab.Tensor[]
+---@param options? ropelab.ReferenceOptions
+---@return ropelab.Tensor, ropelab.Tensor? # one for each input
+function Rope:reference(x, options)
+  local where = "rope:reference"
+  local state = plan.state(where, self)
+  options = validate.options(where, options, REFERENCE_OPTIONS)
+  local answers = {}
+  for i, input in ipairs { call.split(where, "x", x) } do
+    local view = handle.of(where, "x", input)
+    answers[i] = handle.allocate(where, view.ndim, view.shape, C.RL_F64, view.device)
+    memory.call(where, C.rl_rope_reference, state.native, start(where, input, answers[i], options))
+    call.finish(input, options)
+  end
+  return unpack(answers)
+end
+
+---@param where string
+---@param options ropelab.CheckOptions
+---@return any tolerance
+---@return string criterion
+local function tolerance_of(where, options)
+  local name = options.arithmetic == nil and "exact" or options.arithmetic
+  local arithmetic = validate.choice(where, "arithmetic", name, impls.ARITHMETICS)
+  if options.atol ~= nil or options.rtol ~= nil then
+    return verdict.fixed_tolerance(where, options)
+  end
+  return ffi.new("rl_tolerance", arithmetic), ("the bound for %s arithmetic"):format(name)
+end
+
+---Judges one tensor.
+---@param where string
+---@param rope ropelab.Rope
+---@param x ropelab.Tensor
+---@param y ropelab.Tensor
+---@param options ropelab.CheckOptions
+---@param wrong? ropelab.Tensor gets 1 at each mismatch, else 0
+---@return ropelab.Verdict
+function reference.judge(where, rope, x, y, options, wrong)
+  local native = plan.state(where, rope).native
+  local tolerance, criterion = tolerance_of(where, options)
+  local marks, found = wrong and handle.of(where, "wrong", wrong), ffi.new "rl_verdict"
+  memory.call(where, C.rl_rope_check, native, start(where, x, y, options), tolerance, marks, found)
+  call.finish(x, options)
+  return verdict.from_native(found, y.shape, criterion)
+end
+
+---Judges `y` as the rotation of `x`, on their device, by the error that the arithmetic allows.
+---@param x ropelab.Tensor|ropelab.Tensor[]
+---@param y ropelab.Tensor|ropelab.Tensor[]
+---@param options? ropelab.CheckOptions
+---@return ropelab.Verdict
+function Rope:check(x, y, options)
+  local where = "rope:check"
+  plan.state(where, self)
+  options = validate.options(where, options, reference.CHECK_OPTIONS)
+  local inputs, outputs = { call.split(where, "x", x) }, { call.split(where, "y", y) }
+  if #inputs ~= #outputs then
+    errors.raise("%s: y must have one tensor for each of x", where)
+  end
+  local parts = {}
+  for i, input in ipairs(inputs) do
+    parts[i] = reference.judge(where, self, input, outputs[i], options)
+  end
+  return verdict.merge(parts)
+end
+
+---Every token's position, as an i64 CPU tensor [axes, batch, seq]; see rl_rope_positions.
+---@param where string
+---@param rope ropelab.Rope
+---@param x ropelab.Tensor
+---@param options ropelab.CallOptions
+---@return ropelab.Tensor
+function reference.positions(where, rope, x, options)
+  local native = plan.state(where, rope).native
+  local positions = handle.make(where, C.rl_rope_positions, native, call.start(where, x, nil, options))
+  call.finish(x, options)
+  return positions
+end
+
+---Tables for kernels that read them: the cosines and sines of positions 0 to n - 1, times the
+---amplitude, each [n, rotary_dim / 2] and rounded once from f64.
+---@param n integer
+---@param options? { dtype: string?, device: string? }
+---@return ropelab.Tensor cos
+---@return ropelab.Tensor sin
+function Rope:tables(n, options)
+  local where = "rope:tables"
+  local given = plan.state(where, self).options
+  validate.integer(where, "n", n, 0)
+  options = validate.options(where, options, { dtype = true, device = true })
+  if dtype.is_integer(dtype.id(options.dtype or "f32", where)) then
+    validate.fail(where, "dtype", "a floating one", options.dtype)
+  end
+  -- Rotating the pair (1, 0) gives (cos, sin).
+  local width, source = self.rotary_dim, given.freqs or given.cos or given.cos_sin
+  local bare = self:with { head_dim = width, rotary_offset = 0, layout = "thd" }
+  local units = {}
+  for channel = 1, width do
+    local is_u = self.pairing == "half" and channel <= width / 2 or self.pairing ~= "half" and channel % 2 == 1
+    units[channel] = is_u and 1 or 0
+  end
+  local placed = { dtype = "f64", device = source and source.device or options.device }
+  local rotated = bare:reference(create.tensor(units, placed):expand { n, 1, width })
+  local tables = {}
+  for i = 1, 2 do
+    local half = self.pairing == "half" and rotated:view({ n, 2, width / 2 }):select(2, i)
+      or rotated:view({ n, width / 2, 2 }):select(3, i)
+    local wanted = { dtype = options.dtype, device = options.device or placed.device }
+    tables[i] = create.empty({ n, width / 2 }, wanted):copy(half)
+  end
+  return tables[1], tables[2]
+end
+
+return reference

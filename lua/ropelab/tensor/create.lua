@@ -1,0 +1,215 @@
+-- The constructors of tensors.
+local device = require "ropelab.device"
+local dtype = require "ropelab.dtype"
+local errors = require "ropelab.errors"
+local ffi = require "ffi"
+local handle = require "ropelab.tensor.handle"
+local memory = require "ropelab.memory"
+local validate = require "ropelab.validate"
+
+local C = require("ropelab.native").C
+
+---@class ropelab.TensorOptions
+---@field dtype? string
+---@field device? string
+---@field seed? integer one seed gives the same values on every device
+
+---@class ropelab.RandOptions: ropelab.TensorOptions
+---@field low? number 0 by default
+---@field high? number 1 by default; excluded
+
+local create = {}
+
+-- Every constructor takes a seed, so that one table of options can serve them all.
+local OPTIONS = validate.set { "dtype", "device", "seed" }
+local RAND_OPTIONS = validate.set(OPTIONS, { "low", "high" })
+
+local new_fill = ffi.typeof "rl_fill"
+
+-- Unseeded calls count up from above any seed that a script can give, so runs repeat.
+local last_automatic_seed = ffi.cast("uint64_t", 2 ^ 60)
+
+---@param where string
+---@param options ropelab.TensorOptions
+---@return any
+local function seed_of(where, options)
+  if options.seed ~= nil then
+    return validate.integer(where, "seed", options.seed, 0)
+  end
+  last_automatic_seed = last_automatic_seed + 1
+  return last_automatic_seed
+end
+
+---@param where string
+---@param options ropelab.TensorOptions
+---@param default_dtype? string
+---@return integer
+local function dtype_of(where, options, default_dtype)
+  return dtype.id(options.dtype == nil and (default_dtype or "f32") or options.dtype, where)
+end
+
+---@param where string
+---@param shape any
+---@param options ropelab.TensorOptions
+---@param default_dtype? string
+---@param fill? table the fields of an rl_fill
+---@return ropelab.Tensor
+local function make(where, shape, options, default_dtype, fill)
+  local ndim, sizes = handle.sizes(where, "shape", shape)
+  local dtype_id = dtype_of(where, options, default_dtype)
+  local tensor = handle.allocate(where, ndim, sizes, dtype_id, device.id(options.device, where))
+  if fill then
+    memory.call(where, C.rl_tensor_fill, handle.of(where, "self", tensor), new_fill(fill))
+  end
+  return tensor
+end
+
+---A tensor whose contents are not set.
+---@param shape integer[]
+---@param options? ropelab.TensorOptions
+---@return ropelab.Tensor
+function create.empty(shape, options)
+  return make("rl.empty", shape, validate.options("rl.empty", options, OPTIONS))
+end
+
+---A tensor of zeros.
+---@param shape integer[]
+---@param options? ropelab.TensorOptions
+---@return ropelab.Tensor
+function create.zeros(shape, options)
+  options = validate.options("rl.zeros", options, OPTIONS)
+  return make("rl.zeros", shape, options, nil, { kind = C.RL_FILL_CONSTANT })
+end
+
+---A tensor with one value everywhere.
+---@param shape integer[]
+---@param value number
+---@param options? ropelab.TensorOptions
+---@return ropelab.Tensor
+function create.full(shape, value, options)
+  local where = "rl.full"
+  options = validate.options(where, options, OPTIONS)
+  dtype.require_value(where, "value", value, dtype_of(where, options))
+  return make(where, shape, options, nil, { kind = C.RL_FILL_CONSTANT, value = value })
+end
+
+---Uniform random values from `low` up to, but not including, `high`.
+---@param shape integer[]
+---@param options? ropelab.RandOptions
+---@return ropelab.Tensor
+function create.rand(shape, options)
+  local where = "rl.rand"
+  options = validate.options(where, options, RAND_OPTIONS)
+  return make(where, shape, options, nil, {
+    kind = C.RL_FILL_UNIFORM,
+    low = validate.number(where, "low", options.low or 0),
+    high = validate.number(where, "high", options.high or 1),
+    seed = seed_of(where, options),
+  })
+end
+
+---Normal random values, with mean 0 and variance 1.
+---@param shape integer[]
+---@param options? ropelab.TensorOptions
+---@return ropelab.Tensor
+function create.randn(shape, options)
+  local where = "rl.randn"
+  options = validate.options(where, options, OPTIONS)
+  local fill = { kind = C.RL_FILL_NORMAL, seed = seed_of(where, options) }
+  return make(where, shape, options, nil, fill)
+end
+
+---Random integers from `low` up to, but not including, `high`; i64 by default.
+---@param shape integer[]
+---@param low integer
+---@param high integer
+---@param options? ropelab.TensorOptions
+---@return ropelab.Tensor
+function create.randint(shape, low, high, options)
+  local where = "rl.randint"
+  options = validate.options(where, options, OPTIONS)
+  local id = dtype_of(where, options, "i64")
+  dtype.require_value(where, "low", validate.integer(where, "low", low), id)
+  dtype.require_value(where, "high - 1", validate.integer(where, "high", high) - 1, id)
+  local fill = { kind = C.RL_FILL_INTEGERS, low = low, high = high, seed = seed_of(where, options) }
+  return make(where, shape, options, "i64", fill)
+end
+
+---The integers from 0 to n - 1; i64 by default.
+---@param n integer
+---@param options? ropelab.TensorOptions
+---@return ropelab.Tensor
+function create.arange(n, options)
+  local where = "rl.arange"
+  options = validate.options(where, options, OPTIONS)
+  validate.integer(where, "n", n, 0)
+  dtype.require_value(where, "n - 1", n - 1, dtype_of(where, options, "i64"))
+  return make(where, { n }, options, "i64", { kind = C.RL_FILL_ARANGE })
+end
+
+---@param where string
+---@param name string
+---@param values any
+---@return integer[]
+local function shape_of(where, name, values)
+  local shape = {}
+  while validate.is_list(values) do
+    if #shape == C.RL_MAX_DIMS then
+      errors.raise("%s: %s must nest at most %d deep", where, name, C.RL_MAX_DIMS)
+    end
+    shape[#shape + 1] = #values
+    values = values[1]
+  end
+  return shape
+end
+
+---A tensor from nested lists, for an argument that takes either.
+---@param where string
+---@param name string
+---@param values any
+---@param dtype_id integer
+---@param device_id integer
+---@return ropelab.Tensor
+function create.from_lists(where, name, values, dtype_id, device_id)
+  local shape = shape_of(where, name, values)
+  local ndim, sizes = handle.sizes(where, "shape", shape)
+  local host = handle.allocate(where, ndim, sizes, C.RL_F64, C.RL_CPU)
+  local numbers, written = ffi.cast("double *", handle.of(where, name, host).data), 0
+  local entry_name = "each entry of " .. name
+  ---@param value any
+  ---@param dim integer
+  local function flatten(value, dim)
+    if dim > ndim then
+      numbers[written] = dtype.require_value(where, entry_name, value, dtype_id)
+      written = written + 1
+      return
+    end
+    if not validate.is_list(value) or #value ~= shape[dim] then
+      local found = validate.is_list(value) and "a list of " .. #value or validate.show(value)
+      local rule = "%s: %s must be rectangular: expected a list of %d at depth %d, got %s"
+      errors.raise(rule, where, name, shape[dim], dim, found)
+    end
+    for _, inner in ipairs(value) do
+      flatten(inner, dim + 1)
+    end
+  end
+  flatten(values, 1)
+  local converted = host:to { dtype = dtype.name(dtype_id) }
+  local tensor = converted:to { device = device.name(device_id) }
+  host:free()
+  converted:free()
+  return tensor
+end
+
+---A tensor from nested lists of numbers, or from one number.
+---@param values number|table
+---@param options? ropelab.TensorOptions
+---@return ropelab.Tensor
+function create.tensor(values, options)
+  local where = "rl.tensor"
+  options = validate.options(where, options, OPTIONS)
+  local dtype_id, device_id = dtype_of(where, options), device.id(options.device, where)
+  return create.from_lists(where, "values", values, dtype_id, device_id)
+end
+
+return create
