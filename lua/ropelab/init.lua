@@ -3,6 +3,8 @@ local create = require "ropelab.tensor.create"
 local device = require "ropelab.device"
 local ffi = require "ffi"
 local native = require "ropelab.native"
+local sweep = require "ropelab.sweep"
+local timing = require "ropelab.timing"
 
 ---@class ropelab
 local rl = {
@@ -27,6 +29,13 @@ local rl = {
 
   rope = require("ropelab.rope").new,
   rope_impls = require("ropelab.rope.impls").names,
+
+  bench = timing.bench,
+  clock_us = timing.clock_us,
+
+  sweep = sweep.run,
+  points = sweep.points,
+  rope_case = require "ropelab.sweep.rope_case",
 }
 
 return rl

@@ -1,0 +1,16 @@
+-- Numbers as people read them.
+local number = {}
+
+---At least three significant digits, with an exponent only for the very small.
+---@param value number
+---@return string
+function number.significant(value)
+  local size = math.abs(value)
+  if size > 0 and size < 0.001 then
+    return ("%.2e"):format(value)
+  end
+  local decimals = size == 0 and 0 or 2 - math.floor(math.log10(size))
+  return ("%%.%df"):format(decimals > 0 and decimals or 0):format(value)
+end
+
+return number

@@ -1,0 +1,176 @@
+-- Arranges rows as tables of text, a line a point and a column group an implementation.
+-- What the tables say is settled here; a renderer decides only how they look.
+local number = require "ropelab.report.number"
+local params = require "ropelab.sweep.params"
+local validate = require "ropelab.validate"
+
+local tables = {}
+
+---@class ropelab.Column
+---@field title string
+---@field cells string[]
+
+---@class ropelab.ColumnGroup
+---@field title string
+---@field columns ropelab.Column[]
+
+---@class ropelab.Table
+---@field title string
+---@field fixed string[] "name=value" for each parameter that its points share
+---@field labels ropelab.Column[] the parameters that differ
+---@field groups ropelab.ColumnGroup[]
+
+---@param value? number
+---@param suffix? string
+---@return string?
+local function figure(value, suffix)
+  return value and number.significant(value) .. (suffix or "")
+end
+
+-- A measure that is nil on every line of a group gets no column.
+---@type { title: string, show: fun(row: ropelab.Row, baseline?: ropelab.Row): string? }[]
+local MEASURES = {
+  {
+    title = "us",
+    show = function(row)
+      return row.status == "ok" and figure(row.median_us) or row.status:upper()
+    end,
+  },
+  {
+    title = "GB/s",
+    show = function(row)
+      return figure(row.gbps)
+    end,
+  },
+  {
+    title = "TFLOP/s",
+    show = function(row)
+      return figure(row.tflops)
+    end,
+  },
+  {
+    title = "copy",
+    show = function(row)
+      return row.copy_ratio and ("%.1f%%"):format(100 * row.copy_ratio)
+    end,
+  },
+  {
+    title = "speedup",
+    show = function(row, baseline)
+      local comparable = baseline and baseline ~= row and baseline.median_us and row.median_us
+      return comparable and figure(baseline.median_us / row.median_us, "x") or nil
+    end,
+  },
+  {
+    title = "error",
+    show = function(row)
+      for _, warning in ipairs(row.warnings) do
+        if warning:find "^unchecked:" then
+          return "unchecked"
+        end
+      end
+      return row.max_abs and (row.max_abs == 0 and "0" or ("%.1e"):format(row.max_abs))
+    end,
+  },
+}
+
+-- Stands for every implementation at a point where the case itself failed.
+local WHOLE_CASE = {}
+
+---@param rows ropelab.Row[]
+---@return table<string, table<any, ropelab.Row>> by_point then by implementation
+---@return string[] impls in order of appearance
+local function index_rows(rows)
+  local by_point, impls, seen = {}, {}, {}
+  for _, row in ipairs(rows) do
+    local key = params.key(row.params)
+    by_point[key] = by_point[key] or {}
+    by_point[key][row.impl or WHOLE_CASE] = row
+    if row.impl and not seen[row.impl] then
+      impls[#impls + 1], seen[row.impl] = row.impl, true
+    end
+  end
+  return by_point, #impls > 0 and impls or { "" }
+end
+
+---The section's parameters: the slowest to change first, and its own axis last.
+---@param section ropelab.Section
+---@param axes string[]
+---@return string[]
+local function parameter_names(section, axes)
+  local others = {}
+  for _, point in ipairs(section.points) do
+    for name in pairs(point) do
+      others[name] = true
+    end
+  end
+  local last = { unpack(axes) }
+  last[#last + 1] = section.axis
+  for _, name in ipairs(last) do
+    others[name] = nil
+  end
+  local names = validate.sorted_keys(others)
+  return table.move(last, 1, #last, #names + 1, names)
+end
+
+---@param section ropelab.Section
+---@param axes string[]
+---@return ropelab.Column[] labels
+---@return string[] fixed
+local function split_parameters(section, axes)
+  local labels, fixed = {}, {}
+  for _, name in ipairs(parameter_names(section, axes)) do
+    local cells, differs = {}, name == section.axis
+    for i, point in ipairs(section.points) do
+      cells[i] = params.show(point[name])
+      differs = differs or cells[i] ~= cells[1]
+    end
+    if differs then
+      labels[#labels + 1] = { title = name, cells = cells }
+    else
+      fixed[#fixed + 1] = name .. "=" .. cells[1]
+    end
+  end
+  return labels, fixed
+end
+
+---@param impl string
+---@param lines table<any, ropelab.Row>[] each point's rows
+---@param baseline? string
+---@return ropelab.ColumnGroup
+local function new_group(impl, lines, baseline)
+  local columns = {}
+  for _, measure in ipairs(MEASURES) do
+    local cells, used = {}, false
+    for i, line in ipairs(lines) do
+      local row = line[impl] or line[WHOLE_CASE]
+      local text = row and measure.show(row, line[baseline])
+      cells[i], used = text or "-", used or text ~= nil
+    end
+    columns[#columns + 1] = used and { title = measure.title, cells = cells } or nil
+  end
+  return { title = impl, columns = columns }
+end
+
+---@param results ropelab.Results
+---@return ropelab.Table[] # one for each varied axis
+function tables.build(results)
+  local by_point, impls = index_rows(results.rows)
+  local built = {}
+  for i, section in ipairs(results.outline.sections) do
+    local lines, groups = {}, {}
+    for j, point in ipairs(section.points) do
+      lines[j] = by_point[params.key(point)] or {}
+    end
+    for _, impl in ipairs(impls) do
+      local group = new_group(impl, lines, results.baseline)
+      groups[#groups + 1] = #group.columns > 0 and group or nil
+    end
+    local labels, fixed = split_parameters(section, results.outline.axes)
+    local title = results.name .. (section.axis and " by " .. section.axis or "")
+    built[i] = { title = title, fixed = fixed, labels = labels, groups = groups }
+  end
+  return built
+end
+
+return tables

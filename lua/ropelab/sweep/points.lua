@@ -1,0 +1,77 @@
+-- Turns a space into its points, and into the tables that show them.
+local errors = require "ropelab.errors"
+local params = require "ropelab.sweep.params"
+
+local points = {}
+
+---@class ropelab.Section
+---@field axis? string the parameter that this table varies
+---@field points ropelab.Params[]
+
+---@class ropelab.Outline
+---@field axes string[] the grid's parameters, slowest first
+---@field sections ropelab.Section[] one for each varied axis; a point may be in several
+
+---Each point with each value of the axis, which changes fastest.
+---@param bases ropelab.Params[]
+---@param axis ropelab.Entry
+---@return ropelab.Params[]
+local function cross(bases, axis)
+  local crossed = {}
+  for _, base in ipairs(bases) do
+    for _, value in ipairs(axis.value) do
+      crossed[#crossed + 1] = params.merge(base, { [axis.name] = value })
+    end
+  end
+  return crossed
+end
+
+---@param candidates ropelab.Params[]
+---@param where? function
+---@return ropelab.Params[] # without repeats and what `where` refuses
+local function distinct(candidates, where)
+  local kept, seen = {}, {}
+  for _, point in ipairs(candidates) do
+    local key = params.key(point)
+    if not seen[key] and (not where or where(params.merge(point))) then
+      kept[#kept + 1] = point
+    end
+    seen[key] = true
+  end
+  return kept
+end
+
+---@param space ropelab.Space
+---@return ropelab.Params[] points each once, in running order
+---@return ropelab.Outline
+function points.expand(space)
+  local defaults, outline = params.merge(space.defaults), { axes = {}, sections = {} }
+  for _, axis in ipairs(space.vary) do
+    if defaults[axis.name] == nil then
+      defaults[axis.name] = axis.value[1]
+    end
+  end
+  local bases = {}
+  for i, point in ipairs(space.points) do
+    bases[i] = params.merge(defaults, point)
+  end
+  for i, axis in ipairs(space.grid) do
+    bases, outline.axes[i] = cross(bases, axis), axis.name
+  end
+
+  local all = {}
+  for i = 1, math.max(1, #space.vary) do
+    local axis = space.vary[i]
+    local shown = distinct(axis and cross(bases, axis) or bases, space.where)
+    if #shown > 0 then
+      table.insert(outline.sections, { axis = axis and axis.name, points = shown })
+      table.move(shown, 1, #shown, #all + 1, all)
+    end
+  end
+  if #all == 0 then
+    errors.raise "sweep: where refuses every point"
+  end
+  return distinct(all), outline
+end
+
+return points

@@ -1,0 +1,150 @@
+-- The case that checks and times RoPE implementations.
+local create = require "ropelab.tensor.create"
+local errors = require "ropelab.errors"
+local impls = require "ropelab.rope.impls"
+local job = require "ropelab.sweep.job"
+local params = require "ropelab.sweep.params"
+local problems = require "ropelab.sweep.rope_problem"
+local validate = require "ropelab.validate"
+
+local WHERE = "rope_case"
+local OPTIONS = validate.set { "impls", "atol", "rtol" }
+local DEFAULT_IMPLS = { "unfused", "naive", "fused" }
+
+---@class ropelab.RopeCaseOptions
+---@field impls? string[] default: unfused, naive and fused
+---@field atol? number with `rtol`, replaces the derived bound
+---@field rtol? number
+
+---@class ropelab.RopePass
+---@field direction "forward"|"backward"
+---@field input integer an index into the arguments
+---@field output integer the same as `input` when in place
+
+---One argument: a tensor, or the list of Q and K.
+---@param problem ropelab.RopeProblem
+---@param seed? integer nil leaves it unwritten
+---@return table
+local function new_operand(problem, seed)
+  local tensors = {}
+  for i, shape in ipairs(problem.shapes) do
+    tensors[i] = seed
+        and create.rand(shape, { dtype = problem.dtype, low = -1, high = 1, seed = 2 * seed + i })
+      or create.empty(shape, { dtype = problem.dtype })
+  end
+  return #tensors == 1 and tensors[1] or tensors
+end
+
+---Each direction has its own tensors, so that backward finds nothing of forward's in cache.
+---@param problem ropelab.RopeProblem
+---@return any[] args
+---@return ropelab.RopePass[]
+local function new_arguments(problem)
+  local args, passes = {}, {}
+  for i, direction in ipairs(problem.directions) do
+    local input = #args + 1
+    args[input] = new_operand(problem, i)
+    if not problem.inplace then
+      args[input + 1] = new_operand(problem)
+    end
+    passes[i] = { direction = direction, input = input, output = #args }
+  end
+  return args, passes
+end
+
+---@param problem ropelab.RopeProblem
+---@param passes ropelab.RopePass[]
+---@param choice { impl: string, config?: table }
+---@return function
+local function new_impl(problem, passes, choice)
+  local rope = problem.rope
+  local options = params.merge(problem.placement, choice, { inplace = problem.inplace })
+  return function(...)
+    for _, pass in ipairs(passes) do
+      options.out = not problem.inplace and select(pass.output, ...) or nil
+      rope[pass.direction](rope, (select(pass.input, ...)), options)
+    end
+    options.out = nil
+  end
+end
+
+---@param problem ropelab.RopeProblem
+---@param passes ropelab.RopePass[]
+---@param tolerance table `atol` and `rtol`, or empty for the derived bound
+---@return function # gives the first verdict that fails, else the one with the largest error
+local function new_check(problem, passes, tolerance)
+  return function(before, after, impl)
+    local bound = next(tolerance) and tolerance or { arithmetic = impls.arithmetic(impl) }
+    local options, worst = params.merge(problem.placement, bound), nil
+    for _, pass in ipairs(passes) do
+      options.backward = pass.direction == "backward"
+      local verdict = problem.rope:check(before[pass.input], after[pass.output], options)
+      if not verdict.ok then
+        return verdict
+      end
+      worst = worst and worst.max_abs >= verdict.max_abs and worst or verdict
+    end
+    return worst
+  end
+end
+
+---@param listed any
+---@return string[]
+local function read_impls(listed)
+  local known, names, seen = validate.set(impls.names()), {}, {}
+  for i, name in ipairs(validate.list(WHERE, "impls", listed)) do
+    validate.choice(WHERE, ("impls[%d]"):format(i), name, known)
+    if seen[name] then
+      errors.raise('%s: impls names "%s" twice', WHERE, name)
+    end
+    names[i], seen[name] = name, true
+  end
+  if #names == 0 then
+    errors.raise("%s: impls is empty; it needs at least one name", WHERE)
+  end
+  return names
+end
+
+---A sweep's case for RoPE, on seeded inputs in [-1, 1). It reads the parameters `batch`, `seq`,
+---`margin`, `heads`, `kv_heads`, `head_dim`, `rotary`, `dtype`, `layout`, `pairing`, `inplace`,
+---`direction`, `source` and `positions`. Its second argument becomes each call's `config`.
+---@param options? ropelab.RopeCaseOptions
+---@return ropelab.Case
+local function rope_case(options)
+  options = validate.options(WHERE, options, OPTIONS)
+  local names, tolerance = read_impls(options.impls == nil and DEFAULT_IMPLS or options.impls), {}
+  for _, name in ipairs { "atol", "rtol" } do
+    if options[name] ~= nil then
+      tolerance[name] = validate.number(WHERE, name, options[name], 0)
+    end
+  end
+
+  ---@type ropelab.Case
+  local function case(point, config)
+    local problem = problems.read(point)
+    local args, passes = new_arguments(problem)
+    local runs, written = {}, {}
+    for i, name in ipairs(names) do
+      runs[i] = { name, new_impl(problem, passes, { impl = name, config = config }) }
+    end
+    for i, pass in ipairs(passes) do
+      written[i] = pass.output
+    end
+    return {
+      args = args,
+      disposable = true,
+      [problem.inplace and "inouts" or "outputs"] = written,
+      impls = runs,
+      check = new_check(problem, passes, tolerance),
+      bytes = problem.bytes,
+      passes = #passes,
+    }
+  end
+  job.traits[case] = {
+    parameters = validate.set(validate.sorted_keys(problems.DEFAULTS)),
+    impls = validate.set(names),
+  }
+  return case
+end
+
+return rope_case

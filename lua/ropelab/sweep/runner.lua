@@ -1,0 +1,161 @@
+-- Runs one point: builds its job, checks each implementation, and times those that are right.
+local attempt = require "ropelab.timing.attempt"
+local finally = require "ropelab.timing.finally"
+local jobs = require "ropelab.sweep.job"
+local measure = require "ropelab.sweep.measure"
+local params = require "ropelab.sweep.params"
+local storage = require "ropelab.tensor.storage"
+local verify = require "ropelab.sweep.verify"
+local warnings = require "ropelab.timing.warnings"
+
+local runner = {}
+
+---@class ropelab.Row
+---@field sweep string
+---@field params ropelab.Params
+---@field impl? string absent where the case itself failed
+---@field status "ok"|"wrong"|"skipped"|"error"|"crashed"|"timeout"
+---@field reason? string why the status is not ok
+---@field cause? string the kind of mistake, where the check names one
+---@field mode? string
+---@field median_us? number
+---@field low_us? number the lower end of the median's 95% confidence interval
+---@field high_us? number its upper end
+---@field noise? number
+---@field gbps? number
+---@field tflops? number
+---@field copy_ratio? number the time of a copy that moves `bytes`, over this one's
+---@field max_abs? number the largest error that the check found
+---@field warnings string[]
+
+---@class ropelab.Study
+---@field name string
+---@field case ropelab.Case
+---@field timing table the timing options
+
+local TIMING_FIELDS = { "mode", "median_us", "low_us", "high_us", "noise", "gbps", "tflops" }
+local RECHECK_SEED = 101
+
+---@param study ropelab.Study
+---@param point ropelab.Params
+---@param impl? string
+---@return ropelab.Row
+local function new_row(study, point, impl)
+  local own = params.merge(point)
+  return { sweep = study.name, params = own, impl = impl, status = "ok", warnings = {} }
+end
+
+---@param row ropelab.Row
+---@param failure any
+local function record_error(row, failure)
+  row.status, row.reason = "error", tostring(failure)
+end
+
+---Checks the implementations.
+---@param job ropelab.Job
+---@param impls ropelab.Entry[]
+---@param rows table<string, ropelab.Row> by name; they get the findings
+---@return ropelab.Entry[] # those that are right
+local function check_all(job, impls, rows)
+  local right = {}
+  for _, impl in ipairs(impls) do
+    local row = rows[impl.name]
+    if row.status == "ok" then
+      local ran, finding = attempt(verify.impl, job, impl)
+      if not ran then
+        record_error(row, finding)
+      elseif finding.ok then
+        row.max_abs = row.max_abs or finding.max_abs
+        right[#right + 1] = impl
+      else
+        row.status, row.reason, row.cause = "wrong", finding.reason, finding.cause
+        row.max_abs = finding.max_abs
+      end
+    end
+  end
+  return right
+end
+
+---@param job ropelab.Job
+---@param row ropelab.Row
+---@param timing ropelab.Timing
+---@param copy_us? number
+local function record_timing(job, row, timing, copy_us)
+  for _, field in ipairs(TIMING_FIELDS) do
+    row[field] = timing[field]
+  end
+  row.copy_ratio, row.warnings = copy_us and copy_us / timing.median_us, timing.warnings
+  if not copy_us and (job.workload.bytes or 0) > 0 then
+    warnings.add(row.warnings, "no_copy")
+  end
+  if not job.check then
+    warnings.add(row.warnings, "unchecked")
+  end
+end
+
+---@param job ropelab.Job
+---@param impls ropelab.Entry[] those that are right
+---@param rows table<string, ropelab.Row>
+---@param draft table the timing options
+local function time_all(job, impls, rows, draft)
+  local trials, copy_us = measure.job(job, impls, draft)
+  for i, impl in ipairs(impls) do
+    if trials[i].failed then
+      record_error(rows[impl.name], trials[i].failure)
+    end
+  end
+  if job.refill then
+    job.refill(job.workload.args, RECHECK_SEED)
+    check_all(job, impls, rows)
+  end
+  for i, impl in ipairs(impls) do
+    if rows[impl.name].status == "ok" then
+      record_timing(job, rows[impl.name], trials[i].timing, copy_us)
+    end
+  end
+end
+
+---@param study ropelab.Study
+---@param point ropelab.Params
+---@param job ropelab.Job
+---@return ropelab.Row[]
+local function run_job(study, point, job)
+  local rows, by_name = {}, {}
+  for i, impl in ipairs(job.impls) do
+    rows[i] = new_row(study, point, impl.name)
+    by_name[impl.name] = rows[i]
+  end
+  local right = check_all(job, job.impls, by_name)
+  if #right > 0 then
+    local ok, failure = attempt(time_all, job, right, by_name, study.timing)
+    for _, row in ipairs(ok and {} or rows) do
+      if row.status == "ok" then
+        record_error(row, failure)
+      end
+    end
+  end
+  return rows
+end
+
+---An error at the point becomes a row. A malformed job is the script's mistake, and is raised.
+---@param study ropelab.Study
+---@param point ropelab.Params
+---@return ropelab.Row[]
+function runner.point(study, point)
+  local built, source = attempt(study.case, params.merge(point))
+  if not built then
+    local row = new_row(study, point)
+    record_error(row, source)
+    return { row }
+  end
+  local job = jobs.read(source)
+  return finally(function()
+    return run_job(study, point, job)
+  end, function()
+    if job.workload.disposable then
+      storage.free(job.workload.args)
+    end
+  end)
+end
+
+return runner

@@ -1,0 +1,157 @@
+-- Times several functions in interleaved rounds, so that drift in the clocks hits them all alike.
+local Ring = require "ropelab.timing.ring"
+local attempt = require "ropelab.timing.attempt"
+local finally = require "ropelab.timing.finally"
+local modes = require("ropelab.timing.plan").modes
+local native = require "ropelab.native"
+local result = require "ropelab.timing.result"
+local stats = require "ropelab.timing.stats"
+local watch = require "ropelab.timing.watch"
+
+local C = native.C
+
+local engine = {}
+
+local WARM_UP_US, WARM_UP_BUDGET_SHARE = 10000, 0.1
+-- However slow the function, a median needs a few samples; precision is believed only from more.
+local MIN_ROUNDS, MIN_PRECISE_ROUNDS = 3, 10
+-- Judging precision sorts the samples, so it happens only when they have grown by this factor.
+local JUDGE_GROWTH = 1.25
+
+---@class ropelab.Candidate
+---@field run function
+---@field workload ropelab.Workload candidates with the same workload share its copies
+
+---@class ropelab.Trial
+---@field candidate ropelab.Candidate
+---@field ring ropelab.Ring
+---@field sampler? ropelab.Sampler
+---@field outside_bytes number the largest tensor touched that is not among the arguments
+---@field samples number[]
+---@field warnings string[]
+---@field failed? boolean
+---@field failure? any the error that ended the trial
+---@field timing? ropelab.Timing present unless it failed
+
+---Takes a step of a trial that is still running. An error ends that trial alone.
+---@param step fun(trial: ropelab.Trial, plan: ropelab.TimingPlan)
+---@param trial ropelab.Trial
+---@param plan ropelab.TimingPlan
+local function advance(step, trial, plan)
+  if not trial.failed then
+    local ok, failure = attempt(step, trial, plan)
+    if not ok then
+      trial.failed, trial.failure = true, failure
+    end
+  end
+end
+
+---Runs outside any gate or capture: loading a module behind either would deadlock or fail.
+---@param trial ropelab.Trial
+---@param plan ropelab.TimingPlan
+local function warm_up(trial, plan)
+  local run = trial.candidate.run
+  local end_us = C.rl_clock_us() + math.min(WARM_UP_US, plan.budget_us * WARM_UP_BUDGET_SHARE)
+  trial.outside_bytes = watch.first_call(run, trial.ring, plan.device)
+  native.check(C.rl_device_sync(plan.device))
+  while C.rl_clock_us() < end_us do
+    trial.ring:call(run, 1)
+    native.check(C.rl_device_sync(plan.device))
+  end
+end
+
+---@param trial ropelab.Trial
+---@param plan ropelab.TimingPlan
+local function prepare(trial, plan)
+  local mode = modes[plan.mode]
+  if mode.review then
+    mode.review(trial, plan.device)
+  end
+  trial.sampler = mode.sampler(trial.candidate.run, trial.ring, plan.device)
+  if trial.sampler.prepare then
+    trial.sampler.prepare()
+  end
+end
+
+---@param trial ropelab.Trial
+---@param plan ropelab.TimingPlan
+local function sample(trial, plan)
+  local call_us = trial.sampler.sample(trial.warnings)
+  -- An error that a kernel left on the device belongs to this trial, not the next.
+  native.check(C.rl_device_sync(plan.device))
+  trial.samples[#trial.samples + 1] = call_us
+end
+
+---@param trials ropelab.Trial[]
+---@param precision number
+---@return boolean
+local function all_precise(trials, precision)
+  for _, trial in ipairs(trials) do
+    if not trial.failed and stats.uncertainty(stats.sorted(trial.samples)) > precision then
+      return false
+    end
+  end
+  return true
+end
+
+---@param trials ropelab.Trial[]
+---@param plan ropelab.TimingPlan
+local function run_rounds(trials, plan)
+  local end_us, judge_at = C.rl_clock_us() + plan.budget_us * #trials, MIN_PRECISE_ROUNDS
+  for round = 1, math.huge do
+    for turn = 1, #trials do
+      advance(sample, trials[(round + turn) % #trials + 1], plan) -- each leads a round in turn
+    end
+    if round >= MIN_ROUNDS and C.rl_clock_us() > end_us then
+      return
+    elseif round >= judge_at then
+      if all_precise(trials, plan.precision) then
+        return
+      end
+      judge_at = round * JUDGE_GROWTH
+    end
+  end
+end
+
+---@param trials ropelab.Trial[]
+local function release(trials)
+  for _, trial in ipairs(trials) do
+    if trial.sampler and trial.sampler.close then
+      trial.sampler.close()
+    end
+    trial.ring:free()
+  end
+end
+
+---Times the candidates. One that raises is marked as failed, and the others carry on.
+---@param candidates ropelab.Candidate[]
+---@param plan ropelab.TimingPlan
+---@return ropelab.Trial[] # in the candidates' order
+function engine.measure(candidates, plan)
+  local trials, rings = {}, {}
+  finally(function()
+    for i, candidate in ipairs(candidates) do
+      local workload = candidate.workload
+      local ring = rings[workload] or Ring.new()
+      trials[i] = { candidate = candidate, ring = ring, samples = {}, warnings = {} }
+      if not rings[workload] then
+        rings[workload] = ring
+        ring:fill(workload, modes[plan.mode].copies(workload, plan.device))
+      end
+    end
+    for _, step in ipairs { warm_up, prepare } do
+      for _, trial in ipairs(trials) do
+        advance(step, trial, plan)
+      end
+    end
+    run_rounds(trials, plan)
+  end, function()
+    release(trials)
+  end)
+  for _, trial in ipairs(trials) do
+    trial.timing = not trial.failed and result.new(trial, plan) or nil
+  end
+  return trials
+end
+
+return engine

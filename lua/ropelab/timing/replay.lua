@@ -1,0 +1,87 @@
+-- Samples a function by replaying a CUDA graph of many calls, which leaves the host out.
+local errors = require "ropelab.errors"
+local ffi = require "ffi"
+local native = require "ropelab.native"
+local stopwatch = require "ropelab.timing.stopwatch"
+
+local C = native.C
+
+local replay = {}
+
+-- An event pair costs about 3.5 us, which a replay of this length makes negligible.
+local REPLAY_US = 2000
+-- A node takes about 1 us at the least, so this many are long enough whatever they do.
+local MAX_NODES = 1000
+
+---@param device_id integer
+---@param issue fun()
+---@return ffi.cdata* # an rl_graph for the caller to destroy
+local function capture(device_id, issue)
+  local out = ffi.new "rl_graph *[1]"
+  native.check(C.rl_graph_begin(device_id))
+  local ok, failure = pcall(issue)
+  if not ok then
+    C.rl_graph_end(nil)
+    error(failure, 0)
+  end
+  native.check(C.rl_graph_end(out))
+  return out[0]
+end
+
+---A sampler whose graph holds whole cycles of `run` over the ring.
+---@param run function
+---@param ring ropelab.Ring
+---@param device_id integer a GPU
+---@return ropelab.Sampler
+function replay.sampler(run, ring, device_id)
+  local graph, cycles = nil, 1
+
+  local function close()
+    if graph then
+      C.rl_graph_destroy(graph)
+      graph = nil
+    end
+  end
+
+  local function launch()
+    native.check(C.rl_graph_launch(graph))
+  end
+
+  ---@return integer nodes
+  local function record()
+    close() -- first, since a graph holds on to its temporaries
+    graph = capture(device_id, function()
+      -- Every graph starts at the copy that the one before it touched longest ago.
+      ring:rewind()
+      ring:call(run, cycles * #ring.copies)
+    end)
+    local nodes = tonumber(C.rl_graph_node_count(graph)) --[[@as integer]]
+    if nodes == 0 then
+      errors.raise 'the timed function gave the GPU no work; to time the host, set device = "cpu"'
+    end
+    -- The first launch uploads the graph, which must not happen behind the gate.
+    launch()
+    native.check(C.rl_device_sync(device_id))
+    return nodes
+  end
+
+  return {
+    prepare = function()
+      local most = math.floor(MAX_NODES / record())
+      while cycles < most do
+        local elapsed_us = stopwatch.time(device_id, launch)
+        if elapsed_us > REPLAY_US / 2 then
+          break
+        end
+        cycles = math.min(most, math.ceil(cycles * REPLAY_US / elapsed_us))
+        record()
+      end
+    end,
+    sample = function(doubts)
+      return stopwatch.time(device_id, launch, doubts) / (cycles * #ring.copies)
+    end,
+    close = close,
+  }
+end
+
+return replay

@@ -1,0 +1,83 @@
+-- A timing: the samples of one function and what follows from them.
+local device = require "ropelab.device"
+local number = require "ropelab.report.number"
+local stats = require "ropelab.timing.stats"
+local validate = require "ropelab.validate"
+local warnings = require "ropelab.timing.warnings"
+
+local result = {}
+
+local NOISY_UNCERTAINTY = 0.05
+
+---@class ropelab.Timing
+---@field mode string
+---@field device string
+---@field samples number[] microseconds a call, in the order measured
+---@field median_us number
+---@field low_us number the lower end of the median's 95% confidence interval
+---@field high_us number its upper end
+---@field mean_us number
+---@field min_us number
+---@field noise number the samples' interquartile range over their median
+---@field gbps? number 10^9 bytes a second, if `bytes` was given
+---@field tflops? number 10^12 operations a second, if `flops` was given
+---@field warnings string[] each is "name: explanation"
+local Timing = { __name = "timing" }
+Timing.__index = Timing
+
+---The time in microseconds that a share `q` of the samples stay under.
+---@param q number from 0 to 1
+---@return number
+function Timing:quantile(q)
+  if getmetatable(self) ~= Timing then
+    validate.fail("quantile", "self", "a timing (call it with a colon)", self)
+  end
+  if type(q) ~= "number" or not (q >= 0 and q <= 1) then
+    validate.fail("quantile", "q", "a number from 0 to 1", q)
+  end
+  return stats.quantile(stats.sorted(self.samples), q)
+end
+
+---@return string
+function Timing:__tostring()
+  local show = number.significant
+  local interval = ("[%s, %s]"):format(show(self.low_us), show(self.high_us))
+  local text = ("%s us %s%s%s (%s on %s, %d samples)"):format(
+    show(self.median_us),
+    interval,
+    self.gbps and (", %s GB/s"):format(show(self.gbps)) or "",
+    self.tflops and (", %s TFLOP/s"):format(show(self.tflops)) or "",
+    self.mode,
+    self.device,
+    #self.samples
+  )
+  return table.concat({ text, unpack(self.warnings) }, "\n  ")
+end
+
+---@param trial ropelab.Trial with at least one sample
+---@param plan ropelab.TimingPlan
+---@return ropelab.Timing
+function result.new(trial, plan)
+  local workload, sorted = trial.candidate.workload, stats.sorted(trial.samples)
+  local median_us = stats.quantile(sorted, 0.5)
+  local low_us, high_us = stats.median_interval(sorted)
+  if stats.uncertainty(sorted) > NOISY_UNCERTAINTY then
+    warnings.add(trial.warnings, "noisy")
+  end
+  return setmetatable({
+    mode = plan.mode,
+    device = device.name(plan.device),
+    samples = trial.samples,
+    median_us = median_us,
+    low_us = low_us,
+    high_us = high_us,
+    mean_us = stats.mean(sorted),
+    min_us = sorted[1],
+    noise = stats.noise(sorted),
+    gbps = workload.bytes and workload.bytes / median_us / 1e3,
+    tflops = workload.flops and workload.flops / median_us / 1e6,
+    warnings = trial.warnings,
+  }, Timing)
+end
+
+return result

@@ -1,0 +1,115 @@
+local rl = require "ropelab"
+local settings = require "ropelab.settings"
+local verify = require "ropelab.sweep.verify"
+local jobs = require "ropelab.sweep.job"
+local merge = require("ropelab.sweep.params").merge
+
+local SMALL = { batch = 2, seq = 6, heads = 3, head_dim = 16 }
+
+local function build(point, options)
+  return rl.rope_case(options)(merge(SMALL, point))
+end
+
+describe("rope_case", function()
+  after_each(function()
+    settings.failed, settings.overrides = false, {}
+  end)
+
+  it("passes every implementation under every parameter", function()
+    local points = rl.points {
+      points = {
+        { layout = "sbhd", dtype = "bf16", margin = 1 },
+        { layout = "bhsd", pairing = "interleaved", rotary = 0.5 },
+        { kv_heads = 1, dtype = "f16" },
+      },
+      grid = {
+        direction = { "forward", "backward", "both" },
+        source = { "base", "freqs", "cos_sin" },
+        positions = { "dense", "ids", "packed" },
+        inplace = { false, true },
+      },
+    }
+    for _, point in ipairs(points) do
+      local job = jobs.read(build(point))
+      for _, impl in ipairs(job.impls) do
+        local finding = verify.impl(job, impl)
+        assert(finding.ok, finding.reason)
+      end
+    end
+  end)
+
+  it("rotates by the same angles from every source", function()
+    for _, pairing in ipairs { "half", "interleaved" } do
+      for _, source in ipairs { "base", "freqs", "cos_sin" } do
+        local job = build({ source = source, pairing = pairing }, { impls = { "fused" } })
+        job.impls[1][2](unpack(job.args))
+        local want = rl.rope({ head_dim = 16, pairing = pairing }):forward(job.args[1])
+        assert.is_true(rl.compare(job.args[2], want, { atol = 1e-5, rtol = 0 }).ok)
+      end
+    end
+  end)
+
+  it("makes seeded, signed inputs of the point's shape", function()
+    local x = build({ layout = "sbhd", margin = 2 }).args[1]
+    assert.same({ 4, 2, 3, 16 }, x.shape)
+    assert.same(x:totable(), build({ layout = "sbhd", margin = 2 }).args[1]:totable())
+    assert.is_true(x:max() > 0.5 and (x * -1):max() > 0.5)
+  end)
+
+  it("counts the fewest bytes that must move", function()
+    local once = 2 * (2 * 6 * 3 * 16) * 4
+    assert.equal(once, build({ rotary = 0.5 }).bytes)
+    assert.equal(once / 2, build({ rotary = 0.5, inplace = true }).bytes)
+    assert.equal(once / 2, build({ dtype = "bf16" }).bytes)
+    assert.equal(2 * once, build({ kv_heads = 3 }).bytes)
+    assert.equal(2 * once, build({ direction = "both" }).bytes)
+  end)
+
+  it("fails a result whose backward half is wrong", function()
+    local job = build({ direction = "both" }, { impls = { "fused" } })
+    job.impls[1][2](unpack(job.args))
+    assert.is_true(job.check(job.args, job.args, "fused").ok)
+    job.args[4]:set(2, 6, 3, 16, 9)
+    assert.is_false(job.check(job.args, job.args, "fused").ok)
+  end)
+
+  it("judges by atol and rtol when given", function()
+    local case = rl.rope_case { impls = { "fused" }, atol = 1e-9, rtol = 0 }
+    local rows = rl.sweep({ defaults = merge(SMALL, { dtype = "bf16" }), case = case }).rows
+    assert.equal("wrong", rows[1].status)
+  end)
+
+  it("takes --set for a parameter that the script leaves out, and frees its tensors", function()
+    settings.overrides = { { name = "direction", values = { "both" } } }
+    collectgarbage()
+    local before = require("ropelab.memory").in_use()
+    local rows = rl.sweep({ defaults = SMALL, case = rl.rope_case(), budget_us = 500 }).rows
+    assert.is_true(require("ropelab.memory").in_use() - before < 2 * 6 * 3 * 16 * 4)
+    assert.equal(3, #rows)
+    for _, row in ipairs(rows) do
+      assert.same({ "ok", "both" }, { row.status, row.params.direction }, row.reason)
+    end
+  end)
+
+  it("names what is wrong", function()
+    for message, point in pairs {
+      ["margin must be an integer from 0 to 5"] = { margin = 6 },
+      ["rotary must be a share of head_dim"] = { rotary = 8 },
+      ["must be a positive even number"] = { rotary = 0.2 },
+      ["source must be one of base, cos_sin, freqs"] = { source = "table" },
+    } do
+      assert.error_matches(function()
+        build(point)
+      end, message)
+    end
+    assert.error_matches(function()
+      rl.rope_case { impls = { "fast" } }
+    end, "impls%[1%] must be one of")
+    assert.error_matches(function()
+      rl.sweep { vary = { head_dims = { 8 } }, case = rl.rope_case() }
+    end, 'no parameter "head_dims"; did you mean "head_dim"')
+    assert.error_matches(function()
+      rl.sweep { baseline = "eager", case = rl.rope_case() }
+    end, "baseline must be one of")
+  end)
+end)
