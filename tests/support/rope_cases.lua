@@ -1,0 +1,145 @@
+-- Builds RoPE problems in many arrangements of memory, and judges implementations on them.
+local assert = require "luassert"
+local rl = require "ropelab"
+
+local cases = {
+  DTYPES = { "f32", "f16", "bf16" },
+  LAYOUTS = { "bshd", "sbhd", "bhsd" },
+  PAIRINGS = { "half", "interleaved" },
+  DIRECTIONS = { "forward", "backward" },
+  ARITHMETIC = { fused = "exact", naive = "exact", unfused = "dtype" },
+  IMPLS = { "fused", "naive", "unfused" },
+}
+
+-- No input or right output comes near it, and every dtype holds it.
+local GUARD = 512
+local GUARD_ELEMENTS = 64
+
+-- `order` lists the axes outermost first, `pad` lengthens each innermost run, `step` spaces its
+-- elements, and `start` shifts the first element off its alignment.
+cases.MEMORY = {
+  dense = {},
+  padded = { pad = 8 },
+  padded_by_2 = { pad = 2 },
+  padded_by_1 = { pad = 1 },
+  shifted_by_1 = { start = 1 },
+  shifted_by_2 = { start = 2 },
+  shifted_by_4 = { start = 4 },
+  spaced = { step = 2 },
+  heads_outermost = { order = "hsbd" },
+  swapped = { order = "bsdh" },
+  swapped_seq_first = { order = "sbdh" },
+  swapped_shifted = { order = "bsdh", start = 1 },
+  reversed = { order = "dhsb" },
+}
+
+cases.MEMORY_NAMES = require("ropelab.validate").sorted_keys(cases.MEMORY)
+
+-- The shape of sizes { b, s, h, d } in a layout.
+function cases.shape(layout, sizes)
+  local shape = {}
+  for axis in layout:gmatch "." do
+    shape[#shape + 1] = sizes[axis]
+  end
+  return shape
+end
+
+-- A view in the middle of a buffer that holds GUARD everywhere, and that buffer.
+local function place(layout, sizes, name, options)
+  local memory = cases.MEMORY[name or "dense"]
+  local order, strides, reach = memory.order or layout, {}, memory.step or 1
+  for i = #order, 1, -1 do
+    local axis = order:sub(i, i)
+    strides[axis] = reach
+    reach = reach * sizes[axis] + (i == #order and memory.pad or 0)
+  end
+  local start = GUARD_ELEMENTS + (memory.start or 0)
+  local buffer = rl.full({ start + reach + GUARD_ELEMENTS }, GUARD, options)
+  return buffer:as_strided(cases.shape(layout, sizes), cases.shape(layout, strides), start), buffer
+end
+
+function cases.assert_equal(got, want, context)
+  local verdict = rl.compare(got, want, { atol = 0, equal_nan = true })
+  assert(verdict.ok, ("%s: %s"):format(context or "not equal", verdict))
+end
+
+local function describe(case)
+  local parts = {}
+  for key, value in pairs(case) do
+    local plain = type(value) == "table" and not getmetatable(value)
+    parts[#parts + 1] = key .. " = " .. (plain and describe(value) or tostring(value):match "[^\n]*")
+  end
+  table.sort(parts)
+  return "{ " .. table.concat(parts, ", ") .. " }"
+end
+
+-- Runs one call, and asserts that its output is right and that nothing else in memory changed.
+-- A case has `rope`, `device` and `dtype`, and may have `impl`, `direction`, `b`, `s`, `h`, `offset`,
+-- `config`, `inplace`, and `x` and `y`, which name arrangements in MEMORY.
+function cases.verify(case)
+  local rope, impl, context = case.rope, case.impl or "fused", describe(case)
+  local sizes = { b = case.b or 2, s = case.s or 3, h = case.h or 4, d = rope.head_dim }
+  local options = { dtype = case.dtype, device = case.device, seed = 7 }
+  local original = rl.randn(cases.shape(rope.layout, sizes), options)
+  local x, x_buffer = place(rope.layout, sizes, case.x, options)
+  local y, y_buffer = x:copy(original), x_buffer
+  if not case.inplace then
+    y, y_buffer = place(rope.layout, sizes, case.y, options)
+  end
+
+  local ran, problem = pcall(rope[case.direction or "forward"], rope, x, {
+    impl = impl,
+    offset = case.offset,
+    config = case.config,
+    inplace = case.inplace,
+    out = not case.inplace and y or nil,
+  })
+  assert(ran, ("%s: %s"):format(context, problem))
+  local verdict = rope:check(original, y, {
+    offset = case.offset,
+    backward = case.direction == "backward",
+    arithmetic = cases.ARITHMETIC[impl],
+  })
+  assert(verdict.ok and verdict.count == original:numel(), ("%s: %s"):format(context, verdict))
+
+  if not case.inplace then
+    cases.assert_equal(x, original, context .. " changed its input")
+  end
+  y:fill(GUARD)
+  local guards = rl.full(y_buffer.shape, GUARD, options)
+  cases.assert_equal(y_buffer, guards, context .. " wrote outside its output")
+end
+
+-- Calls `body` with `fixed` plus each combination of the values in `axes`.
+function cases.combine(fixed, axes, body)
+  local names = require("ropelab.validate").sorted_keys(axes)
+  local function choose(depth, chosen)
+    if depth > #names then
+      return body(chosen)
+    end
+    for _, value in ipairs(axes[names[depth]]) do
+      local extended = { [names[depth]] = value }
+      for key, earlier in pairs(chosen) do
+        extended[key] = earlier
+      end
+      choose(depth + 1, extended)
+    end
+  end
+  choose(1, fixed)
+end
+
+-- The plans with `fixed` plus each combination of the values in `axes`.
+function cases.plans(fixed, axes)
+  local plans = {}
+  cases.combine(fixed, axes, function(options)
+    plans[#plans + 1] = rl.rope(options)
+  end)
+  return plans
+end
+
+-- Verifies each combination.
+function cases.verify_all(fixed, axes)
+  cases.combine(fixed, axes, cases.verify)
+end
+
+return cases
