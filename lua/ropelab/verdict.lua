@@ -91,7 +91,7 @@ function verdict.from_native(found, shape, criterion)
       index = unravel(tonumber(found.worst_index) --[[@as number]], shape),
       got = found.worst_got,
       want = found.worst_want,
-      allowed = found.worst_allowed,
+      allowed = math.abs(found.worst_want) < math.huge and found.worst_allowed or 0,
       share = found.worst_share,
     } or nil,
   }, Verdict)

@@ -5,6 +5,31 @@
 /* A reduction pass aims for this many independent parts, each of at least this many elements. */
 enum { REDUCTION_PARTS = 1 << 17, REDUCTION_PART_LENGTH = 64 };
 
+static double rounded(double value, rl_dtype dtype) {
+    if (dtype == RL_F16)
+        return rl_f16_decode(rl_f16_encode(rl_round_to_odd(value)));
+    if (dtype == RL_BF16)
+        return rl_bf16_decode(rl_bf16_encode(rl_round_to_odd(value)));
+    return dtype == RL_F32 ? (float)value : value;
+}
+
+/* Otherwise rounding would carry random values out of [low, high). */
+static rl_status require_range_in_dtype(const rl_fill *fill, rl_dtype dtype) {
+    const double low = fill->low, high = fill->high;
+    if (fill->kind == RL_FILL_INTEGERS) {
+        const double limit = ldexp(1, rl_precision_of(dtype));
+        RL_REQUIRE(low >= -limit && high - 1 <= limit,
+                   "low and high must be within %.0f, past which dtype %s skips integers", limit,
+                   rl_dtype_name(dtype));
+        return RL_OK;
+    }
+    const double middle = rounded(low + (high - low) / 2, dtype);
+    RL_REQUIRE(isfinite(rounded(fmax(-low, high), dtype)) && middle >= low && middle < high,
+               "low and high must be a range that dtype %s can hold, got %.9g and %.9g",
+               rl_dtype_name(dtype), low, high);
+    return RL_OK;
+}
+
 static rl_status require_fill(const rl_fill *fill, rl_dtype dtype) {
     RL_REQUIRE(fill->kind >= RL_FILL_CONSTANT && fill->kind <= RL_FILL_INTEGERS,
                "%d is not a kind of fill", fill->kind);
@@ -18,7 +43,8 @@ static rl_status require_fill(const rl_fill *fill, rl_dtype dtype) {
         RL_REQUIRE(fill->low >= -0x1p53 && fill->high <= 0x1p53 && fill->low == floor(fill->low) &&
                        fill->high == floor(fill->high),
                    "low and high must be integers within 2^53");
-    return RL_OK;
+    const bool has_range = fill->kind == RL_FILL_UNIFORM || fill->kind == RL_FILL_INTEGERS;
+    return has_range && !rl_is_integer(dtype) ? require_range_in_dtype(fill, dtype) : RL_OK;
 }
 
 rl_status rl_tensor_fill(const rl_tensor *tensor, const rl_fill *fill) {

@@ -2,7 +2,6 @@
 local call = require "ropelab.rope.call"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
-local impls = require "ropelab.rope.impls"
 local memory = require "ropelab.memory"
 local plan = require "ropelab.rope.plan"
 local validate = require "ropelab.validate"
@@ -29,10 +28,9 @@ end
 local function apply(where, rope, x, options, backward)
   local state = plan.state(where, rope)
   options = validate.options(where, options, call.OPTIONS)
-  local impl = impls.find(where, options.impl == nil and "fused" or options.impl)
   local first, second = call.split(where, "x", x)
   local request = call.start(where, first, second, options)
-  request.backward, request.impl = backward, impl.id
+  request.backward = backward
   call.set_outputs(where, options)
   if options.config ~= nil then
     call.set_config(where, options.config)

@@ -3,6 +3,7 @@ local create = require "ropelab.tensor.create"
 local errors = require "ropelab.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
+local impls = require "ropelab.rope.impls"
 local validate = require "ropelab.validate"
 
 local C = require("ropelab.native").C
@@ -91,7 +92,7 @@ function call.split(where, name, value)
   if handle.is_tensor(value) then
     return value
   end
-  if type(value) ~= "table" or getmetatable(value) or value[1] == nil or #value > 2 then
+  if not validate.is_list(value) or #value == 0 or #value > 2 then
     validate.fail(where, name, "a tensor, or a list of two such as { q, k }", value)
   end
   return value[1], value[2]
@@ -105,6 +106,9 @@ end
 ---@return any # the rl_rope_call, valid until the next one starts
 function call.start(where, first, second, options)
   ffi.fill(current, CALL_BYTES)
+  if options.impl ~= nil then
+    current.impl = impls.find(where, options.impl).id
+  end
   current.x[0] = handle.of(where, second == nil and "x" or "q", first)
   if second ~= nil then
     current.x[1] = handle.of(where, "k", second)

@@ -134,7 +134,7 @@ function Rope:tables(n, options)
   local given = plan.state(where, self).options
   validate.integer(where, "n", n, 0)
   options = validate.options(where, options, { dtype = true, device = true })
-  if dtype.is_integer(dtype.id(options.dtype or "f32", where)) then
+  if dtype.is_integer(dtype.id(options.dtype == nil and "f32" or options.dtype, where)) then
     validate.fail(where, "dtype", "a floating one", options.dtype)
   end
   -- Rotating the pair (1, 0) gives (cos, sin).

@@ -102,8 +102,8 @@ function create.rand(shape, options)
   options = validate.options(where, options, RAND_OPTIONS)
   return make(where, shape, options, nil, {
     kind = C.RL_FILL_UNIFORM,
-    low = validate.number(where, "low", options.low or 0),
-    high = validate.number(where, "high", options.high or 1),
+    low = validate.number(where, "low", options.low == nil and 0 or options.low),
+    high = validate.number(where, "high", options.high == nil and 1 or options.high),
     seed = seed_of(where, options),
   })
 end

@@ -126,6 +126,7 @@ function Tensor:get(...)
   local number, host = new_number(), new_view()
   C.rl_tensor_wrap(host, number, 0, nil, nil, C.RL_F64, C.RL_CPU)
   memory.call(where, C.rl_tensor_copy, host, single)
+  handle.of(where, "self", self) -- compiled code would let the collector take it before the copy
   return number[0]
 end
 

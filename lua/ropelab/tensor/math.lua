@@ -156,7 +156,12 @@ local function reduce(where, op, tensor, dims)
   memory.call(where, C.rl_tensor_reduce, handle.of(where, "self", out), op, handle.of(where, "self", tensor))
   local result = out:view(kept)
   out:free()
-  return dims == nil and result:get() or result
+  if dims ~= nil then
+    return result
+  end
+  local number = result:get()
+  result:free()
+  return number
 end
 
 ---Adds the elements in f64. Over given dimensions, the answer is an f64 tensor without them.
