@@ -32,7 +32,8 @@ describe("devices", function()
   it("default to the CPU without a GPU, but never stand in for one", function()
     local hidden = { env = support.without_gpu() }
     assert.equal("cpu\tcpu\n", support.ropelab({ "-e", SHOW_DEFAULT }, hidden).stdout)
-    local result = support.ropelab({ "-e", "require('ropelab').zeros({}, {device='cuda'})" }, hidden)
+    local result =
+      support.ropelab({ "-e", "require('ropelab').zeros({}, {device='cuda'})" }, hidden)
     assert.equal(1, result.status)
     assert.matches("cuda:0 is not available", result.stderr)
   end)

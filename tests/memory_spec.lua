@@ -81,7 +81,7 @@ for device, title in devices.each "memory" do
     end)
 
     it("may still be held at exit", function()
-      local live = ("x = require('ropelab').randn({ 99 }, { device = %q }):view { 9, 11 } ")
+      local live = "x = require('ropelab').randn({ 99 }, { device = %q }):view { 9, 11 } "
       for ending, status in pairs {
         ["return"] = 0,
         ["error 'stop'"] = 1,

@@ -32,8 +32,14 @@ for device, title in devices.each "rl.compare" do
       local verdict = rl.compare(got, tensor { { 1, 2 }, { 100, 4 } }, { rtol = 0.01 })
       assert.same({ false, 4, 2 }, { verdict.ok, verdict.count, verdict.mismatches })
       assert.same({ 10, 2 ^ 22 }, { verdict.max_abs, verdict.max_ulp })
-      assert.same({ { 1, 2 }, 3, 2 }, { verdict.worst.index, verdict.worst.got, verdict.worst.want })
-      assert.matches("^FAILED: 2 of 4 elements.*worst at %[1, 2%]: got 3, want 2", tostring(verdict))
+      assert.same(
+        { { 1, 2 }, 3, 2 },
+        { verdict.worst.index, verdict.worst.got, verdict.worst.want }
+      )
+      assert.matches(
+        "^FAILED: 2 of 4 elements.*worst at %[1, 2%]: got 3, want 2",
+        tostring(verdict)
+      )
       assert.matches("^ok: 4 elements", tostring(rl.compare(got, got)))
     end)
 
@@ -47,7 +53,10 @@ for device, title in devices.each "rl.compare" do
     it("passes NaN only against NaN, and only when asked", function()
       assert.is_false(compare({ 0 / 0 }, { 0 / 0 }).ok)
       assert.is_true(compare({ 0 / 0 }, { 0 / 0 }, { equal_nan = true }).ok)
-      assert.equal(2, compare({ 0 / 0, 1 }, { 1, 0 / 0 }, { atol = 9, equal_nan = true }).mismatches)
+      assert.equal(
+        2,
+        compare({ 0 / 0, 1 }, { 1, 0 / 0 }, { atol = 9, equal_nan = true }).mismatches
+      )
     end)
 
     it("passes infinity only against itself", function()

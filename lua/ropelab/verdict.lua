@@ -53,11 +53,22 @@ function Verdict.__tostring(self)
     return ("ok: %d elements within %s; %s"):format(self.count, self.criterion, sizes)
   end
   local share = 100 * self.mismatches / self.count
-  local place = handle.show_list(worst.index) .. (worst.tensor and " of tensor " .. worst.tensor or "")
+  local place = handle.show_list(worst.index)
+    .. (worst.tensor and " of tensor " .. worst.tensor or "")
   return table.concat({
-    ("FAILED: %d of %d elements (%.3g%%) are outside %s"):format(self.mismatches, self.count, share, self.criterion),
+    ("FAILED: %d of %d elements (%.3g%%) are outside %s"):format(
+      self.mismatches,
+      self.count,
+      share,
+      self.criterion
+    ),
     sizes .. (self.nonfinite > 0 and ("; %d are NaN or infinite"):format(self.nonfinite) or ""),
-    ("worst at %s: got %.9g, want %.9g, allowed error %.3g"):format(place, worst.got, worst.want, worst.allowed),
+    ("worst at %s: got %.9g, want %.9g, allowed error %.3g"):format(
+      place,
+      worst.got,
+      worst.want,
+      worst.allowed
+    ),
   }, "\n  ")
 end
 
@@ -105,7 +116,8 @@ function verdict.merge(parts)
   for i, part in ipairs(parts) do
     if part.worst and #parts > 1 then
       part.worst.tensor = i
-      total.worst = (not total.worst or part.worst.share > total.worst.share) and part.worst or total.worst
+      total.worst = (not total.worst or part.worst.share > total.worst.share) and part.worst
+        or total.worst
     end
     if i > 1 then
       total.count = total.count + part.count
@@ -128,7 +140,8 @@ function verdict.fixed_tolerance(where, options)
   local atol = validate.number(where, "atol", options.atol == nil and 0 or options.atol, 0)
   local rtol = validate.number(where, "rtol", options.rtol == nil and 0 or options.rtol, 0)
   local equal_nan = validate.flag(where, "equal_nan", options.equal_nan)
-  local tolerance = ffi.new("rl_tolerance", { fixed = true, equal_nan = equal_nan, atol = atol, rtol = rtol })
+  local tolerance =
+    ffi.new("rl_tolerance", { fixed = true, equal_nan = equal_nan, atol = atol, rtol = rtol })
   return tolerance, ("atol %g + rtol %g"):format(atol, rtol)
 end
 
@@ -153,7 +166,14 @@ function verdict.compare(got, want, options)
   end
   local tolerance, criterion = verdict.fixed_tolerance(where, options)
   local beside, found = want:to { device = got.device }, ffi.new "rl_verdict"
-  memory.call(where, C.rl_tensor_compare, got_view, handle.of(where, "want", beside), tolerance, found)
+  memory.call(
+    where,
+    C.rl_tensor_compare,
+    got_view,
+    handle.of(where, "want", beside),
+    tolerance,
+    found
+  )
   beside:free()
   return verdict.from_native(found, got.shape, criterion)
 end

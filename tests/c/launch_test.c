@@ -233,9 +233,9 @@ static int64_t check_each_config(const rl_rope_problem *problem) {
 }
 
 static void test_coverage(void) {
-    const shape shapes[] = {{3, 5, {4}, {32, 0, 16, false}},   {2, 3, {8, 4}, {56, 8, 16, false}},
+    const shape shapes[] = {{3, 5, {4}, {32, 0, 16, false}},    {2, 3, {8, 4}, {56, 8, 16, false}},
                             {3, 2, {5, 3}, {80, 0, 10, false}}, {1, 7, {3, 1}, {13, 3, 3, false}},
-                            {5, 1, {7}, {33, 0, 16, false}},   {9, 11, {1}, {2, 0, 1, false}}};
+                            {5, 1, {7}, {33, 0, 16, false}},    {9, 11, {1}, {2, 0, 1, false}}};
     const int32_t *orders[] = {bshd, sbhd, bhsd, swapped};
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
         for (int32_t choice = 0; choice < 128; choice++) {

@@ -62,7 +62,8 @@ for device, title in devices.each "rope:check" do
         local fraction, exponent = math.frexp(value)
         values[i] = math.ldexp(math.modf(fraction * 256), exponent - 8)
       end
-      local verdict = rope:check(x, rl.tensor(values, { dtype = "bf16", device = device }):view(SHAPE))
+      local verdict =
+        rope:check(x, rl.tensor(values, { dtype = "bf16", device = device }):view(SHAPE))
       assert.is_true(verdict.mismatches > verdict.count / 3 and verdict.max_ulp < 1)
     end)
 

@@ -67,7 +67,9 @@ local function describe(case)
   local parts = {}
   for key, value in pairs(case) do
     local plain = type(value) == "table" and not getmetatable(value)
-    parts[#parts + 1] = key .. " = " .. (plain and describe(value) or tostring(value):match "[^\n]*")
+    parts[#parts + 1] = key
+      .. " = "
+      .. (plain and describe(value) or tostring(value):match "[^\n]*")
   end
   table.sort(parts)
   return "{ " .. table.concat(parts, ", ") .. " }"

@@ -37,7 +37,10 @@ for device, title in devices.each "arithmetic" do
       local one = tensor(1, "i32")
       assert.equal("bf16", (tensor(1, "bf16") * 0.5).dtype)
       assert.same({ "i32", "i64" }, { (one + 1).dtype, (one + 2 ^ 31).dtype })
-      assert.same({ "f64", "f64", "f64" }, { (one * 0.5).dtype, (one / one).dtype, one:sin().dtype })
+      assert.same(
+        { "f64", "f64", "f64" },
+        { (one * 0.5).dtype, (one / one).dtype, one:sin().dtype }
+      )
     end)
 
     it("takes sines and cosines of large angles", function()

@@ -73,7 +73,11 @@ end
 ---@param where string
 ---@param config any
 function call.set_config(where, config)
-  validate.options(where .. ": config", validate.type(where, "config", config, "table"), CONFIG_KEYS)
+  validate.options(
+    where .. ": config",
+    validate.type(where, "config", config, "table"),
+    CONFIG_KEYS
+  )
   for _, key in ipairs(call.CONFIG_SIZES) do
     if config[key] ~= nil then
       current.config[key] = validate.integer(where, "config." .. key, config[key], 1, INT32_MAX)

@@ -71,7 +71,12 @@ plan.OPTIONS = validate.set(TABLES, {
 
 local CHOICES = {
   pairing = { half = C.RL_PAIRING_HALF, interleaved = C.RL_PAIRING_INTERLEAVED },
-  layout = { bshd = C.RL_LAYOUT_BSHD, sbhd = C.RL_LAYOUT_SBHD, bhsd = C.RL_LAYOUT_BHSD, thd = C.RL_LAYOUT_THD },
+  layout = {
+    bshd = C.RL_LAYOUT_BSHD,
+    sbhd = C.RL_LAYOUT_SBHD,
+    bhsd = C.RL_LAYOUT_BHSD,
+    thd = C.RL_LAYOUT_THD,
+  },
   angles = { exact = C.RL_ANGLES_EXACT, f32 = C.RL_ANGLES_F32 },
   section_order = { blocks = C.RL_SECTIONS_BLOCKS, interleaved = C.RL_SECTIONS_INTERLEAVED },
 }
@@ -178,7 +183,8 @@ function plan.make(where, options, notes)
     amplitude = C.rl_rope_amplitude(native),
     base = has_base and (options.base or 10000) or nil,
   }
-  local state = { native = native, fields = fields, options = snapshot(options), notes = notes or {} }
+  local state =
+    { native = native, fields = fields, options = snapshot(options), notes = notes or {} }
   return setmetatable({ _state = state }, metatable)
 end
 
@@ -248,7 +254,9 @@ local function show_scaling(settings)
   for _, key in ipairs(validate.sorted_keys(settings)) do
     local value = settings[key]
     if key ~= "type" and key ~= "rope_type" then
-      parts[#parts + 1] = key .. " " .. (type(value) == "table" and "(for each pair)" or tostring(value))
+      parts[#parts + 1] = key
+        .. " "
+        .. (type(value) == "table" and "(for each pair)" or tostring(value))
     end
   end
   return table.concat(parts, ", ")
@@ -265,7 +273,13 @@ function metatable.__tostring(rope)
     lines[#lines + 1] = value and ("  %-10s %s"):format(label, value) or nil
   end
   local first, last = rope.rotary_offset + 1, rope.rotary_offset + rope.rotary_dim
-  lines[1] = ("rope: channels %d to %d of %d, %s pairing, layout %s"):format(first, last, rope.head_dim, rope.pairing, rope.layout)
+  lines[1] = ("rope: channels %d to %d of %d, %s pairing, layout %s"):format(
+    first,
+    last,
+    rope.head_dim,
+    rope.pairing,
+    rope.layout
+  )
   add("base", rope.base)
   add("inv_freq", options.inv_freq and "as given")
   for _, name in ipairs(TABLES) do
@@ -275,7 +289,11 @@ function metatable.__tostring(rope)
   add("seq_len", options.seq_len)
   add("angles", options.angles)
   add("amplitude", rope.amplitude ~= 1 and ("%.7g"):format(rope.amplitude))
-  add("sections", options.sections and handle.show_list(options.sections) .. ", " .. (options.section_order or "blocks"))
+  add(
+    "sections",
+    options.sections
+      and handle.show_list(options.sections) .. ", " .. (options.section_order or "blocks")
+  )
   for _, note in ipairs(state.notes) do
     lines[#lines + 1] = "  " .. note
   end

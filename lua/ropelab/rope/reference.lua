@@ -118,7 +118,8 @@ end
 ---@return ropelab.Tensor
 function reference.positions(where, rope, x, options)
   local native = plan.state(where, rope).native
-  local positions = handle.make(where, C.rl_rope_positions, native, call.start(where, x, nil, options))
+  local positions =
+    handle.make(where, C.rl_rope_positions, native, call.start(where, x, nil, options))
   call.finish(x, options)
   return positions
 end
@@ -142,7 +143,8 @@ function Rope:tables(n, options)
   local bare = self:with { head_dim = width, rotary_offset = 0, layout = "thd" }
   local units = {}
   for channel = 1, width do
-    local is_u = self.pairing == "half" and channel <= width / 2 or self.pairing ~= "half" and channel % 2 == 1
+    local is_u = self.pairing == "half" and channel <= width / 2
+      or self.pairing ~= "half" and channel % 2 == 1
     units[channel] = is_u and 1 or 0
   end
   local placed = { dtype = "f64", device = source and source.device or options.device }

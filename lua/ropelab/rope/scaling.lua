@@ -15,7 +15,8 @@ local function scheme(id, keys)
   return { id = id, keys = validate.set(keys, LENGTHS, { "type", "rope_type" }) }
 end
 
-local LONGROPE = scheme(C.RL_SCALING_LONGROPE, { "factor", "attention_factor", "short_factor", "long_factor" })
+local LONGROPE =
+  scheme(C.RL_SCALING_LONGROPE, { "factor", "attention_factor", "short_factor", "long_factor" })
 
 -- The keys that each type reads.
 scaling.TYPES = {
@@ -49,7 +50,12 @@ function scaling.read(where, out, given, per_pair)
   local name = given.rope_type or given.type
   local chosen = validate.choice(where, "scaling.type", name, scaling.TYPES)
   if given.type and scaling.TYPES[given.type] ~= chosen then
-    errors.raise("%s: scaling has type %s but rope_type %s", where, validate.show(given.type), validate.show(name))
+    errors.raise(
+      "%s: scaling has type %s but rope_type %s",
+      where,
+      validate.show(given.type),
+      validate.show(name)
+    )
   end
   validate.options(("%s: scaling of type %s"):format(where, name), given, chosen.keys)
   out.type = chosen.id

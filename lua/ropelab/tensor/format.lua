@@ -12,7 +12,11 @@ local DIGITS = { f32 = 6, f16 = 4, bf16 = 4, f64 = 10, i32 = 17, i64 = 17 }
 ---@param tensor ropelab.Tensor
 ---@return string # such as "f32 [2, 3] on cpu"
 function format.heading(tensor)
-  local heading = ("%s %s on %s"):format(tensor.dtype, handle.show_list(tensor.shape), tensor.device)
+  local heading = ("%s %s on %s"):format(
+    tensor.dtype,
+    handle.show_list(tensor.shape),
+    tensor.device
+  )
   if tensor:is_contiguous() then
     return heading
   end
@@ -64,7 +68,8 @@ end
 local function lay_out(cells, depth, width)
   local new_line, parts = ",\n" .. (" "):rep(depth), {}
   local innermost = type(cells[1]) == "string"
-  local per_line = innermost and math.max(1, math.floor((LINE_WIDTH - 2 * depth) / (width + 2))) or 1
+  local per_line = innermost and math.max(1, math.floor((LINE_WIDTH - 2 * depth) / (width + 2)))
+    or 1
   for i, cell in ipairs(cells) do
     parts[#parts + 1] = i == 1 and "[" or (i - 1) % per_line == 0 and new_line or ", "
     if type(cell) == "table" then

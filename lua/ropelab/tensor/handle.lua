@@ -43,7 +43,8 @@ function handle.of(where, name, tensor)
     local hint = name == "self" and " (call methods with a colon)" or ""
     validate.fail(where, name, "a tensor" .. hint, tensor)
   end
-  return tensor._view or errors.raise("%s: %s has been freed", where, name == "self" and "the tensor" or name)
+  return tensor._view
+    or errors.raise("%s: %s has been freed", where, name == "self" and "the tensor" or name)
 end
 
 ---Makes a tensor with a C function whose first argument is the view to fill in.

@@ -52,10 +52,13 @@ end
 ---@return ropelab.Tensor
 local function map(where, op, dtype_id, a, b)
   -- Fractions of integers are f64, which holds any position exactly.
-  if dtype.is_integer(dtype_id) and (op == C.RL_OP_DIV or op == C.RL_OP_SIN or op == C.RL_OP_COS) then
+  if
+    dtype.is_integer(dtype_id) and (op == C.RL_OP_DIV or op == C.RL_OP_SIN or op == C.RL_OP_COS)
+  then
     dtype_id = C.RL_F64
   end
-  local ndim, sizes = handle.sizes(where, "shape", b and broadcast(where, a.shape, b.shape) or a.shape)
+  local ndim, sizes =
+    handle.sizes(where, "shape", b and broadcast(where, a.shape, b.shape) or a.shape)
   local out = handle.allocate(where, ndim, sizes, dtype_id, handle.of(where, "self", a).device)
   local left, right = handle.of(where, "self", a), b and handle.of(where, "self", b)
   memory.call(where, C.rl_tensor_map, handle.of(where, "self", out), op, left, right)
@@ -153,7 +156,13 @@ local function reduce(where, op, tensor, dims)
   end
   local ndim, sizes = handle.sizes(where, "shape", shape)
   local out = handle.allocate(where, ndim, sizes, C.RL_F64, view.device)
-  memory.call(where, C.rl_tensor_reduce, handle.of(where, "self", out), op, handle.of(where, "self", tensor))
+  memory.call(
+    where,
+    C.rl_tensor_reduce,
+    handle.of(where, "self", out),
+    op,
+    handle.of(where, "self", tensor)
+  )
   local result = out:view(kept)
   out:free()
   if dims ~= nil then
