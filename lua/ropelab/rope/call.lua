@@ -42,7 +42,7 @@ local current = ffi.new "rl_rope_call"
 local CALL_BYTES = ffi.sizeof "rl_rope_call" --[[@as integer]]
 
 ---@type table<string, ropelab.Tensor|false>
-local temporaries = { positions = false, offset = false, cu_seqlens = false }
+local temporaries = {} -- luacheck: ignore 241
 
 ---@param where string
 ---@param name string

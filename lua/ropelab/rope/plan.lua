@@ -228,6 +228,7 @@ function Rope:inv_freq(options)
   if frequencies == nil then
     errors.raise("%s: this plan reads tables, so it has no frequencies", where)
   end
+  ---@cast frequencies -nil
   local values = {}
   for i = 1, self.rotary_dim / 2 do
     values[i] = frequencies[i - 1]

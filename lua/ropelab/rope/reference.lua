@@ -57,7 +57,10 @@ function Rope:reference(x, options)
     memory.call(where, C.rl_rope_reference, state.native, start(where, input, answers[i], options))
     call.finish(input, options)
   end
-  return unpack(answers)
+  if answers[2] then
+    return answers[1], answers[2]
+  end
+  return answers[1]
 end
 
 ---@param where string
