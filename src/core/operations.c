@@ -64,7 +64,8 @@ static rl_status broadcast_operand(rl_tensor *view, const rl_tensor *operand, co
 
 rl_status rl_tensor_map(const rl_tensor *out, rl_op op, const rl_tensor *a, const rl_tensor *b) {
     RL_REQUIRE(op >= 0 && op < RL_OP_COUNT, "%d is not an operation", op);
-    RL_TRY(rl_tensor_use_as_output(out, "the output", out ? out->device : RL_CPU));
+    RL_REQUIRE(out, "the output is missing");
+    RL_TRY(rl_tensor_use_as_output(out, "the output", out->device));
     RL_TEMPORARY(left);
     RL_TEMPORARY(right);
     RL_TRY(broadcast_operand(&left, a, "the first operand", out));

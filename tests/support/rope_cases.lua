@@ -67,7 +67,8 @@ local function describe(case)
   local parts = {}
   for key, value in pairs(case) do
     local plain = type(value) == "table" and not getmetatable(value)
-    parts[#parts + 1] = key
+    local text = plain and describe(value) or tostring(value):match "[^\n]*"
+    parts[#parts + 1] = key .. " = " .. text
       .. " = "
       .. (plain and describe(value) or tostring(value):match "[^\n]*")
   end
