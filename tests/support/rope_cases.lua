@@ -69,16 +69,14 @@ local function describe(case)
     local plain = type(value) == "table" and not getmetatable(value)
     local text = plain and describe(value) or tostring(value):match "[^\n]*"
     parts[#parts + 1] = key .. " = " .. text
-      .. " = "
-      .. (plain and describe(value) or tostring(value):match "[^\n]*")
   end
   table.sort(parts)
   return "{ " .. table.concat(parts, ", ") .. " }"
 end
 
 -- Runs one call, and asserts that its output is right and that nothing else in memory changed.
--- A case has `rope`, `device` and `dtype`, and may have `impl`, `direction`, `b`, `s`, `h`, `offset`,
--- `config`, `inplace`, and `x` and `y`, which name arrangements in MEMORY.
+-- A case has `rope`, `device` and `dtype`. It may have `impl`, `direction`, `b`, `s`, `h`,
+-- `offset`, `config`, `inplace`, and `x` and `y`, which name arrangements in MEMORY.
 function cases.verify(case)
   local rope, impl, context = case.rope, case.impl or "fused", describe(case)
   local sizes = { b = case.b or 2, s = case.s or 3, h = case.h or 4, d = rope.head_dim }
