@@ -24,10 +24,6 @@ if(with_cuda)
 else()
   list(FILTER core_sources EXCLUDE REGEX "_cuda\\.c$")
 endif()
-if(NOT core_sources)
-  file(CONFIGURE OUTPUT empty.c CONTENT "typedef int empty;\n")
-  set(core_sources ${PROJECT_BINARY_DIR}/empty.c)
-endif()
 
 # Objects, not an archive: the linker would drop the functions that only Lua calls.
 add_library(core OBJECT ${core_sources})

@@ -2,8 +2,7 @@
 #include "cpu/kernels.h"
 #include "rope/reference.h"
 
-#pragma omp declare reduction(merge:rl_verdict                                                     \
-                              : rl_verdict_merge(&omp_out, &omp_in))                               \
+#pragma omp declare reduction(merge:rl_verdict : rl_verdict_merge(&omp_out, &omp_in))              \
     initializer(omp_priv = rl_verdict_empty())
 
 rl_status rl_cpu_compare(const rl_comparison *job, rl_verdict *verdict) {

@@ -2,11 +2,11 @@
 
 #include "core/tensor.h"
 
-enum { WIDEST_VECTOR_BYTES = 16, WARP = 32, DEFAULT_BLOCK_SIZE = 128 };
+enum { WIDEST_VECTOR_BYTES = 16, WARP = 32, MAX_HEADS_PER_THREAD = 32 };
 
 /* Below these many threads for each multiprocessor, latency counts for more than bandwidth, and
- * it pays to give each thread less: first one head, then narrower vectors. */
-enum { THREADS_FOR_TWO_HEADS = 2048, THREADS_FOR_WIDE_VECTORS = 256 };
+ * it pays to give each thread less: first fewer heads, then narrower vectors. */
+enum { THREADS_FOR_SEVERAL_HEADS = 512, THREADS_FOR_WIDE_VECTORS = 256 };
 
 /* The largest power of two, up to `limit`, that divides every number or-ed into `bits`. */
 static int32_t common_factor(uint64_t bits, int32_t limit) {
@@ -72,13 +72,50 @@ static rl_status require_config(const rl_rope_config *wanted, int32_t element_by
                           (bytes & (bytes - 1)) == 0),
                "config.vector_bytes must be a power of two from %d to %d, got %d", element_bytes,
                WIDEST_VECTOR_BYTES, bytes);
-    RL_REQUIRE((heads >= 0 && heads <= 2) || heads == RL_SWAPPED_HEADS,
-               "config.heads_per_thread must be 1, 2 or %d, got %d", RL_SWAPPED_HEADS, heads);
+    RL_REQUIRE(heads >= 0 && heads <= MAX_HEADS_PER_THREAD && (heads & (heads - 1)) == 0,
+               "config.heads_per_thread must be a power of two up to %d, got %d",
+               MAX_HEADS_PER_THREAD, heads);
     RL_REQUIRE(wanted->block_size >= 0 && wanted->block_size <= RL_MAX_BLOCK_SIZE &&
                    wanted->block_size % WARP == 0,
                "config.block_size must be a multiple of %d up to %d, got %d", WARP,
                RL_MAX_BLOCK_SIZE, wanted->block_size);
     return RL_OK;
+}
+
+/* What one thread takes. */
+typedef struct share {
+    int32_t width, heads;
+} share;
+
+/* The fastest share of a large problem, as measured on Hopper. The dearer a token's angles are, the
+ * more heads should share them; and angles read from memory crowd the registers at 8 pairs. */
+static share share_of_large_problem(const rl_rope_problem *problem, int32_t widest) {
+    const rl_angle_path path = choose_path(&problem->angles, widest);
+    const bool searches = problem->positions.boundaries.data != NULL;
+    const int32_t width = path == RL_PATH_TURNS ? widest : (int32_t)rl_min(widest, 4);
+    if (path == RL_PATH_GATHER)
+        return (share){width, 16};
+    const int32_t heads = searches || problem->angles.has_axes ? 4 : 2;
+    return (share){width, heads * WIDEST_VECTOR_BYTES / (width * rl_size_of(problem->dtype))};
+}
+
+static share choose_share(const rl_rope_problem *problem, share wanted, int32_t widest,
+                          int32_t multiprocessors) {
+    const int64_t heads = (int64_t)problem->operand[0].heads + problem->operand[1].heads;
+    const int64_t pairs = heads * problem->batch * problem->seq *
+                          (problem->slice.pairs + passing_channels(problem) / 2);
+    const int64_t pairs_each = pairs / multiprocessors;
+    share chosen = share_of_large_problem(problem, wanted.width ? wanted.width : widest);
+    while (chosen.heads > 1 &&
+           (chosen.heads >= 2 * (int64_t)problem->operand[0].heads ||
+            pairs_each < (int64_t)chosen.width * chosen.heads * THREADS_FOR_SEVERAL_HEADS))
+        chosen.heads /= 2;
+    if (chosen.heads == 1)
+        chosen.width = widest;
+    while (chosen.width > 2 && pairs_each < (int64_t)chosen.width * THREADS_FOR_WIDE_VECTORS)
+        chosen.width /= 2;
+    return (share){wanted.width ? wanted.width : chosen.width,
+                   wanted.heads ? wanted.heads : chosen.heads};
 }
 
 /* Sets the width and the heads for each thread. */
@@ -99,14 +136,9 @@ static rl_status choose_shape(rl_fused_plan *plan, const rl_rope_problem *proble
         plan->grid.x_swapped = x.swapped;
         plan->grid.y_swapped = y.swapped;
         plan->width = widest;
-        plan->config.heads_per_thread = RL_SWAPPED_HEADS;
+        plan->config.heads_per_thread = plan->heads_at_once = RL_SWAPPED_HEADS;
         return RL_OK;
     }
-    if (heads == RL_SWAPPED_HEADS)
-        return RL_FAIL(RL_ERROR_UNSUPPORTED,
-                       "config.heads_per_thread can be %d only with %d-byte vectors, on tensors "
-                       "whose heads and channels are swapped in memory",
-                       RL_SWAPPED_HEADS, WIDEST_VECTOR_BYTES);
     width = x.swapped || y.swapped ? 1 : width;
     if (wanted_width > width)
         return RL_FAIL(RL_ERROR_UNSUPPORTED,
@@ -114,22 +146,11 @@ static rl_status choose_shape(rl_fused_plan *plan, const rl_rope_problem *proble
                        "and this slice, got %d",
                        width * size, wanted_width * size);
 
-    const int64_t all_heads = (int64_t)problem->operand[0].heads + problem->operand[1].heads;
-    const int64_t pairs =
-        all_heads * problem->batch * problem->seq * (slice.pairs + passing_channels(problem) / 2);
-    if (wanted_width)
-        width = wanted_width;
-    else
-        while (width > 2 && pairs < (int64_t)width * multiprocessors * THREADS_FOR_WIDE_VECTORS)
-            width /= 2;
-    if (!heads) {
-        /* An odd head count leaves half a thread idle, which matters only among few heads. */
-        const int32_t odd = problem->operand[0].heads % 2 + problem->operand[1].heads % 2;
-        const bool large = pairs >= (int64_t)width * multiprocessors * THREADS_FOR_TWO_HEADS;
-        heads = large && 3 * (int64_t)odd <= all_heads ? 2 : 1;
-    }
-    plan->width = width;
-    plan->config.heads_per_thread = heads;
+    const share share =
+        choose_share(problem, (struct share){wanted_width, heads}, width, multiprocessors);
+    plan->width = share.width;
+    plan->config.heads_per_thread = heads = share.heads;
+    plan->heads_at_once = heads > 1 ? 2 : 1;
     return RL_OK;
 }
 
@@ -148,6 +169,20 @@ static void order_axes(rl_fused_plan *plan, const rl_rope_problem *problem) {
         plan->grid.digit_of[order[digit]] = (uint8_t)digit;
 }
 
+void rl_fused_treat_batch_as_heads(rl_rope_problem *problem) {
+    if (problem->operand[0].heads != 1 || problem->operand[1].heads > 1 ||
+        !problem->positions.counted_from_offset || problem->angles.per_token)
+        return;
+    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
+        rl_rope_operand *operand = &problem->operand[i];
+        operand->heads = problem->batch;
+        operand->x_strides[RL_HEAD] = operand->x_strides[RL_BATCH];
+        operand->y_strides[RL_HEAD] = operand->y_strides[RL_BATCH];
+        operand->x_strides[RL_BATCH] = operand->y_strides[RL_BATCH] = 0;
+    }
+    problem->batch = 1;
+}
+
 rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem,
                              const rl_rope_config *wanted, rl_fused_limits limits) {
     RL_TRY(require_config(wanted, rl_size_of(problem->dtype)));
@@ -156,17 +191,19 @@ rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem
     const int32_t width = plan->width, heads = plan->config.heads_per_thread;
     plan->path = choose_path(&problem->angles, width);
     plan->config.vector_bytes = width * rl_size_of(problem->dtype);
+    /* Small blocks hand their place on soonest, but a GPU starts only so many in a microsecond. */
     if (!plan->config.block_size)
-        plan->config.block_size = DEFAULT_BLOCK_SIZE;
+        plan->config.block_size = plan->config.vector_bytes * plan->heads_at_once >= 32 ? 64 : 128;
 
     rl_fused_grid *grid = &plan->grid;
     grid->rotating_lanes = (uint32_t)(problem->slice.pairs / width);
     grid->passing_vectors = (uint32_t)(passing_channels(problem) / width);
     grid->lanes = rl_divider_make(grid->rotating_lanes + (grid->passing_vectors + 1) / 2);
     grid->q_groups = (uint32_t)((problem->operand[0].heads + heads - 1) / heads);
+    grid->k_groups = (uint32_t)((problem->operand[1].heads + heads - 1) / heads);
     plan->size[RL_BATCH] = problem->batch;
     plan->size[RL_SEQ] = problem->seq;
-    plan->size[RL_HEAD] = grid->q_groups + (problem->operand[1].heads + heads - 1) / heads;
+    plan->size[RL_HEAD] = grid->q_groups + grid->k_groups;
     order_axes(plan, problem);
 
     int64_t threads = grid->lanes.divisor;

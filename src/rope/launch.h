@@ -1,9 +1,10 @@
 /* How the fused GPU kernel divides a problem among threads. Planning is a pure function of the
  * problem and the device's size, and the kernel's indexing is here too, so both run without a GPU.
  *
- * A row is one head of one token. A thread takes one lane of one to four neighbouring rows. A lane
- * is two vectors of channels: the same stretch of each half of the slice, or two vectors that pass
- * through. */
+ * A row is one head of one token. A lane is two vectors of channels: the same stretch of each half
+ * of the slice, or two vectors that pass through. A thread takes one lane of several rows of one
+ * token, a few neighbouring rows at once, so that they share its index arithmetic and its angles.
+ */
 #ifndef RL_ROPE_LAUNCH_H
 #define RL_ROPE_LAUNCH_H
 
@@ -27,12 +28,13 @@ typedef struct rl_fused_grid {
     bool x_swapped, y_swapped; /* heads, not channels, are neighbours in memory */
     bool overlap;
     uint32_t origin[3];
-    uint32_t q_groups, rotating_lanes, passing_vectors;
+    uint32_t q_groups, k_groups, rotating_lanes, passing_vectors;
 } rl_fused_grid;
 
 typedef struct rl_fused_plan {
     rl_rope_config config;
     int32_t width; /* elements in a vector */
+    int32_t heads_at_once;
     rl_angle_path path;
     rl_fused_grid grid;       /* all but what depends on the tile */
     int64_t size[3], tile[3]; /* a thread's number has 31 bits, so vast problems come in tiles */
@@ -46,6 +48,9 @@ typedef struct rl_fused_limits {
 
 RL_BEGIN_C
 
+/* With one head and the same positions in every sequence, the sequences can share angles as heads
+ * do. This rewrites such a problem to say so. */
+void rl_fused_treat_batch_as_heads(rl_rope_problem *problem);
 rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem,
                              const rl_rope_config *wanted, rl_fused_limits limits);
 /* The grid of launch number `index`; false when there is no such launch. */
@@ -54,9 +59,10 @@ bool rl_fused_plan_grid(const rl_fused_plan *plan, int64_t index, rl_fused_grid 
 RL_END_C
 
 typedef struct rl_fused_work {
-    uint32_t batch, seq, head, operand, lane;
-    uint32_t first, second; /* the channels at which its two vectors start */
-    bool rotates, has_second, leads_token;
+    uint32_t batch, seq, operand, lane;
+    uint32_t head, head_step; /* its first head, and the distance to its next few */
+    uint32_t first, second;   /* the channels at which its two vectors start */
+    bool rotates, leads_token;
 } rl_fused_work;
 
 RL_INLINE uint32_t rl_passing_channel(rl_rope_slice slice, uint32_t index) {
@@ -78,10 +84,10 @@ RL_INLINE rl_fused_work rl_fused_locate(const rl_fused_grid *grid, rl_rope_slice
     work.seq = at[RL_SEQ];
     work.operand = at[RL_HEAD] >= grid->q_groups;
     work.head = (at[RL_HEAD] - (work.operand ? grid->q_groups : 0)) * heads;
+    work.head_step = (work.operand ? grid->k_groups : grid->q_groups) * heads;
     work.leads_token = (at[RL_HEAD] | work.lane) == 0;
 
     work.rotates = work.lane < grid->rotating_lanes;
-    work.has_second = true;
     if (work.rotates) {
         const bool lone_pair = width == 1 && slice.interleaved;
         work.first = (uint32_t)slice.offset + work.lane * (lone_pair ? 2 : width);
@@ -90,8 +96,9 @@ RL_INLINE rl_fused_work rl_fused_locate(const rl_fused_grid *grid, rl_rope_slice
         const uint32_t vector = work.lane - grid->rotating_lanes;
         const uint32_t partner = vector + grid->lanes.divisor - grid->rotating_lanes;
         work.first = rl_passing_channel(slice, vector * width);
-        work.second = rl_passing_channel(slice, partner * width);
-        work.has_second = partner < grid->passing_vectors;
+        /* An odd vector out is copied twice, which costs less than a branch in every thread. */
+        work.second = partner < grid->passing_vectors ? rl_passing_channel(slice, partner * width)
+                                                      : work.first;
     }
     return work;
 }

@@ -130,7 +130,7 @@ static void test_refusals(void) {
                 {{.vector_bytes = 12}, RL_ERROR_ARGUMENT},
                 {{.vector_bytes = 16}, RL_ERROR_UNSUPPORTED},
                 {{.heads_per_thread = 3}, RL_ERROR_ARGUMENT},
-                {{.heads_per_thread = RL_SWAPPED_HEADS}, RL_ERROR_UNSUPPORTED},
+                {{.heads_per_thread = 64}, RL_ERROR_ARGUMENT},
                 {{.block_size = 48}, RL_ERROR_ARGUMENT},
                 {{.block_size = 2 * RL_MAX_BLOCK_SIZE}, RL_ERROR_ARGUMENT},
                 {{.threads = 1}, RL_ERROR_ARGUMENT}};
@@ -144,7 +144,7 @@ static void test_refusals(void) {
 static rl_fused_work locate(const rl_fused_plan *plan, const rl_rope_problem *problem,
                             const rl_fused_grid *grid, uint32_t thread) {
     const rl_fused_work work = rl_fused_locate(grid, problem->slice, (uint32_t)plan->width,
-                                               (uint32_t)plan->config.heads_per_thread, thread);
+                                               (uint32_t)plan->heads_at_once, thread);
     assert(work.batch < (uint32_t)problem->batch && work.seq < (uint32_t)problem->seq);
     assert(work.head < (uint32_t)problem->operand[work.operand].heads);
     return work;
@@ -181,13 +181,17 @@ static void visit(int32_t *visits, const rl_fused_plan *plan, const rl_rope_prob
     else if (work.rotates)
         assert(work.second == work.first + (uint32_t)slice.pairs);
 
-    const int64_t end = rl_min((int64_t)work.head + plan->config.heads_per_thread,
-                               problem->operand[work.operand].heads);
-    for (int64_t head = work.head; head < end; head++) {
+    /* Only the kernel that takes two heads at once goes round again. */
+    const int64_t heads = problem->operand[work.operand].heads;
+    const int64_t step = plan->heads_at_once == 2 ? work.head_step : heads;
+    assert(work.head < heads);
+    for (int64_t head = work.head; head < heads; head++) {
+        if ((head - work.head) % step >= plan->heads_at_once)
+            continue;
         int32_t *row =
             token + (head + (work.operand ? problem->operand[0].heads : 0)) * slice.head_dim;
         visit_vector(row, slice, (int32_t)work.first, plan->width, work.rotates);
-        if (work.has_second)
+        if (work.second != work.first)
             visit_vector(row, slice, (int32_t)work.second, plan->width, work.rotates);
     }
 }
@@ -197,7 +201,7 @@ static int64_t check_coverage(const rl_rope_problem *problem, rl_rope_config con
                               int64_t max_threads) {
     rl_fused_plan plan;
     if (rl_fused_plan_make(&plan, problem, &config, (rl_fused_limits){1, max_threads}) != RL_OK) {
-        assert(config.vector_bytes || config.heads_per_thread == RL_SWAPPED_HEADS);
+        assert(config.vector_bytes);
         return 0;
     }
     const int64_t counters = counters_per_token(problem);
@@ -223,7 +227,7 @@ static int64_t check_each_config(const rl_rope_problem *problem) {
     static const int64_t max_threads[] = {INT32_MAX, 700, 101, 48};
     int64_t most_launches = 0;
     for (int32_t bytes = 0; bytes <= 16; bytes = bytes ? 2 * bytes : 2)
-        for (int32_t heads = 0; heads <= RL_SWAPPED_HEADS; heads = heads ? 2 * heads : 1)
+        for (int32_t heads = 0; heads <= 8; heads = heads ? 2 * heads : 1)
             for (size_t i = 0; i < sizeof max_threads / sizeof *max_threads; i++) {
                 const rl_rope_config config = {.vector_bytes = bytes, .heads_per_thread = heads};
                 most_launches =

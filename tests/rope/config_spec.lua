@@ -63,10 +63,10 @@ describe("config on a GPU #cuda", function()
       it(("is right at each width and count of heads: %s, %s"):format(dtype, source), function()
         cases.verify_all(fixed, {
           rope = plans(source),
-          config = configs { vector_bytes = VECTOR_BYTES[dtype], heads_per_thread = { 1, 2 } },
+          config = configs { vector_bytes = VECTOR_BYTES[dtype], heads_per_thread = { 1, 2, 4, 16 } },
           direction = cases.DIRECTIONS,
           inplace = { false, true },
-          h = { 3 },
+          h = { 3, 11 },
         })
       end)
 
@@ -144,7 +144,7 @@ describe("config on a GPU #cuda", function()
       { vector_bytes = 2 },
       { vector_bytes = 12 },
       { heads_per_thread = 3 },
-      { heads_per_thread = 4 },
+      { heads_per_thread = 64 },
       { block_size = 48 },
       { block_size = 2048 },
       { threads = 2 },

@@ -1,0 +1,87 @@
+// The GPU's kernels, and the one way they are launched.
+#ifndef RL_KERNELS_CUDA_CUH
+#define RL_KERNELS_CUDA_CUH
+
+#include "core/cuda.h"
+#include "rope/launch.h"
+
+#include <cuda_runtime.h>
+
+namespace ropelab {
+
+rl_status copy_bytes(rl_device device, void *to, const void *from, int64_t bytes);
+rl_status fill(const rl_loop *loop, const rl_fill *fill);
+rl_status map(const rl_loop *loop, rl_op op);
+rl_status reduce(const rl_reduction *job);
+rl_status compare(const rl_comparison *job, rl_verdict *verdict);
+rl_status spin(rl_device device, double duration_us);
+rl_status rope_config(const rl_rope_problem *problem, rl_rope_config *config);
+rl_status rope_fused(const rl_rope_problem *problem, const rl_rope_config *config);
+rl_status rope_naive(const rl_rope_problem *problem);
+rl_status rope_tables(const rl_rope_problem *problem, const rl_rope_tables *tables);
+rl_status rope_reference(const rl_reference *job, rl_verdict *verdict);
+
+constexpr int32_t default_block = 256;
+
+struct Launch {
+    rl_gpu *gpu = nullptr;
+    void *stream = nullptr; // null for the library's
+    int32_t block = default_block;
+    bool overlap = false;
+
+    // At least `threads` threads, but no more blocks than a grid holds: see `for_each_index`.
+    template <typename... Parameters, typename... Arguments>
+    rl_status run(int64_t threads, void (*kernel)(Parameters...),
+                  const Arguments &...arguments) const {
+        cudaLaunchAttribute early_start = {};
+        early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        early_start.val.programmaticStreamSerializationAllowed = 1;
+        cudaLaunchConfig_t config = {};
+        config.gridDim.x = (unsigned)rl_min(rl_ceil_div(threads, block), INT32_MAX);
+        config.blockDim.x = (unsigned)block;
+        config.gridDim.y = config.gridDim.z = config.blockDim.y = config.blockDim.z = 1;
+        config.stream = stream ? (cudaStream_t)stream : gpu->stream;
+        config.attrs = &early_start;
+        config.numAttrs = overlap;
+        return rl_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...));
+    }
+
+    // Enough threads to fill the GPU once.
+    int64_t resident_threads() const {
+        return (int64_t)gpu->info.processors * 2048;
+    }
+};
+
+inline rl_status prepare(Launch *launch, rl_device device) {
+    return rl_gpu_enter(device, &launch->gpu);
+}
+
+// Also gives the problem as the kernels take it: with somewhere to report.
+inline rl_status prepare(Launch *launch, const rl_rope_problem *problem,
+                         rl_rope_problem *prepared) {
+    RL_TRY(prepare(launch, problem->device));
+    launch->stream = problem->stream;
+    *prepared = *problem;
+    prepared->report = &launch->gpu->mailbox->report;
+    return RL_OK;
+}
+
+__device__ __forceinline__ int64_t thread_index() {
+    return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+__device__ __forceinline__ int64_t thread_count() {
+    return (int64_t)gridDim.x * blockDim.x;
+}
+
+// Shares the indices below `count` among the grid's threads, however many there are.
+template <typename Body>
+__device__ __forceinline__ void for_each_index(int64_t count, Body body) {
+#pragma unroll 1
+    for (int64_t index = thread_index(); index < count; index += thread_count())
+        body(index);
+}
+
+} // namespace ropelab
+
+#endif
