@@ -172,7 +172,7 @@ RL_INLINE void rl_reference_task(const rl_reference *job, int64_t task, rl_verdi
     const rl_turn turn_u = job->cos.data ? rl_turn_in_table(job, entry)
                                          : rl_turn_at(job, position, job->pair_facts[2 * i]);
     entry.d = v.d - job->first_channel;
-    const rl_turn turn_v = job->wide_table ? rl_turn_in_table(job, entry) : turn_u;
+    const rl_turn turn_v = job->cos.data && job->wide_table ? rl_turn_in_table(job, entry) : turn_u;
     rl_reference_rotate(job, u, v, turn_u, turn_v, verdict);
 }
 

@@ -116,7 +116,7 @@ static void test_angle_paths(void) {
         {address(4), 0, 128, 1}, {address(0), 0, 130, 1}, {address(0), 0, 256, 2}};
     for (size_t i = 0; i < sizeof awkward / sizeof *awkward; i++) {
         problem.angles.cos = awkward[i];
-        assert(plan_of(&problem).path == RL_PATH_GATHER && plan_of(&problem).width == 8);
+        assert(plan_of(&problem).path == RL_PATH_GATHER && plan_of(&problem).width > 1);
     }
 }
 

@@ -95,6 +95,10 @@ end
 ---@return integer # the exit status
 function cli.main(words)
   host.on_interrupt(exit_interrupted)
+  -- NVIDIA's tools walk the stack at each launch, and crash on the frames of compiled Lua.
+  if os.getenv "CUDA_INJECTION64_PATH" or os.getenv "NV_SANITIZER_INJECTION_PORT_BASE" then
+    jit.off()
+  end
   local ok, result = xpcall(run, as_stop, words)
   if ok then
     return result
