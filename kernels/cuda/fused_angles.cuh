@@ -80,7 +80,7 @@ __device__ __forceinline__ rl_sincos sincos_of_moderate_angle(float angle) {
 }
 
 // Out of line, because it is rare and would otherwise be repeated for every channel.
-static __device__ __noinline__ float moderate_angle(float angle) {
+inline __device__ __noinline__ float moderate_angle(float angle) {
     return rl_moderate_angle(angle);
 }
 

@@ -14,6 +14,13 @@ namespace ropelab {
 using f16 = __half;
 using bf16 = __nv_bfloat16;
 
+template <typename Two>
+__device__ __forceinline__ uint32_t join(Two two) {
+    uint32_t word;
+    memcpy(&word, &two, sizeof word);
+    return word;
+}
+
 // The address must be a multiple of the pack's size, or of 16 bytes if that is less. Index a pack
 // only with constants, or it leaves the registers.
 template <typename T, int N>
@@ -85,16 +92,14 @@ struct Pack {
         Pack pack;
 #pragma unroll
         for (int i = 0; i < words; i++) {
-            if constexpr (std::is_same_v<T, f16>) {
-                const __half2 two = __floats2half2_rn(values[2 * i], values[2 * i + (N > 1)]);
-                memcpy(&pack.word[i], &two, 4);
-            } else if constexpr (std::is_same_v<T, bf16>) {
-                const __nv_bfloat162 two =
-                    __floats2bfloat162_rn(values[2 * i], values[2 * i + (N > 1)]);
-                memcpy(&pack.word[i], &two, 4);
-            } else {
+            const int low = 2 * i, high = low + (N > 1);
+            if constexpr (std::is_same_v<T, f16>)
+                pack.word[i] = join((__half2_raw)__floats2half2_rn(values[low], values[high]));
+            else if constexpr (std::is_same_v<T, bf16>)
+                pack.word[i] =
+                    join((__nv_bfloat162_raw)__floats2bfloat162_rn(values[low], values[high]));
+            else
                 pack.word[i] = rl_float_bits(values[i]);
-            }
         }
         return pack;
     }

@@ -13,8 +13,8 @@ static inline rl_divider rl_divider_make(int64_t divisor) {
     const uint64_t d = (uint64_t)divisor;
     const uint32_t shift = d > 1 ? 64 - (uint32_t)__builtin_clzll(d - 1) : 0;
     const uint64_t excess = (UINT64_C(1) << shift) - d;
-    const rl_divider divider = {(uint32_t)d, excess ? (uint32_t)((excess << 32) / d + 1) : 0,
-                                shift};
+    const rl_divider divider = {(uint32_t)d,
+                                d > 1 && excess ? (uint32_t)((excess << 32) / d + 1) : 0, shift};
     return divider;
 }
 

@@ -108,7 +108,7 @@ static rl_status ask_driver(rl_storage *storage, const void *constants) {
 static rl_status make_block(rl_block **out, rl_storage *storage, const void *constants) {
     rl_block *block = malloc(sizeof *block);
     if (!block)
-        return rl_storage_exhausted(storage);
+        return RL_FAIL(RL_ERROR_MEMORY, "out of memory on cpu");
     /* A caller may be capturing a graph of its own, which by default forbids allocations. */
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     cudaThreadExchangeStreamCaptureMode(&mode);

@@ -22,13 +22,16 @@ RL_INLINE int64_t rl_wrapping_add(int64_t a, int64_t b) {
     return (int64_t)((uint64_t)a + (uint64_t)b);
 }
 
-/* The last sequence that starts at or before a global token, else 0. */
-RL_INLINE uint32_t rl_sequence_of(const rl_rope_places *positions, int64_t token) {
+/* The last sequence that starts at or before a global token, else 0. Every thread searches, so the
+ * loop is kept short: a valid boundary is below 2^31, and its first four bytes hold all of it. */
+RL_INLINE uint32_t rl_sequence_of(const rl_rope_places *positions, int32_t token) {
+    const rl_integers *boundaries = &positions->boundaries;
+    const int64_t step = boundaries->stride * rl_size_of(boundaries->dtype);
     uint32_t first = 0;
-    for (uint32_t span = (uint32_t)positions->sequences; span > 1;) {
-        const uint32_t half = span / 2;
-        first += rl_integer_at(&positions->boundaries, first + half) <= token ? half : 0;
-        span -= half;
+    for (uint32_t span = (uint32_t)positions->sequences; span > 1; span -= span / 2) {
+        const uint32_t middle = first + span / 2;
+        const int32_t start = *(const int32_t *)((const char *)boundaries->data + middle * step);
+        first = start <= token ? middle : first;
     }
     return first;
 }
@@ -39,7 +42,7 @@ RL_INLINE void rl_count_position(const rl_rope_problem *problem, rl_token *token
     const uint32_t ranks = positions->cp_size.divisor;
     uint32_t sequence = token->batch, index = token->seq, length = (uint32_t)problem->seq;
     if (positions->boundaries.data) {
-        const int64_t global = (int64_t)token->seq * ranks;
+        const int32_t global = (int32_t)(token->seq * ranks);
         sequence = rl_sequence_of(positions, global);
         const int64_t start = rl_integer_at(&positions->boundaries, sequence);
         const int64_t end =
@@ -60,19 +63,19 @@ RL_INLINE void rl_count_position(const rl_rope_problem *problem, rl_token *token
 RL_INLINE rl_token rl_find_token(const rl_rope_problem *problem, uint32_t batch, uint32_t seq) {
     const rl_rope_places *positions = &problem->positions;
     const rl_integers *ids = &positions->ids;
-    const int64_t at = batch * positions->ids_batch_stride + seq * ids->stride;
     rl_token token = {rl_wrapping_add(positions->offset, seq), 0, 0, batch, seq, true};
-    if (!positions->counted_from_offset) {
-        if (ids->data)
-            token.t = rl_load_i64(ids->data, ids->dtype, at);
-        else
-            rl_count_position(problem, &token);
+    if (!positions->counted_from_offset && ids->data) {
+        const int64_t at = batch * positions->ids_batch_stride + seq * ids->stride;
+        token.t = token.h = token.w = rl_load_i64(ids->data, ids->dtype, at);
+        if (positions->ids_axis_stride) {
+            token.h = rl_load_i64(ids->data, ids->dtype, at + positions->ids_axis_stride);
+            token.w = rl_load_i64(ids->data, ids->dtype, at + 2 * positions->ids_axis_stride);
+        }
+        return token;
     }
+    if (!positions->counted_from_offset)
+        rl_count_position(problem, &token);
     token.h = token.w = token.t;
-    if (positions->ids_axis_stride) {
-        token.h = rl_load_i64(ids->data, ids->dtype, at + positions->ids_axis_stride);
-        token.w = rl_load_i64(ids->data, ids->dtype, at + 2 * positions->ids_axis_stride);
-    }
     return token;
 }
 
