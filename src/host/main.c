@@ -5,6 +5,15 @@
 #include <lualib.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+/* By default an idle OpenMP thread spins for milliseconds, and on a busy machine takes the core
+ * that a working thread needs. This runs before libgomp's own start-up, which reads the variable.
+ */
+__attribute__((constructor(101))) static void shorten_idle_spinning(void) {
+    if (!getenv("OMP_WAIT_POLICY"))
+        setenv("GOMP_SPINCOUNT", "2000", 0);
+}
 
 typedef struct invocation {
     int argc;

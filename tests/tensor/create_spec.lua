@@ -141,3 +141,17 @@ describe("a seed #cuda", function()
     end
   end)
 end)
+
+describe("habits from other libraries", function()
+  it("get advice", function()
+    refuses("shape must be a list", function()
+      rl.randn(2, 3)
+    end)
+    refuses("options go in a table of their own", function()
+      rl.randn { 2, 3, dtype = "bf16" }
+    end)
+    refuses("use get, select or narrow", function()
+      print(rl.zeros({ 2 }, { device = "cpu" })[1])
+    end)
+  end)
+end)

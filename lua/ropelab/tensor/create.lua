@@ -29,6 +29,17 @@ local new_fill = ffi.typeof "rl_fill"
 -- Unseeded calls count up from above any seed that a script can give, so runs repeat.
 local last_automatic_seed = ffi.cast("uint64_t", 2 ^ 60)
 
+---Checks the shape first, so that `rl.randn(2, 3)` is told about its shape and not its options.
+---@param where string
+---@param shape any
+---@param options any
+---@param known? table<string, true>
+---@return table
+local function read_options(where, shape, options, known)
+  handle.sizes(where, "shape", shape)
+  return validate.options(where, options, known or OPTIONS)
+end
+
 ---@param where string
 ---@param options ropelab.TensorOptions
 ---@return any
@@ -69,7 +80,7 @@ end
 ---@param options? ropelab.TensorOptions
 ---@return ropelab.Tensor
 function create.empty(shape, options)
-  return make("rl.empty", shape, validate.options("rl.empty", options, OPTIONS))
+  return make("rl.empty", shape, read_options("rl.empty", shape, options))
 end
 
 ---A tensor of zeros.
@@ -77,7 +88,7 @@ end
 ---@param options? ropelab.TensorOptions
 ---@return ropelab.Tensor
 function create.zeros(shape, options)
-  options = validate.options("rl.zeros", options, OPTIONS)
+  options = read_options("rl.zeros", shape, options)
   return make("rl.zeros", shape, options, nil, { kind = C.RL_FILL_CONSTANT })
 end
 
@@ -88,7 +99,7 @@ end
 ---@return ropelab.Tensor
 function create.full(shape, value, options)
   local where = "rl.full"
-  options = validate.options(where, options, OPTIONS)
+  options = read_options(where, shape, options)
   dtype.require_value(where, "value", value, dtype_of(where, options))
   return make(where, shape, options, nil, { kind = C.RL_FILL_CONSTANT, value = value })
 end
@@ -99,7 +110,7 @@ end
 ---@return ropelab.Tensor
 function create.rand(shape, options)
   local where = "rl.rand"
-  options = validate.options(where, options, RAND_OPTIONS)
+  options = read_options(where, shape, options, RAND_OPTIONS)
   return make(where, shape, options, nil, {
     kind = C.RL_FILL_UNIFORM,
     low = validate.number(where, "low", options.low == nil and 0 or options.low),
@@ -114,7 +125,7 @@ end
 ---@return ropelab.Tensor
 function create.randn(shape, options)
   local where = "rl.randn"
-  options = validate.options(where, options, OPTIONS)
+  options = read_options(where, shape, options)
   local fill = { kind = C.RL_FILL_NORMAL, seed = seed_of(where, options) }
   return make(where, shape, options, nil, fill)
 end
@@ -127,7 +138,7 @@ end
 ---@return ropelab.Tensor
 function create.randint(shape, low, high, options)
   local where = "rl.randint"
-  options = validate.options(where, options, OPTIONS)
+  options = read_options(where, shape, options)
   local id = dtype_of(where, options, "i64")
   dtype.require_value(where, "low", validate.integer(where, "low", low), id)
   dtype.require_value(where, "high - 1", validate.integer(where, "high", high) - 1, id)

@@ -66,7 +66,13 @@ end
 ---@return integer count
 ---@return any sizes a C array
 function handle.sizes(where, name, list, least)
-  if not validate.is_list(list) or #list > C.RL_MAX_DIMS then
+  if type(list) == "table" and not getmetatable(list) and not validate.is_list(list) then
+    errors.raise(
+      "%s: %s must be a list of integers; options go in a table of their own",
+      where,
+      name
+    )
+  elseif not validate.is_list(list) or #list > C.RL_MAX_DIMS then
     validate.fail(where, name, ("a list of at most %d integers"):format(C.RL_MAX_DIMS), list)
   end
   local sizes = new_sizes()
@@ -122,6 +128,8 @@ function handle.metatable.__index(tensor, key)
   local field = FIELDS[key]
   if field then
     return field(handle.of("tensor." .. key, "self", tensor))
+  elseif type(key) == "number" then
+    errors.raise "tensor: cannot be indexed with []; use get, select or narrow"
   end
   return Tensor[key]
 end
