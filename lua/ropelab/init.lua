@@ -2,6 +2,7 @@
 local create = require "ropelab.tensor.create"
 local device = require "ropelab.device"
 local ffi = require "ffi"
+local files = require "ropelab.files"
 local native = require "ropelab.native"
 local sweep = require "ropelab.sweep"
 local timing = require "ropelab.timing"
@@ -26,6 +27,8 @@ local rl = {
   arange = create.arange,
   cat = require("ropelab.tensor.math").cat,
   compare = require("ropelab.verdict").compare,
+  load = files.load,
+  save = files.save,
 
   rope = require("ropelab.rope").new,
   rope_impls = require("ropelab.rope.impls").names,

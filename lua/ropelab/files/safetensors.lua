@@ -1,0 +1,251 @@
+-- .safetensors: the header's length, a JSON header that places each tensor, then their bytes.
+local disk = require "ropelab.files.disk"
+local dtype = require "ropelab.dtype"
+local elements = require "ropelab.files.elements"
+local errors = require "ropelab.errors"
+local handle = require "ropelab.tensor.handle"
+local json = require "ropelab.json"
+local validate = require "ropelab.validate"
+
+local C = require("ropelab.native").C
+
+local safetensors = {}
+
+local MAX_HEADER_BYTES = 32 * 2 ^ 20
+local LENGTH_BYTES = 8
+local ALIGNMENT = 8
+local METADATA = "__metadata__"
+local MAX_NAMES_SHOWN = 8
+
+local DTYPES = { F16 = "f16", BF16 = "bf16", F32 = "f32", F64 = "f64", I32 = "i32", I64 = "i64" }
+
+---@class ropelab.SafetensorsEntry: ropelab.StoredTensor
+---@field name string
+---@field ending integer the offset just past its last byte
+---@field unusable? string why ropelab cannot hold it
+
+---@param names string[]
+---@return string
+local function show_some(names)
+  local shown = table.concat(names, ", ", 1, math.min(#names, MAX_NAMES_SHOWN))
+  return #names > MAX_NAMES_SHOWN and ("%s and %d more"):format(shown, #names - MAX_NAMES_SHOWN)
+    or shown
+end
+
+---@param value any
+---@return boolean
+local function is_size_list(value)
+  if not validate.is_list(value) then
+    return false
+  end
+  for _, size in ipairs(value) do
+    if type(size) ~= "number" or size % 1 ~= 0 or size < 0 or size > validate.MAX_INTEGER then
+      return false
+    end
+  end
+  return true
+end
+
+---@param source ropelab.Source
+---@param name string
+---@param fields any the header's member
+---@param data_start integer
+---@return ropelab.SafetensorsEntry
+local function read_entry(source, name, fields, data_start)
+  local label = "tensor " .. validate.show(name)
+  if type(fields) ~= "table" or type(fields.dtype) ~= "string" then
+    source:fail("the header is damaged: %s has no dtype", label)
+  end
+  local shape, span = fields.shape, fields.data_offsets
+  if not is_size_list(shape) then
+    source:fail("the header is damaged: the shape of %s must be a list of sizes", label)
+  elseif not is_size_list(span) or #span ~= 2 or span[1] > span[2] then
+    source:fail("the header is damaged: the data_offsets of %s must be [begin, end]", label)
+  end
+  local entry = {
+    name = name,
+    dtype = DTYPES[fields.dtype],
+    shape = shape,
+    offset = data_start + span[1],
+    ending = data_start + span[2],
+  }
+  source:require(label, entry.ending)
+  if not entry.dtype then
+    entry.unusable = "dtype " .. fields.dtype
+  elseif #shape > C.RL_MAX_DIMS then
+    entry.unusable = #shape .. " dimensions"
+  elseif elements.bytes(entry) ~= span[2] - span[1] then
+    local template = "the header is damaged: %s is %s %s, which takes %.0f bytes, but it has %.0f"
+    local sizes = handle.show_list(shape)
+    source:fail(template, label, entry.dtype, sizes, elements.bytes(entry), span[2] - span[1])
+  end
+  return entry
+end
+
+---Sorts the entries by place. The format has them cover the data exactly, which also keeps a small
+---file from asking for much memory.
+---@param source ropelab.Source
+---@param entries ropelab.SafetensorsEntry[]
+---@param data_start integer
+local function require_exact_cover(source, entries, data_start)
+  table.sort(entries, function(a, b)
+    if a.offset ~= b.offset then
+      return a.offset < b.offset
+    end
+    return a.ending < b.ending or a.ending == b.ending and a.name < b.name
+  end)
+  local covered = data_start
+  for _, entry in ipairs(entries) do
+    if entry.offset ~= covered then
+      local fault = entry.offset < covered and "overlaps another" or "follows a gap"
+      source:fail("the header is damaged: tensor %s %s", validate.show(entry.name), fault)
+    end
+    covered = entry.ending
+  end
+  if covered ~= source.size then
+    source:fail("the file is damaged: its last %.0f bytes are in no tensor", source.size - covered)
+  end
+end
+
+---@param source ropelab.Source
+---@return ropelab.SafetensorsEntry[] # in the file's order
+local function read_entries(source)
+  local length = source:read_integer("the header", 0, LENGTH_BYTES)
+  if length == 0 or source:read("the header", LENGTH_BYTES, 1) ~= "{" then
+    source:fail "this is not a .safetensors file: it has no JSON header"
+  end
+  local data_start = LENGTH_BYTES + length
+  source:require("the header", data_start)
+  if length > MAX_HEADER_BYTES then
+    source:fail("the header has %.0f bytes, over the limit of %d", length, MAX_HEADER_BYTES)
+  end
+  local header = json.decode(source:read("the header", LENGTH_BYTES, length), source.where)
+  header[METADATA] = nil
+  local entries = {}
+  for i, name in ipairs(validate.sorted_keys(header)) do
+    entries[i] = read_entry(source, name, header[name], data_start)
+  end
+  require_exact_cover(source, entries, data_start)
+  return entries
+end
+
+---@param source ropelab.Source
+---@param entries ropelab.SafetensorsEntry[]
+---@param names string[]
+---@return ropelab.SafetensorsEntry[]
+local function select_named(source, entries, names)
+  local by_name, chosen = {}, {}
+  for _, entry in ipairs(entries) do
+    by_name[entry.name] = entry
+  end
+  for i, name in ipairs(names) do
+    chosen[i] = by_name[name]
+    if not chosen[i] then
+      local held = #entries > 0 and show_some(validate.sorted_keys(by_name)) or "none"
+      source:fail("there is no tensor %s; the file holds %s", validate.show(name), held)
+    elseif chosen[i].unusable then
+      local template = "tensor %s has %s, which ropelab does not support"
+      source:fail(template, validate.show(name), chosen[i].unusable)
+    end
+  end
+  return chosen
+end
+
+---@param source ropelab.Source
+---@param entries ropelab.SafetensorsEntry[]
+---@return ropelab.SafetensorsEntry[]
+local function select_usable(source, entries)
+  local usable, skipped = {}, {}
+  for _, entry in ipairs(entries) do
+    if entry.unusable then
+      skipped[#skipped + 1] = ("%s (%s)"):format(validate.show(entry.name), entry.unusable)
+    else
+      usable[#usable + 1] = entry
+    end
+  end
+  if #skipped > 0 then
+    errors.warn("%s: skipped unsupported tensors: %s", source.where, show_some(skipped))
+  end
+  return usable
+end
+
+---@param source ropelab.Source
+---@param request ropelab.LoadRequest
+---@return table<string, ropelab.Tensor>
+function safetensors.load(source, request)
+  local entries, tensors = read_entries(source), {}
+  local wanted = request.names and select_named(source, entries, request.names)
+    or select_usable(source, entries)
+  for _, entry in ipairs(wanted) do
+    tensors[entry.name] = elements.read(source, entry, request.device)
+  end
+  return tensors
+end
+
+local UTF8_SEQUENCES = {
+  "[\194-\223][\128-\191]",
+  "\224[\160-\191][\128-\191]",
+  "[\225-\236\238\239][\128-\191][\128-\191]",
+  "\237[\128-\159][\128-\191]",
+  "\240[\144-\191][\128-\191][\128-\191]",
+  "[\241-\243][\128-\191][\128-\191][\128-\191]",
+  "\244[\128-\143][\128-\191][\128-\191]",
+}
+
+---Other readers refuse a whole file over one name that is not UTF-8.
+---@param text string
+---@return boolean
+local function is_utf8(text)
+  for _, sequence in ipairs(UTF8_SEQUENCES) do
+    text = text:gsub(sequence, " ")
+  end
+  return not text:find "[\128-\255]"
+end
+
+---@param where string
+---@param tensors any
+---@return string[] # the widest dtypes first, so that every tensor is aligned
+local function names_to_save(where, tensors)
+  if type(tensors) ~= "table" or getmetatable(tensors) then
+    validate.fail(where, "value", "a table of tensors by name, such as { x = x }", tensors)
+  end
+  local names, widths = {}, {}
+  for name, tensor in pairs(tensors) do
+    if type(name) ~= "string" or name == METADATA or not is_utf8(name) then
+      validate.fail(where, "each key of value", "a UTF-8 name other than " .. METADATA, name)
+    end
+    handle.of(where, "value." .. name, tensor)
+    names[#names + 1], widths[name] = name, dtype.size(tensor.dtype)
+  end
+  table.sort(names, function(a, b)
+    return widths[a] > widths[b] or widths[a] == widths[b] and a < b
+  end)
+  return names
+end
+
+---@param where string
+---@param path string
+---@param tensors any
+function safetensors.save(where, path, tensors)
+  local names, members, offset = names_to_save(where, tensors), json.object {}, 0
+  for _, name in ipairs(names) do
+    local tensor = tensors[name]
+    local span = { offset, offset + tensor:nbytes() }
+    members[name] = { dtype = tensor.dtype:upper(), shape = tensor.shape, data_offsets = span }
+    offset = span[2]
+  end
+  local header = json.encode(members)
+  header = header .. (" "):rep(-#header % ALIGNMENT)
+  if #header > MAX_HEADER_BYTES then
+    local template = "%s: the header would have %d bytes, over the limit of %d"
+    errors.raise(template, where, #header, MAX_HEADER_BYTES)
+  end
+  disk.replace(where, path, function(write)
+    write(disk.pack_integer(#header, LENGTH_BYTES) .. header)
+    for _, name in ipairs(names) do
+      elements.write(where, write, tensors[name])
+    end
+  end)
+end
+
+return safetensors
