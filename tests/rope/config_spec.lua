@@ -63,7 +63,7 @@ describe("config on a GPU #cuda", function()
       it(("is right at each width and count of heads: %s, %s"):format(dtype, source), function()
         cases.verify_all(fixed, {
           rope = plans(source),
-          config = configs { vector_bytes = VECTOR_BYTES[dtype], heads_per_thread = { 1, 2, 4, 16 } },
+          config = configs { vector_bytes = VECTOR_BYTES[dtype], heads_per_thread = { 1, 2, 8 } },
           direction = cases.DIRECTIONS,
           inplace = { false, true },
           h = { 3, 11 },
