@@ -88,11 +88,13 @@ typedef struct share {
 } share;
 
 /* The fastest share of a large problem, as measured on Hopper. The dearer a token's angles are, the
- * more heads should share them; and angles read from memory crowd the registers at 8 pairs. */
+ * more heads should share them; and 8 pairs are too many where angles read from memory crowd the
+ * registers, or a short slice would get only two lanes. */
 static share share_of_large_problem(const rl_rope_problem *problem, int32_t widest) {
     const rl_angle_path path = choose_path(&problem->angles, widest);
     const bool searches = problem->positions.boundaries.data != NULL;
-    const int32_t width = path == RL_PATH_TURNS ? widest : (int32_t)rl_min(widest, 4);
+    const bool wide = path == RL_PATH_TURNS && (problem->slice.pairs > 16 || problem->inplace);
+    const int32_t width = wide ? widest : (int32_t)rl_min(widest, 4);
     if (path == RL_PATH_GATHER)
         return (share){width, 16};
     const int32_t heads = searches || problem->angles.has_axes ? 4 : 2;

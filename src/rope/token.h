@@ -22,18 +22,52 @@ RL_INLINE int64_t rl_wrapping_add(int64_t a, int64_t b) {
     return (int64_t)((uint64_t)a + (uint64_t)b);
 }
 
-/* The last sequence that starts at or before a global token, else 0. Every thread searches, so the
- * loop is kept short: a valid boundary is below 2^31, and its first four bytes hold all of it. */
-RL_INLINE uint32_t rl_sequence_of(const rl_rope_places *positions, int32_t token) {
-    const rl_integers *boundaries = &positions->boundaries;
+/* A valid boundary is below 2^31, so its first four bytes hold all of it, whatever its dtype. */
+RL_INLINE int32_t rl_sequence_start(const rl_integers *boundaries, uint32_t sequence) {
     const int64_t step = boundaries->stride * rl_size_of(boundaries->dtype);
-    uint32_t first = 0;
-    for (uint32_t span = (uint32_t)positions->sequences; span > 1; span -= span / 2) {
-        const uint32_t middle = first + span / 2;
-        const int32_t start = *(const int32_t *)((const char *)boundaries->data + middle * step);
-        first = start <= token ? middle : first;
+    return *(const int32_t *)((const char *)boundaries->data + sequence * step);
+}
+
+typedef struct rl_sequence_range {
+    uint32_t first, count;
+} rl_sequence_range;
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+/* A warp's tokens lie close together, so it narrows the range for them all, 32 probes at a time. */
+static __device__ __forceinline__ rl_sequence_range rl_narrow_as_warp(const rl_integers *boundaries,
+                                                                      rl_sequence_range range,
+                                                                      int32_t token) {
+    const uint32_t warp = 0xffffffff;
+    if (range.count <= 4 || __activemask() != warp)
+        return range;
+    const int32_t least = __reduce_min_sync(warp, token), most = __reduce_max_sync(warp, token);
+    for (;;) {
+        const uint32_t gap = (range.count + 31) / 32, probe = threadIdx.x % 32 * gap;
+        const int32_t start =
+            probe < range.count ? rl_sequence_start(boundaries, range.first + probe) : INT32_MAX;
+        const uint32_t before_all = max(__popc(__ballot_sync(warp, start <= least)), 1);
+        const uint32_t before_some = max(__popc(__ballot_sync(warp, start <= most)), 1);
+        const uint32_t skipped = (before_all - 1) * gap;
+        range.first += skipped;
+        range.count = min(range.count, before_some * gap) - skipped;
+        if (before_all != before_some || range.count <= 2)
+            return range;
     }
-    return first;
+}
+#endif
+
+/* The last sequence that starts at or before a global token, else 0. */
+RL_INLINE uint32_t rl_sequence_of(const rl_rope_places *positions, int32_t token) {
+    rl_sequence_range range = {0, (uint32_t)positions->sequences};
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    range = rl_narrow_as_warp(&positions->boundaries, range, token);
+#endif
+    for (; range.count > 1; range.count -= range.count / 2) {
+        const uint32_t middle = range.first + range.count / 2;
+        range.first =
+            rl_sequence_start(&positions->boundaries, middle) <= token ? middle : range.first;
+    }
+    return range.first;
 }
 
 /* Sets a token's `t` by counting from the start of its sequence. */
