@@ -264,6 +264,50 @@ static void test_long_axes(void) {
     }
 }
 
+static void test_batch_as_heads(void) {
+    const rl_rope_slice slice = {16, 0, 8, false};
+    rl_rope_problem plain = make_problem((shape){5, 3, {1, 1}, slice}, RL_F16, bshd, sbhd);
+    plain.positions.counted_from_offset = true;
+    rl_rope_problem folded = plain;
+    rl_fused_treat_batch_as_heads(&folded);
+    assert(folded.batch == 1);
+    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS; i++) {
+        const rl_rope_operand *before = &plain.operand[i], *after = &folded.operand[i];
+        assert(after->heads == 5);
+        assert(rl_row_offset(after->x_strides, 0, 2, 4) ==
+               rl_row_offset(before->x_strides, 4, 2, 0));
+        assert(rl_row_offset(after->y_strides, 0, 2, 4) ==
+               rl_row_offset(before->y_strides, 4, 2, 0));
+    }
+
+    /* Heads share their angles, so sequences that differ in theirs must stay sequences. */
+    rl_rope_problem kept[] = {plain, plain, plain};
+    kept[0].positions.counted_from_offset = false;
+    kept[1].angles.per_token = true;
+    kept[2].operand[1].heads = 2;
+    for (size_t i = 0; i < sizeof kept / sizeof *kept; i++) {
+        rl_fused_treat_batch_as_heads(&kept[i]);
+        assert(kept[i].batch == 5 && kept[i].operand[0].heads == 1);
+    }
+}
+
+/* Q of a packed buffer [tokens, 3, heads, head_dim] has few elements, but offsets past 2^31. */
+static void test_vast_strides(void) {
+    const int64_t tokens = 99866, heads = 56, head_dim = 128, token_stride = 3 * heads * head_dim;
+    rl_rope_problem problem = make_problem(
+        (shape){1, (int32_t)tokens, {(int32_t)heads}, {128, 0, 64, false}}, RL_F16, bshd, bshd);
+    rl_rope_operand *q = &problem.operand[0];
+    q->x_strides[RL_SEQ] = q->y_strides[RL_SEQ] = token_stride;
+    const rl_fused_plan plan = plan_of(&problem);
+    rl_fused_grid grid;
+    const bool has_launch = rl_fused_plan_grid(&plan, 0, &grid);
+    assert(has_launch && plan.config.vector_bytes == 16);
+    const rl_fused_work last = locate(&plan, &problem, &grid, grid.threads - 1);
+    const int64_t offset = rl_row_offset(q->x_strides, last.batch, last.seq, last.head);
+    assert(offset > INT32_MAX && offset / token_stride == tokens - 1);
+    assert(offset % token_stride < heads * head_dim);
+}
+
 static int64_t row_of(const rl_rope_problem *problem, rl_fused_work work) {
     const int64_t *strides = problem->operand[0].y_strides;
     return rl_row_offset(strides, work.batch, work.seq, work.head) / problem->slice.head_dim;
@@ -305,6 +349,8 @@ int main(void) {
     test_refusals();
     test_coverage();
     test_long_axes();
+    test_batch_as_heads();
+    test_vast_strides();
     test_vast_problems();
     puts("launch plans: ok");
     return 0;

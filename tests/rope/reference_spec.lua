@@ -1,40 +1,7 @@
 local cases = require "support.rope_cases"
 local devices = require "support.devices"
+local oracle = require "support.rope_oracle"
 local rl = require "ropelab"
-
--- One head of one token, straight from the definition.
-local function rotate_row(row, position, options, backward)
-  local width, skipped = options.rotary_dim or options.head_dim, options.rotary_offset or 0
-  local amplitude, out = options.amplitude or 1, { unpack(row) }
-  for i = 0, width / 2 - 1 do
-    local u, v = i + 1, i + 1 + width / 2
-    if options.pairing == "interleaved" then
-      u, v = 2 * i + 1, 2 * i + 2
-    end
-    local plain = position * (options.base or 10000) ^ (-2 * i / width)
-    local angle_u = options.freqs and options.freqs:get(position + 1, u) or plain
-    local angle_v = options.freqs and options.freqs:get(position + 1, v) or plain
-    local c_u, s_u = amplitude * math.cos(angle_u), amplitude * math.sin(angle_u)
-    local c_v, s_v = amplitude * math.cos(angle_v), amplitude * math.sin(angle_v)
-    local x_u, x_v = row[skipped + u], row[skipped + v]
-    out[skipped + u] = backward and c_u * x_u + s_v * x_v or c_u * x_u - s_u * x_v
-    out[skipped + v] = backward and c_v * x_v - s_u * x_u or c_v * x_v + s_v * x_u
-  end
-  return out
-end
-
-local function oracle(x, options, call)
-  local values, seq_dim = x:totable(), (options.layout or "bshd"):find "s"
-  for i, plane in ipairs(values) do
-    for j, rows in ipairs(plane) do
-      for k, row in ipairs(rows) do
-        local position = call.offset + select(seq_dim, i, j, k) - 1
-        rows[k] = rotate_row(row, position, options, call.backward)
-      end
-    end
-  end
-  return rl.tensor(values, { dtype = "f64", device = "cpu" })
-end
 
 local function assert_follows_oracle(x, options, offset, atol)
   for _, backward in ipairs { false, true } do

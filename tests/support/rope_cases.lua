@@ -35,6 +35,14 @@ cases.MEMORY = {
 
 cases.MEMORY_NAMES = require("ropelab.validate").sorted_keys(cases.MEMORY)
 
+local gpu
+
+-- Whether the GPU takes `config = { overlap = true }`.
+function cases.can_overlap()
+  gpu = gpu or rl.devices()[2]
+  return gpu.arch >= 90
+end
+
 -- The shape of sizes { b, s, h, d } in a layout.
 function cases.shape(layout, sizes)
   local shape = {}
@@ -45,8 +53,7 @@ function cases.shape(layout, sizes)
 end
 
 -- A view in the middle of a buffer that holds GUARD everywhere, and that buffer.
-local function place(layout, sizes, name, options)
-  local memory = cases.MEMORY[name or "dense"]
+function cases.place(layout, sizes, memory, options)
   local order, strides, reach = memory.order or layout, {}, memory.step or 1
   for i = #order, 1, -1 do
     local axis = order:sub(i, i)
@@ -63,14 +70,16 @@ function cases.assert_equal(got, want, context)
   assert(verdict.ok, ("%s: %s"):format(context or "not equal", verdict))
 end
 
-local function describe(case)
+function cases.describe(case)
   local parts = {}
   for key, value in pairs(case) do
     local plain = type(value) == "table" and not getmetatable(value)
-    local text = plain and describe(value) or tostring(value):match "[^\n]*"
-    parts[#parts + 1] = key .. " = " .. text
+    local text = plain and cases.describe(value) or tostring(value):match "[^\n]*"
+    parts[#parts + 1] = #case > 0 and text or key .. " = " .. text
   end
-  table.sort(parts)
+  if #case == 0 then
+    table.sort(parts)
+  end
   return "{ " .. table.concat(parts, ", ") .. " }"
 end
 
@@ -78,14 +87,14 @@ end
 -- A case has `rope`, `device` and `dtype`. It may have `impl`, `direction`, `b`, `s`, `h`,
 -- `offset`, `config`, `inplace`, and `x` and `y`, which name arrangements in MEMORY.
 function cases.verify(case)
-  local rope, impl, context = case.rope, case.impl or "fused", describe(case)
+  local rope, impl, context = case.rope, case.impl or "fused", cases.describe(case)
   local sizes = { b = case.b or 2, s = case.s or 3, h = case.h or 4, d = rope.head_dim }
   local options = { dtype = case.dtype, device = case.device, seed = 7 }
   local original = rl.randn(cases.shape(rope.layout, sizes), options)
-  local x, x_buffer = place(rope.layout, sizes, case.x, options)
+  local x, x_buffer = cases.place(rope.layout, sizes, cases.MEMORY[case.x or "dense"], options)
   local y, y_buffer = x:copy(original), x_buffer
   if not case.inplace then
-    y, y_buffer = place(rope.layout, sizes, case.y, options)
+    y, y_buffer = cases.place(rope.layout, sizes, cases.MEMORY[case.y or "dense"], options)
   end
 
   local ran, problem = pcall(rope[case.direction or "forward"], rope, x, {

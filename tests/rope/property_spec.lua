@@ -1,0 +1,56 @@
+-- ROPELAB_PROPERTY_CASES and ROPELAB_PROPERTY_SEED set the number of cases and the first seed.
+local devices = require "support.devices"
+local draw = require "support.random_case"
+local run = require "support.run_case"
+
+-- What it takes to reach the most heads for each thread on a large GPU, and threads on a CPU.
+local LARGE_ELEMENTS = { cuda = 9e6, cpu = 1e5 }
+local MAX_FAILURES = 5
+
+local function setting(name, default, least)
+  local text = os.getenv(name) or tostring(default)
+  local value = tonumber(text:match "^%d+$")
+  assert(value and value >= least, ("%s must be an integer from %d, got %s"):format(name, least, text))
+  return value
+end
+
+local COUNT = setting("ROPELAB_PROPERTY_CASES", 300, 1)
+local FIRST = setting("ROPELAB_PROPERTY_SEED", 1, 0)
+
+for device, title in devices.each "random RoPE calls" do
+  describe(title, function()
+    it(("are right for seeds %d to %d"):format(FIRST, FIRST + COUNT - 1), function()
+      local failures = {}
+      for seed = FIRST, FIRST + COUNT - 1 do
+        failures[#failures + 1] = run(draw(seed, LARGE_ELEMENTS[device]), device)
+        if #failures == MAX_FAILURES then
+          break
+        end
+      end
+      assert(#failures == 0, table.concat(failures, "\n\n"))
+    end)
+  end)
+end
+
+describe("drawing a random call", function()
+  it("depends on the seed alone", function()
+    local first = draw(7, 1000)
+    assert.not_same(first.plan, draw(8, 1000).plan)
+    assert.same(first, draw(7, 1000))
+  end)
+
+  it("reaches every option of a plan, and every way to place tokens", function()
+    local plans, places = {}, {}
+    for seed = 1, 300 do
+      local case = draw(seed, 1000)
+      for key in pairs(case.plan) do
+        plans[key] = true
+      end
+      for key in pairs(case.call) do
+        places[key] = true
+      end
+    end
+    assert.same(require("ropelab.rope.plan").OPTIONS, plans)
+    assert.same(require("ropelab.rope.call").PLACES, places)
+  end)
+end)
