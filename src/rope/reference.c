@@ -68,6 +68,7 @@ static rl_status run(const rl_rope *rope, const rl_rope_call *call, const rl_tol
         .backward = call->backward,
         .f32_product = rope->source == RL_FROM_F32_PRODUCT,
         .wide_table = rope->cos.shape[2] == 2 * (int64_t)rope->slice.pairs,
+        .packed = call->cu_seqlens != NULL,
         .judges = tolerance != NULL,
         .tolerance = tolerance ? *tolerance : (rl_tolerance){0},
         .device = x->device,

@@ -29,6 +29,7 @@ struct rl_reference {
     int64_t first_channel, width;
     double amplitude;
     bool interleaved, backward, f32_product, wide_table;
+    bool packed; /* only then does RL_NO_POSITION mark a row */
     bool judges; /* y is judged, not written */
     rl_tolerance tolerance;
     rl_device device;
@@ -163,7 +164,7 @@ RL_INLINE void rl_reference_task(const rl_reference *job, int64_t task, rl_verdi
     v.d = u.d + (job->interleaved ? 1 : pairs);
     const int64_t axis = (int64_t)job->pair_facts[2 * i + 1];
     const int64_t position = job->positions[axis * job->size.b * job->size.s + token];
-    if (position == RL_NO_POSITION) {
+    if (job->packed && position == RL_NO_POSITION) {
         rl_reference_pass(job, u, verdict);
         rl_reference_pass(job, v, verdict);
         return;

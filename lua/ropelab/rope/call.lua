@@ -64,6 +64,9 @@ end
 ---@param cp any
 local function read_cp(where, cp)
   validate.options(where .. ": cp", validate.type(where, "cp", cp, "table"), CP_KEYS)
+  if (cp.size ~= nil and cp[1] ~= nil) or (cp.rank ~= nil and cp[2] ~= nil) then
+    errors.raise("%s: cp must be { size, rank }, but gives one of them twice", where)
+  end
   local size = validate.integer(where, "cp's size", cp.size or cp[1], 1, INT32_MAX)
   current.cp_size = size
   current.cp_rank = validate.integer(where, "cp's rank", cp.rank or cp[2], 0, size - 1)
