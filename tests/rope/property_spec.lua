@@ -10,7 +10,10 @@ local MAX_FAILURES = 5
 local function setting(name, default, least)
   local text = os.getenv(name) or tostring(default)
   local value = tonumber(text:match "^%d+$")
-  assert(value and value >= least, ("%s must be an integer from %d, got %s"):format(name, least, text))
+  assert(
+    value and value >= least,
+    ("%s must be an integer from %d, got %s"):format(name, least, text)
+  )
   return value
 end
 

@@ -154,7 +154,8 @@ local function run_impl(scene, impl)
   local case, inputs = scene.case, scene.inputs
   local y = rotate(scene, impl, case.backward_first, inputs, scene.values)
   -- In place, the inputs now hold y.
-  local z = rotate(scene, impl, not case.backward_first, case.output == "inplace" and inputs or y, y)
+  local z =
+    rotate(scene, impl, not case.backward_first, case.output == "inplace" and inputs or y, y)
   scene.step = impl
   assert_adjoint(scene, impl, y, z)
   if case.output == "inplace" then
