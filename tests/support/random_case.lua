@@ -104,8 +104,8 @@ local function draw_sizes(case, large_elements)
   if large_elements then
     case.heads[1] = pick { 1, 7, 12, 16, 32, 33 }
     case.batch = not packed and case.heads[1] == 1 and integer(8, 40) or case.batch
-    case.seq = case.seq
-      + math.floor(large_elements / (case.batch * case.heads[1] * case.plan.rotary_dim))
+    local heads = case.heads[1] + (case.heads[2] or 0)
+    case.seq = case.seq + math.floor(large_elements / (case.batch * heads * case.plan.rotary_dim))
   end
 end
 
