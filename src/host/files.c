@@ -1,6 +1,6 @@
 /* The system calls behind rl.load and rl.save. They take tensors' memory, so Lua reaches them
- * through the FFI: lua/ropelab/files/disk.lua declares them. Each returns NULL, or the reason why
- * it failed. */
+ * through the FFI: lua/ropelab/files/disk.lua declares them. A result is NULL, or the reason for
+ * a failure. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -86,6 +86,8 @@ EXPORTED const char *rl_host_file_commit(int descriptor, const char *draft, cons
     return fsync(descriptor) != 0 || rename(draft, target) != 0 ? strerror(errno) : NULL;
 }
 
-EXPORTED const char *rl_host_file_close(int descriptor) {
-    return descriptor >= 0 && close(descriptor) != 0 ? strerror(errno) : NULL;
+/* Has nothing to report: a write that failed late has already failed the commit. */
+EXPORTED void rl_host_file_close(int descriptor) {
+    if (descriptor >= 0)
+        close(descriptor);
 }

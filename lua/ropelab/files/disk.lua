@@ -1,6 +1,7 @@
 -- Reading parts of a file, and replacing a file in one step.
 local errors = require "ropelab.errors"
 local ffi = require "ffi"
+local finally = require "ropelab.timing.finally"
 local host = require "ropelab.host"
 
 local C = require("ropelab.native").C
@@ -12,7 +13,7 @@ const char *rl_host_file_read(int descriptor, void *to, int64_t bytes, int64_t o
 const char *rl_host_file_draft(const char *target, char *draft, int *descriptor);
 const char *rl_host_file_write(int descriptor, const void *from, int64_t bytes);
 const char *rl_host_file_commit(int descriptor, const char *draft, const char *target);
-const char *rl_host_file_close(int descriptor);
+void rl_host_file_close(int descriptor);
 ]]
 
 local disk = {}
@@ -94,16 +95,13 @@ end
 ---@return T
 function disk.read(where, path, body)
   local descriptor, size = new_descriptor(-1), new_size()
-  local ok, result = pcall(function()
+  return finally(function()
     check(where, "read", C.rl_host_file_open(path, descriptor, size))
     local source = { where = where, size = tonumber(size[0]), descriptor = descriptor[0] }
     return body(setmetatable(source, Source))
+  end, function()
+    C.rl_host_file_close(descriptor[0])
   end)
-  C.rl_host_file_close(descriptor[0])
-  if not ok then
-    error(result, 0)
-  end
-  return result
 end
 
 ---@alias ropelab.Write fun(data: any, bytes: integer?) appends a string, or bytes at a C pointer
@@ -115,20 +113,20 @@ end
 function disk.replace(where, path, body)
   local target = host.real_path(path) or path -- a link keeps pointing at the file
   local descriptor, draft = new_descriptor(-1), new_bytes(PATH_MAX)
-  local ok, problem = pcall(function()
+  local committed = false
+  finally(function()
     check(where, "write", C.rl_host_file_draft(target, draft, descriptor))
     body(function(data, bytes)
       check(where, "write", C.rl_host_file_write(descriptor[0], data, bytes or #data))
     end)
     check(where, "write", C.rl_host_file_commit(descriptor[0], draft, target))
-  end)
-  C.rl_host_file_close(descriptor[0])
-  if not ok then
-    if descriptor[0] >= 0 then
+    committed = true
+  end, function()
+    C.rl_host_file_close(descriptor[0])
+    if descriptor[0] >= 0 and not committed then
       os.remove(ffi.string(draft))
     end
-    error(problem, 0)
-  end
+  end)
 end
 
 ---@param value integer

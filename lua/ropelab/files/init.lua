@@ -43,14 +43,14 @@ local function require_path(where, path)
 end
 
 ---@param path string
----@return table?
+---@return any # the format's module, or nil
 local function format_by_extension(path)
   return FORMATS[path:lower():match "%.(%w+)$"]
 end
 
 ---@param source ropelab.Source
 ---@param path string
----@return table
+---@return any # the format's module
 local function format_to_load(source, path)
   local start = source:read("the header", 0, math.min(source.size, SNIFFED_BYTES))
   for prefix, kind in pairs(LOOKALIKES) do
@@ -112,6 +112,7 @@ function files.save(path, value)
   require_path(where, path)
   local format = format_by_extension(path)
     or validate.fail(where, "path", "a name that ends in .npy or .safetensors", path)
+  ---@cast format -nil
   format.save(where .. ": " .. path, path, value)
 end
 

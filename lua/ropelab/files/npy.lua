@@ -65,6 +65,7 @@ local function read_header(source)
   local major, minor = source:read("the header", #npy.MAGIC, 2):byte(1, 2)
   local width = minor == 0 and LENGTH_BYTES[major]
     or source:fail(".npy version %d.%d is unknown; expected 1.0, 2.0 or 3.0", major, minor)
+  ---@cast width integer
   local length = source:read_integer("the header", #npy.MAGIC + 2, width)
   local start = #npy.MAGIC + 2 + width
   source:require("the header", start + length)

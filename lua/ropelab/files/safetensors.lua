@@ -13,6 +13,7 @@ local safetensors = {}
 
 local MAX_HEADER_BYTES = 32 * 2 ^ 20
 local LENGTH_BYTES = 8
+local OPENING_BYTES = 64 -- room for padding before the header's brace
 local ALIGNMENT = 8
 local METADATA = "__metadata__"
 local MAX_NAMES_SHOWN = 8
@@ -111,7 +112,8 @@ end
 ---@return ropelab.SafetensorsEntry[] # in the file's order
 local function read_entries(source)
   local length = source:read_integer("the header", 0, LENGTH_BYTES)
-  if length == 0 or source:read("the header", LENGTH_BYTES, 1) ~= "{" then
+  local opening = math.min(length, OPENING_BYTES, math.max(source.size - LENGTH_BYTES, 1))
+  if not source:read("the header", LENGTH_BYTES, opening):find "^%s*{" then
     source:fail "this is not a .safetensors file: it has no JSON header"
   end
   local data_start = LENGTH_BYTES + length
