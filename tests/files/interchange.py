@@ -1,0 +1,64 @@
+"""The NumPy and safetensors side of interchange_spec.lua. Usage: interchange.py write|check DIR"""
+
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
+DTYPES = {**FLOATS, "i32": np.int32, "i64": np.int64}
+
+
+def arrays() -> dict[str, np.ndarray]:
+    """Each dtype's grid, which the spec also knows, and values that only survive an exact copy."""
+    made = {name: np.arange(24).reshape(2, 3, 4).astype(kind) for name, kind in DTYPES.items()}
+    for name, kind in FLOATS.items():
+        limits = ml_dtypes.finfo(kind)
+        edges = [-0.0, np.inf, np.nan, limits.max, limits.smallest_subnormal, 0.1]
+        made[f"edges_{name}"] = np.array(edges, kind).reshape(2, 3)
+    made["edges_i64"] = np.array([[2**63 - 1, -(2**63)], [2**53 + 1, -1]], np.int64)
+    made["scalar"] = np.array(2.5, np.float32)
+    made["empty"] = np.zeros((0, 3), np.float32)
+    made['naïve "name"'] = np.arange(3, dtype=np.float16)
+    return made
+
+
+def npy_files() -> dict[str, tuple[np.ndarray, np.ndarray, int]]:
+    """By file name: the array, the form in which it is written, and the format's version."""
+    files = {}
+    for name, array in arrays().items():
+        if array.dtype != ml_dtypes.bfloat16:
+            swapped = array.astype(array.dtype.newbyteorder(">"))
+            files[f"{name}.plain.npy"] = (array, array, 1)
+            files[f"{name}.fortran.npy"] = (array, np.array(array, order="F"), 2)
+            files[f"{name}.big.npy"] = (array, swapped, 3)
+    return files
+
+
+def write(folder: Path) -> None:
+    for name, (_, stored, version) in npy_files().items():
+        with open(folder / name, "wb") as file:
+            np.lib.format.write_array(file, stored, (version, 0))
+    save_file(arrays(), folder / "all.safetensors", metadata={"format": "np"})
+
+
+def require_same(name: str, got: np.ndarray, want: np.ndarray) -> None:
+    if (got.dtype, got.shape, got.tobytes()) != (want.dtype, want.shape, want.tobytes()):
+        sys.exit(f"{name}: got {got!r}, expected {want!r}")
+
+
+def check(folder: Path) -> None:
+    for name, (array, _, _) in npy_files().items():
+        require_same(name, np.load(folder / name), array)
+    loaded = load_file(folder / "all.safetensors")
+    for name, array in arrays().items():
+        require_same(name, loaded[name], array)
+    require_same("view", np.load(folder / "view.npy"), arrays()["f32"].transpose(2, 1, 0))
+    if load_file(folder / "none.safetensors"):
+        sys.exit("none.safetensors is not empty")
+
+
+if __name__ == "__main__":
+    {"write": write, "check": check}[sys.argv[1]](Path(sys.argv[2]))
