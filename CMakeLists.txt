@@ -82,6 +82,8 @@ foreach(source ${c_tests})
   install(TARGETS c_${name} DESTINATION ${private_lib_dir}/tests)
 endforeach()
 
+include(scripts/cmake/fuzz.cmake)
+
 # ---- Installation ----
 
 install(TARGETS ropelab DESTINATION bin)
