@@ -31,6 +31,7 @@ local rl = {
   save = files.save,
 
   rope = require("ropelab.rope").new,
+  rope_from_config = require("ropelab.model").rope_from_config,
   rope_impls = require("ropelab.rope.impls").names,
 
   bench = timing.bench,

@@ -8,13 +8,14 @@ local problems = require "ropelab.sweep.rope_problem"
 local validate = require "ropelab.validate"
 
 local WHERE = "rope_case"
-local OPTIONS = validate.set { "impls", "atol", "rtol" }
+local OPTIONS = validate.set { "impls", "atol", "rtol", "rope" }
 local DEFAULT_IMPLS = { "unfused", "naive", "fused" }
 
 ---@class ropelab.RopeCaseOptions
 ---@field impls? string[] default: unfused, naive and fused
 ---@field atol? number with `rtol`, replaces the derived bound
 ---@field rtol? number
+---@field rope? ropelab.Rope a ready plan, in place of `head_dim`, `rotary` and `pairing`
 
 ---@class ropelab.RopePass
 ---@field direction "forward"|"backward"
@@ -106,8 +107,8 @@ local function read_impls(listed)
 end
 
 ---A sweep's case for RoPE, on seeded inputs in [-1, 1). It reads the parameters `batch`, `seq`,
----`margin`, `heads`, `kv_heads`, `head_dim`, `rotary`, `dtype`, `layout`, `pairing`, `inplace`,
----`direction`, `source` and `positions`. Its second argument becomes each call's `config`.
+---`margin`, `past`, `heads`, `kv_heads`, `head_dim`, `rotary`, `dtype`, `layout`, `pairing`,
+---`inplace`, `direction`, `source` and `positions`. Its second argument is each call's `config`.
 ---@param options? ropelab.RopeCaseOptions
 ---@return ropelab.Case
 local function rope_case(options)
@@ -118,10 +119,11 @@ local function rope_case(options)
       tolerance[name] = validate.number(WHERE, name, options[name], 0)
     end
   end
+  local rope = options.rope
 
   ---@type ropelab.Case
   local function case(point, config)
-    local problem = problems.read(point)
+    local problem = problems.read(point, rope)
     local args, passes = new_arguments(problem)
     local runs, written = {}, {}
     for i, name in ipairs(names) do
@@ -141,7 +143,7 @@ local function rope_case(options)
     }
   end
   job.traits[case] = {
-    parameters = validate.set(validate.sorted_keys(problems.DEFAULTS)),
+    parameters = problems.parameters(rope),
     impls = validate.set(names),
   }
   return case

@@ -12,4 +12,5 @@
 return {
   (require "ropelab.cli.commands.test"),
   (require "ropelab.cli.commands.info"),
+  (require "ropelab.cli.commands.bench"),
 }

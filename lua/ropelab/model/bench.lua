@@ -1,0 +1,115 @@
+-- The sweeps of `ropelab bench`.
+local dtypes = require "ropelab.dtype"
+local job = require "ropelab.sweep.job"
+local model = require "ropelab.model"
+local params = require "ropelab.sweep.params"
+local rl = require "ropelab"
+local settings = require "ropelab.settings"
+local validate = require "ropelab.validate"
+
+local bench = {}
+
+local BUDGET_US = 50000
+local KERNEL_DTYPES = validate.set { "f32", "f16", "bf16" }
+
+-- Serving rotates in place at given positions; training runs both directions out of place.
+local PHASES = {
+  decode = { positions = "ids", inplace = true, direction = "forward", past = 4096 },
+  prefill = { positions = "ids", inplace = true, direction = "forward", past = 0 },
+  training = { positions = "dense", inplace = false, direction = "both", past = 0 },
+}
+
+local SIZES = {
+  cuda = {
+    { phase = "decode", batch = 1, seq = 1 },
+    { phase = "decode", batch = 64, seq = 1 },
+    { phase = "prefill", batch = 1, seq = 2048 },
+    { phase = "prefill", batch = 1, seq = 8192 },
+    { phase = "training", batch = 4, seq = 4096 },
+  },
+  cpu = {
+    { phase = "decode", batch = 1, seq = 1 },
+    { phase = "decode", batch = 16, seq = 1 },
+    { phase = "prefill", batch = 1, seq = 256 },
+    { phase = "training", batch = 2, seq = 128 },
+  },
+}
+
+---A RoPE case that also reads `phase`, which stands for several of its parameters.
+---@param rope? ropelab.Rope
+---@return ropelab.Case
+local function phased_case(rope)
+  local inner = rl.rope_case { rope = rope }
+  ---@type ropelab.Case
+  local function case(point)
+    return inner(params.merge(PHASES[point.phase], point))
+  end
+  local traits = job.traits[inner]
+  job.traits[case] =
+    { parameters = validate.set(traits.parameters, { "phase" }), impls = traits.impls }
+  return case
+end
+
+---Takes `--set phase` out of the overrides: it picks among the points, and must not relabel them.
+---@return table<string, any>
+local function take_phases()
+  local wanted, others = PHASES, {}
+  for _, override in ipairs(settings.overrides) do
+    if override.name == "phase" then
+      for _, value in ipairs(override.values) do
+        validate.choice("--set", "phase", value, PHASES)
+      end
+      wanted = validate.set(override.values)
+    else
+      others[#others + 1] = override
+    end
+  end
+  settings.overrides = others
+  return wanted
+end
+
+---@param name string
+---@param defaults ropelab.Params
+---@param rope? ropelab.Rope
+---@return ropelab.Results
+local function run(name, defaults, rope)
+  local wanted, on_cpu = take_phases(), rl.default_device() == "cpu"
+  if on_cpu then
+    io.stderr:write "The shapes are shrunk for a CPU; --set batch and seq to choose.\n"
+  end
+  return rl.sweep {
+    name = name,
+    defaults = defaults,
+    points = on_cpu and SIZES.cpu or SIZES.cuda,
+    where = function(point)
+      return wanted[point.phase]
+    end,
+    case = phased_case(rope),
+    budget_us = BUDGET_US,
+  }
+end
+
+---Decode, prefill and training with the heads of a typical model.
+---@return ropelab.Results
+function bench.general()
+  return run("bench", { heads = 32, kv_heads = 8, head_dim = 128, dtype = "bf16" })
+end
+
+---The same phases with one model's plan, heads and dtype.
+---@param path string
+---@param layer_type? string
+---@return ropelab.Results
+function bench.model(path, layer_type)
+  local read = model.read("bench", path, { layer_type = layer_type })
+  local heads, kv_heads = read.heads()
+  io.stderr:write(tostring(read.rope), "\n")
+  local known, dtype = pcall(dtypes.canonical, read.dtype)
+  if not (known and KERNEL_DTYPES[dtype]) then
+    local said = read.dtype == nil and "no dtype" or "the dtype " .. validate.show(read.dtype)
+    io.stderr:write(("The config gives %s, so bf16 is used; --set dtype to choose.\n"):format(said))
+    dtype = "bf16"
+  end
+  return run("model", { heads = heads, kv_heads = kv_heads, dtype = dtype }, read.rope)
+end
+
+return bench
