@@ -101,7 +101,7 @@ function readers.seeds()
     }, ",")
     .. "}"
   local dict = bytes.npy_dict("<f4", "(2, 3)")
-  return {
+  local seeds = {
     '\0\239\187\191{"a": [1, -2.5e3, null, true, NaN, -Infinity],\r\n"b": {"c": null}}',
     '\0["\\u00e9\\ud83d\\ude00\\n", [[{}]], false, 0.1]',
     "\1" .. bytes.npy(dict, data),
@@ -109,11 +109,20 @@ function readers.seeds()
     "\2" .. bytes.safetensors(header, data),
     "\3" .. bytes.npy(dict, data, 2),
     "\3" .. bytes.safetensors(header, data),
-    "\4" .. bytes.npy_dict(">f2", "(2, 3, 2)", true) .. "\0" .. data,
     "\4" .. bytes.npy_dict(">i8", "()") .. "\0" .. data:sub(1, 8),
     "\5" .. header .. "\0" .. data,
     "\6" .. header .. "\0" .. data,
   }
+  -- Dtypes share their lines of code, so coverage alone would not lead from one to the next.
+  for code, rows in pairs { f2 = 4, f4 = 2, f8 = 1, i4 = 2, i8 = 1 } do
+    for _, order in ipairs { "<", ">" } do
+      for _, fortran_order in ipairs { false, true } do
+        local each = bytes.npy_dict(order .. code, ("(%d, 3)"):format(rows), fortran_order)
+        seeds[#seeds + 1] = "\4" .. each .. "\0" .. data
+      end
+    end
+  end
+  return seeds
 end
 
 return readers
