@@ -92,12 +92,11 @@ typedef struct share {
  * registers, or a short slice would get only two lanes. */
 static share share_of_large_problem(const rl_rope_problem *problem, int32_t widest) {
     const rl_angle_path path = choose_path(&problem->angles, widest);
-    const bool searches = problem->positions.boundaries.data != NULL;
     const bool wide = path == RL_PATH_TURNS && (problem->slice.pairs > 16 || problem->inplace);
     const int32_t width = wide ? widest : (int32_t)rl_min(widest, 4);
     if (path == RL_PATH_GATHER)
         return (share){width, 16};
-    const int32_t heads = searches || problem->angles.has_axes ? 4 : 2;
+    const int32_t heads = problem->angles.has_axes ? 4 : 2;
     return (share){width, heads * WIDEST_VECTOR_BYTES / (width * rl_size_of(problem->dtype))};
 }
 
