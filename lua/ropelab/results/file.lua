@@ -1,0 +1,290 @@
+-- The results file, in JSON Lines: a header, then rows. Nothing else knows the layout, which
+-- docs/results-file.md describes.
+local errors = require "ropelab.errors"
+local json = require "ropelab.json"
+local params = require "ropelab.sweep.params"
+local validate = require "ropelab.validate"
+
+local file = {}
+
+local FORMAT, VERSION = "ropelab-results", 1
+local HEADER_START = ('{"format":"%s","version":%d'):format(FORMAT, VERSION)
+local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "timeout" }
+local OPTIONAL_FIELDS = {
+  string = { "impl", "reason", "cause", "mode" },
+  number = { "median_us", "low_us", "high_us", "noise", "gbps", "tflops", "copy_ratio", "max_abs" },
+}
+
+---@class ropelab.Header
+---@field format string
+---@field version integer
+---@field device string "cpu" or "cuda:N"
+---@field device_name string
+---@field driver? string
+---@field cuda? string
+---@field ropelab string
+---@field luajit string
+---@field seed integer
+---@field script? string
+---@field script_hash? string
+---@field arguments? string[]
+---@field shard? string "I/N"
+---@field date string
+
+---@class ropelab.SavedSweep
+---@field name string
+---@field number integer its place among the sweeps of its script, from 1
+---@field baseline? string
+---@field outline ropelab.Outline
+---@field points ropelab.Params[] all that it should have, in every shard
+---@field rows ropelab.Row[] of the finished points, in the order of `points`
+---@field header ropelab.Header
+
+---@class ropelab.ResultsFile
+---@field header ropelab.Header
+---@field sweeps ropelab.SavedSweep[]
+
+---@class ropelab.FileScan
+---@field header? ropelab.Header absent if the file ends before the header does
+---@field sweeps table<integer, ropelab.SavedSweep> by number, without `rows`
+---@field finished table<integer, table<integer, ropelab.Row[]>> by sweep, then by point
+---@field whole_bytes integer the length without a last point that was cut short
+
+---@param header table the environment
+---@return string # with its line break
+function file.header_line(header)
+  local rest = params.merge(header)
+  rest.format, rest.version = nil, nil
+  return HEADER_START .. (next(rest) and "," .. json.encode(rest):sub(2) or "}") .. "\n"
+end
+
+---@param points ropelab.Params[]
+---@return table<string, integer> # by key
+local function number_points(points)
+  local numbers = {}
+  for number, point in ipairs(points) do
+    numbers[params.key(point)] = number
+  end
+  return numbers
+end
+
+---A sweep's outline as it is stored: each point once, and sections that refer to them by number.
+---@param sweep { baseline?: string, outline: ropelab.Outline, points: ropelab.Params[] }
+---@return table
+function file.pack_outline(sweep)
+  local packed, numbers = params.merge(sweep.outline), number_points(sweep.points)
+  packed.baseline, packed.points, packed.sections = sweep.baseline, {}, {}
+  packed.defaults = json.object(params.merge(packed.defaults or {}))
+  for i, point in ipairs(sweep.points) do
+    packed.points[i] = json.object(params.merge(point))
+  end
+  for i, section in ipairs(sweep.outline.sections) do
+    packed.sections[i] = { axis = section.axis, points = {} }
+    for j, point in ipairs(section.points) do
+      packed.sections[i].points[j] = numbers[params.key(point)]
+    end
+  end
+  return packed
+end
+
+---@param sweep_number integer
+---@param point_number integer
+---@param rows ropelab.Row[] all of the point's
+---@param outline? table from `pack_outline`, for the file's first point of this sweep
+---@return string # a line for each row
+function file.point_lines(sweep_number, point_number, rows, outline)
+  local lines = {}
+  for i, row in ipairs(rows) do
+    local stored = params.merge(row)
+    stored.params, stored.outline = json.object(params.merge(row.params)), i == 1 and outline or nil
+    stored.sweep_number, stored.point, stored.point_rows = sweep_number, point_number, #rows
+    lines[i] = json.encode(stored) .. "\n"
+  end
+  return table.concat(lines)
+end
+
+---@param line string
+---@param path string
+---@return ropelab.Header
+local function read_header(line, path)
+  local ok, header = pcall(json.decode, line, path)
+  if not ok or type(header) ~= "table" or header.format ~= FORMAT then
+    errors.raise('%s is not a results file: its first line lacks "format": "%s"', path, FORMAT)
+  elseif header.version ~= VERSION then
+    local template = "%s has version %s of the results format, but this ropelab reads version %d"
+    errors.raise(template, path, validate.show(header.version), VERSION)
+  end
+  for _, name in ipairs { "device", "device_name", "driver", "script", "script_hash", "shard" } do
+    if header[name] ~= nil then
+      validate.type(path .. ":1", name, header[name], "string")
+    end
+  end
+  return header
+end
+
+---@param line string
+---@param where string
+---@return table # a row, still with the fields that place it
+local function read_row(line, where)
+  local row = validate.type(where, "a row", json.decode(line, where), "table")
+  if row.format == FORMAT then
+    errors.raise("%s: a second header; give results files one by one, not joined", where)
+  end
+  for _, name in ipairs { "sweep_number", "point", "point_rows" } do
+    validate.integer(where, name, row[name], 1)
+  end
+  validate.type(where, "sweep", row.sweep, "string")
+  validate.type(where, "params", row.params, "table")
+  validate.choice(where, "status", row.status, STATUSES)
+  for kind, names in pairs(OPTIONAL_FIELDS) do
+    for _, name in ipairs(names) do
+      if row[name] ~= nil or row.status == "ok" and (name == "mode" or name == "median_us") then
+        validate.type(where, name, row[name], kind)
+      end
+    end
+  end
+  for _, warning in ipairs(validate.list(where, "warnings", row.warnings)) do
+    validate.type(where, "each warning", warning, "string")
+  end
+  return row
+end
+
+---@param row table the first of its sweep
+---@param where string
+---@return table # a sweep without rows
+local function read_sweep(row, where)
+  local outline = validate.type(where, "the outline on a sweep's first row", row.outline, "table")
+  local points, baseline = validate.list(where, "outline.points", outline.points), outline.baseline
+  for _, point in ipairs(points) do
+    params.check(where .. ": outline.points", point)
+  end
+  for _, axis in ipairs(validate.list(where, "outline.axes", outline.axes)) do
+    validate.type(where, "each axis", axis, "string")
+  end
+  for _, section in ipairs(validate.list(where, "outline.sections", outline.sections)) do
+    validate.type(where, "each section", section, "table")
+    validate.type(where, "a section's axis", section.axis or "", "string")
+    for i, number in ipairs(validate.list(where, "a section's points", section.points)) do
+      section.points[i] = points[validate.integer(where, "a section's point", number, 1, #points)]
+    end
+  end
+  validate.type(where, "outline.baseline", baseline or "", "string")
+  outline.points, outline.baseline = nil, nil
+  local sweep = { name = row.sweep, number = row.sweep_number, baseline = baseline }
+  sweep.outline, sweep.points = outline, points
+  return sweep
+end
+
+---Reads the text of a results file that may have been cut short at any byte.
+---@param text string
+---@param path string for messages
+---@return ropelab.FileScan
+function file.scan(text, path)
+  local scan = { sweeps = {}, finished = {}, whole_bytes = 0 }
+  local first, start = text:match "^([^\n]*)\n()"
+  if not first and text:sub(1, #HEADER_START) == HEADER_START:sub(1, #text) then
+    return scan
+  end
+  scan.header, scan.whole_bytes = read_header(first or text, path), start and start - 1 or #text
+
+  local line_number, group, group_key, outlined = 1, {}, nil, {}
+  local stop = start and text:find("\n", start, true)
+  while stop do
+    local line = text:sub(start, stop - 1)
+    line_number = line_number + 1
+    if line:find "%S" then
+      local where = ("%s:%d"):format(path, line_number)
+      local row = read_row(line, where)
+      local number, point, count = row.sweep_number, row.point, row.point_rows
+      local sweep = outlined[number] or read_sweep(row, where)
+      outlined[number], sweep.header = sweep, scan.header
+      validate.integer(where, "point", point, 1, #sweep.points)
+      if params.key(row.params) ~= params.key(sweep.points[point]) then
+        errors.raise("%s: params are not those of point %d in the outline", where, point)
+      end
+      local key = number .. ":" .. point
+      group, group_key = key == group_key and group or {}, key
+      row.sweep_number, row.point, row.point_rows, row.outline = nil, nil, nil, nil
+      group[#group + 1] = row
+      local finished = scan.finished[number] or {}
+      if finished[point] then
+        errors.raise('%s: point %d of "%s" is in the file twice', where, point, sweep.name)
+      elseif #group == count then
+        scan.sweeps[number], scan.finished[number], finished[point] = sweep, finished, group
+        scan.whole_bytes = stop
+      end
+    end
+    start, stop = stop + 1, text:find("\n", stop + 1, true)
+  end
+  return scan
+end
+
+---@param path string
+---@return string
+function file.read_text(path)
+  local handle, problem = io.open(path, "rb")
+  if not handle then
+    return errors.raise("cannot read %s", problem)
+  end
+  local text, read_problem = handle:read "*a"
+  handle:close()
+  return text or errors.raise("cannot read %s: %s", path, read_problem)
+end
+
+---Reads a results file. A point that lacks some of its rows is left out, as not yet run.
+---@param path string
+---@return ropelab.ResultsFile
+function file.read(path)
+  local text = file.read_text(path)
+  -- An editor may drop the last line break, and that row is whole all the same.
+  local tail = text:sub(-1) == "}" and text:reverse():match("^[^\n]*"):reverse()
+  local scan = file.scan(tail and pcall(json.decode, tail, path) and text .. "\n" or text, path)
+  if not scan.header then
+    errors.raise("%s holds no results: it ends before its header does", path)
+  end
+  local sweeps = {}
+  for number, sweep in pairs(scan.sweeps) do
+    sweeps[#sweeps + 1], sweep.rows = sweep, {}
+    for point = 1, #sweep.points do
+      for _, row in ipairs(scan.finished[number][point] or {}) do
+        sweep.rows[#sweep.rows + 1], sweep.baseline = row, sweep.baseline or row.impl
+      end
+    end
+  end
+  table.sort(sweeps, function(a, b)
+    return a.number < b.number
+  end)
+  return { header = scan.header, sweeps = sweeps }
+end
+
+---Writes whole sweeps, such as `read` or `rl.sweep` gives, in place of whatever is at the path.
+---@param path string
+---@param contents { header: table, sweeps: table[] }
+function file.write(path, contents)
+  local parts = { file.header_line(contents.header) }
+  for index, sweep in ipairs(contents.sweeps) do
+    local by_key, outline = {}, file.pack_outline(sweep) --[[@as table?]]
+    for _, row in ipairs(sweep.rows) do
+      local key = params.key(row.params)
+      by_key[key] = by_key[key] or {}
+      table.insert(by_key[key], row)
+    end
+    for number, point in ipairs(sweep.points) do
+      local rows = by_key[params.key(point)]
+      if rows then
+        parts[#parts + 1], outline = file.point_lines(index, number, rows, outline), nil
+      end
+    end
+  end
+  local handle, problem = io.open(path, "wb")
+  if not handle then
+    return errors.raise("cannot write %s", problem)
+  end
+  local written, write_problem = handle:write(table.concat(parts))
+  local closed, close_problem = handle:close()
+  if not (written and closed) then
+    errors.raise("cannot write %s: %s", path, write_problem or close_problem)
+  end
+end
+
+return file
