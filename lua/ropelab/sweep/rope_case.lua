@@ -108,7 +108,8 @@ end
 
 ---A sweep's case for RoPE, on seeded inputs in [-1, 1). It reads the parameters `batch`, `seq`,
 ---`margin`, `past`, `heads`, `kv_heads`, `head_dim`, `rotary`, `dtype`, `layout`, `pairing`,
----`inplace`, `direction`, `source` and `positions`. Its second argument is each call's `config`.
+---`inplace`, `direction`, `source`, `positions` and `lengths`.
+---Its second argument is each call's `config`.
 ---@param options? ropelab.RopeCaseOptions
 ---@return ropelab.Case
 local function rope_case(options)

@@ -1,6 +1,7 @@
 -- The RoPE problem that a point describes: its plan, shapes and positions.
 local dtypes = require "ropelab.dtype"
 local errors = require "ropelab.errors"
+local lengths = require "ropelab.sweep.lengths"
 local params = require "ropelab.sweep.params"
 local create = require "ropelab.tensor.create"
 local new_rope = require("ropelab.rope").new
@@ -27,6 +28,7 @@ problem.DEFAULTS = {
   direction = "forward",
   source = "base",
   positions = "dense",
+  lengths = "equal",
 }
 
 local DIRECTIONS = {
@@ -34,6 +36,7 @@ local DIRECTIONS = {
   backward = { "backward" },
   both = { "forward", "backward" },
 }
+local DTYPES = validate.set { "f32", "f16", "bf16" }
 local LAYOUTS = validate.set { "bshd", "sbhd", "bhsd", "thd" }
 local NO_FREQUENCIES = { base = false, scaling = false, seq_len = false, inv_freq = false }
 local POSITIONS = validate.set { "dense", "ids", "packed" }
@@ -77,7 +80,12 @@ local function read_point(point, planned)
   validate.choice(WHERE, "layout", p.layout, LAYOUTS)
   validate.choice(WHERE, "positions", p.positions, POSITIONS)
   validate.choice(WHERE, "source", p.source, validate.set(SOURCES, { "base" }))
+  validate.choice(WHERE, "lengths", p.lengths, lengths.DISTRIBUTIONS)
+  validate.choice(WHERE, "dtype", dtypes.name(dtypes.id(p.dtype, WHERE)), DTYPES)
   p.layout = p.positions == "packed" and "thd" or p.layout
+  if p.lengths ~= "equal" and (p.layout ~= "thd" or p.positions == "ids") then
+    errors.raise('%s: lengths = "%s" needs positions = "packed"', WHERE, p.lengths)
+  end
   return p
 end
 
@@ -121,10 +129,7 @@ local function placement_of(p, rope)
     end
     return { positions = create.randint(shape, 0, p.past + p.seq, { seed = 1 }) }
   elseif p.layout == "thd" then
-    local boundaries = {}
-    for sequence = 0, p.batch do
-      boundaries[sequence + 1] = sequence * tokens
-    end
+    local boundaries = lengths.boundaries(p.lengths, p.batch, p.batch * tokens)
     return { cu_seqlens = create.tensor(boundaries, { dtype = "i32" }), offset = offset }
   end
   return { offset = offset }
@@ -167,7 +172,9 @@ local function plan_of(p, ready)
   if p.source == "base" then
     return rope
   end
-  return rope:with(params.merge(NO_FREQUENCIES, SOURCES[p.source](rope, p.past + p.seq)))
+  local _, longest = lengths.boundaries(p.lengths, p.batch, p.batch * (p.seq - p.margin))
+  local rows = p.past + math.max(p.seq, longest)
+  return rope:with(params.merge(NO_FREQUENCIES, SOURCES[p.source](rope, rows)))
 end
 
 ---@param point ropelab.Params
