@@ -1,10 +1,63 @@
 -- Renderers, which turn results into text.
+local markdown = require "ropelab.report.markdown"
+local records = require "ropelab.report.records"
+local terminal = require "ropelab.report.terminal"
+
 local report = {}
 
----By the name that `--format` takes. The width is a wish, for formats that have one.
----@type table<string, fun(results: ropelab.Results, width?: integer): string>
+---@class ropelab.RenderOptions: ropelab.ChartOptions
+---@field width? integer a wish, for formats that have one
+
+---@class ropelab.Format
+---@field render fun(sweeps: ropelab.Results[], options: ropelab.RenderOptions): string
+---@field whole? boolean it is one document, so nothing may follow it
+
+-- stylua: ignore
+local CSV_FIELDS = {
+  "impl", "status", "mode", "median_us", "low_us", "high_us", "noise", "gbps", "tflops",
+  "copy_ratio", "max_abs", "cause", "reason", "warnings",
+}
+
+---@param render fun(results: ropelab.Results, width?: integer): string
+---@param gap string
+---@return ropelab.Format
+local function one_by_one(render, gap)
+  return {
+    render = function(sweeps, options)
+      local parts = {}
+      for i, results in ipairs(sweeps) do
+        parts[i] = render(results, options.width)
+      end
+      return table.concat(parts, gap)
+    end,
+  }
+end
+
+---@param write fun(rows: ropelab.Row[], fields: string[]): string
+---@return ropelab.Format
+local function all_rows(write)
+  return {
+    whole = true,
+    render = function(sweeps)
+      local rows = {}
+      for _, results in ipairs(sweeps) do
+        table.move(results.rows, 1, #results.rows, #rows + 1, rows)
+      end
+      return write(rows, CSV_FIELDS)
+    end,
+  }
+end
+
+---By the name that `--format` takes.
+---@type table<string, ropelab.Format>
 report.formats = {
-  table = require "ropelab.report.terminal",
+  table = one_by_one(terminal, "\n\n"),
+  markdown = one_by_one(markdown, "\n"),
+  csv = all_rows(records.csv),
+  json = all_rows(records.json),
+  html = { render = require "ropelab.report.html", whole = true },
+  svg = { render = require("ropelab.report.svg").render, whole = true },
+  plot = { render = require "ropelab.report.bars" },
 }
 
 return report

@@ -1,14 +1,15 @@
 -- What a reader must know beside the tables: how to read them, what failed and what is in doubt.
-local params = require "ropelab.sweep.params"
+local tables = require "ropelab.report.tables"
 local validate = require "ropelab.validate"
 
 ---@param results ropelab.Results
 ---@return string? # nil if nothing was timed
 local function legend(results)
-  local modes, has_copy, has_rival = {}, false, false
+  local modes, has_copy, has_rival, has_tie = {}, false, false, false
   for _, row in ipairs(results.rows) do
     if row.status == "ok" then
-      modes[row.mode] = true
+      modes[row.mode or "unknown"] = true
+      has_tie = has_tie or row.impl ~= results.baseline and tables.is_tie(row)
       has_copy = has_copy or row.copy_ratio ~= nil
       has_rival = has_rival or row.impl ~= results.baseline
     end
@@ -17,6 +18,7 @@ local function legend(results)
     return ("us: median, %s mode."):format(table.concat(validate.sorted_keys(modes), " or "))
       .. (has_copy and " copy: share of the speed of a same-size copy." or "")
       .. (has_rival and (" speedup: over %s."):format(results.baseline) or "")
+      .. (has_tie and " ~: not shown to be faster or slower." or "")
       .. " error: largest absolute error."
   end
 end
@@ -24,11 +26,9 @@ end
 ---@param row ropelab.Row
 ---@return string
 local function failure(row)
-  local words = { row.status:upper(), row.impl }
-  for i, name in ipairs(validate.sorted_keys(row.params)) do
-    words[#words + 1] = (i == 1 and "at " or "") .. name .. "=" .. params.show(row.params[name])
-  end
-  return ("%s: %s"):format(table.concat(words, " "), row.reason)
+  local place = next(row.params) and " at " .. tables.point_name(row.params) or ""
+  local impl = row.impl and " " .. row.impl or ""
+  return row.status:upper() .. impl .. place .. (row.reason and ": " .. row.reason or "")
 end
 
 ---@param results ropelab.Results
@@ -48,6 +48,9 @@ local function notes(results)
   end
   for _, row in ipairs(results.rows) do
     paragraphs[#paragraphs + 1] = row.status ~= "ok" and failure(row) or nil
+  end
+  for _, point in ipairs(results.missing or {}) do
+    paragraphs[#paragraphs + 1] = "MISSING " .. tables.point_name(point)
   end
   return paragraphs
 end

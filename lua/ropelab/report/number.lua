@@ -6,10 +6,13 @@ local number = {}
 ---@return string
 function number.significant(value)
   local size = math.abs(value)
-  if size > 0 and size < 0.001 then
+  if size * 0 ~= 0 then
+    return tostring(value)
+  elseif size > 0 and size < 0.001 then
     return ("%.2e"):format(value)
   end
-  local decimals = size == 0 and 0 or 2 - math.floor(math.log10(size))
+  -- The margin keeps 9.996, which rounds up, from showing as 10.00.
+  local decimals = size == 0 and 0 or 2 - math.floor(math.log10(size / 0.9995))
   return ("%%.%df"):format(decimals > 0 and decimals or 0):format(value)
 end
 

@@ -2,11 +2,13 @@
 -- What the tables say is settled here; a renderer decides only how they look.
 local number = require "ropelab.report.number"
 local params = require "ropelab.sweep.params"
+local text = require "ropelab.report.text"
 local validate = require "ropelab.validate"
 
 local tables = {}
 
 ---@class ropelab.Column
+---@field name? string the parameter, in a column of labels
 ---@field title string
 ---@field cells string[]
 
@@ -25,6 +27,12 @@ local tables = {}
 ---@return string?
 local function figure(value, suffix)
   return value and number.significant(value) .. (suffix or "")
+end
+
+---@param row ropelab.Row
+---@return boolean # the row was raced against the baseline, and neither won
+function tables.is_tie(row)
+  return row.verdict == "same" or row.verdict == "unresolved"
 end
 
 -- A measure that is nil on every line of a group gets no column.
@@ -57,8 +65,11 @@ local MEASURES = {
   {
     title = "speedup",
     show = function(row, baseline)
-      local comparable = baseline and baseline ~= row and baseline.median_us and row.median_us
-      return comparable and figure(baseline.median_us / row.median_us, "x") or nil
+      if not (baseline and baseline ~= row and baseline.median_us and row.median_us) then
+        return nil
+      end
+      local speedup = figure(1 / (row.ratio or row.median_us / baseline.median_us), "x")
+      return tables.is_tie(row) and "~" .. speedup or speedup
     end,
   },
   {
@@ -80,7 +91,7 @@ local WHOLE_CASE = {}
 ---@param rows ropelab.Row[]
 ---@return table<string, table<any, ropelab.Row>> by_point then by implementation
 ---@return string[] impls in order of appearance
-local function index_rows(rows)
+function tables.index_rows(rows)
   local by_point, impls, seen = {}, {}, {}
   for _, row in ipairs(rows) do
     local key = params.key(row.params)
@@ -117,16 +128,16 @@ end
 ---@param axes string[]
 ---@return ropelab.Column[] labels
 ---@return string[] fixed
-local function split_parameters(section, axes)
+function tables.split_parameters(section, axes)
   local labels, fixed = {}, {}
   for _, name in ipairs(parameter_names(section, axes)) do
     local cells, differs = {}, name == section.axis
     for i, point in ipairs(section.points) do
-      cells[i] = params.show(point[name])
+      cells[i] = text.line(params.show(point[name]))
       differs = differs or cells[i] ~= cells[1]
     end
     if differs then
-      labels[#labels + 1] = { title = name, cells = cells }
+      labels[#labels + 1] = { name = name, title = text.line(name), cells = cells }
     else
       fixed[#fixed + 1] = name .. "=" .. cells[1]
     end
@@ -144,18 +155,18 @@ local function new_group(impl, lines, baseline)
     local cells, used = {}, false
     for i, line in ipairs(lines) do
       local row = line[impl] or line[WHOLE_CASE]
-      local text = row and measure.show(row, line[baseline])
-      cells[i], used = text or "-", used or text ~= nil
+      local cell = row and measure.show(row, line[baseline])
+      cells[i], used = cell or "-", used or cell ~= nil
     end
     columns[#columns + 1] = used and { title = measure.title, cells = cells } or nil
   end
-  return { title = impl, columns = columns }
+  return { title = text.line(impl), columns = columns }
 end
 
 ---@param results ropelab.Results
 ---@return ropelab.Table[] # one for each varied axis
 function tables.build(results)
-  local by_point, impls = index_rows(results.rows)
+  local by_point, impls = tables.index_rows(results.rows)
   local built = {}
   for i, section in ipairs(results.outline.sections) do
     local lines, groups = {}, {}
@@ -166,11 +177,27 @@ function tables.build(results)
       local group = new_group(impl, lines, results.baseline)
       groups[#groups + 1] = #group.columns > 0 and group or nil
     end
-    local labels, fixed = split_parameters(section, results.outline.axes)
+    local labels, fixed = tables.split_parameters(section, results.outline.axes)
     local title = results.name .. (section.axis and " by " .. section.axis or "")
     built[i] = { title = title, fixed = fixed, labels = labels, groups = groups }
   end
   return built
+end
+
+---@param point ropelab.Params
+---@return string # "a=1 b=2"
+function tables.point_name(point)
+  local words = validate.sorted_keys(point)
+  for i, name in ipairs(words) do
+    words[i] = name .. "=" .. params.show(point[name])
+  end
+  return table.concat(words, " ")
+end
+
+---@param shown { title: string, fixed: string[] } a table or a chart
+---@return string
+function tables.heading(shown)
+  return shown.title .. (#shown.fixed > 0 and ": " .. table.concat(shown.fixed, " ") or "")
 end
 
 return tables

@@ -1,25 +1,14 @@
 -- Results as aligned text. Column groups that do not fit side by side are stacked.
 local notes = require "ropelab.report.notes"
 local tables = require "ropelab.report.tables"
+local text = require "ropelab.report.text"
 
-local DEFAULT_WIDTH = 80
+local length, padding = text.length, text.padding
+
 local COLUMN_GAP, GROUP_GAP = " ", " | "
 
 ---A block is a list of lines of one width.
 ---@alias ropelab.Block string[]
-
----@param text string
----@return integer # its characters, counting UTF-8 sequences once
-local function length(text)
-  return #text - select(2, text:gsub("[\128-\191]", ""))
-end
-
----@param text string
----@param width integer
----@return string
-local function padding(text, width)
-  return (" "):rep(width - length(text))
-end
 
 ---@param blocks ropelab.Block[]
 ---@param gap string
@@ -39,10 +28,7 @@ end
 ---@param lines string[]
 ---@return ropelab.Block # the same list
 local function align_right(lines)
-  local width = 0
-  for _, line in ipairs(lines) do
-    width = math.max(width, length(line))
-  end
+  local width = text.widest(lines)
   for i, line in ipairs(lines) do
     lines[i] = padding(line, width) .. line
   end
@@ -82,21 +68,6 @@ local function bands_of(shown, width)
   return bands
 end
 
----Appends a paragraph, broken between words, with its later lines indented.
----@param out string[]
----@param text string
----@param width integer
-local function add_paragraph(out, text, width)
-  local line = nil
-  for word in text:gmatch "%S+" do
-    if line and length(line) + 1 + length(word) > width then
-      out[#out + 1], line = line, " "
-    end
-    line = line and line .. " " .. word or word
-  end
-  out[#out + 1] = line
-end
-
 ---@param out string[]
 ---@param band ropelab.Block[]
 local function add_band(out, band)
@@ -113,18 +84,17 @@ end
 ---@param width? integer default: `COLUMNS`, else 80
 ---@return string
 local function render(results, width)
-  width = width or tonumber((os.getenv "COLUMNS" or ""):match "^[1-9]%d*$") or DEFAULT_WIDTH
+  width = width or text.default_width()
   local out = {}
   for _, shown in ipairs(tables.build(results)) do
-    local fixed = #shown.fixed > 0 and ": " .. table.concat(shown.fixed, " ") or ""
-    add_paragraph(out, shown.title .. fixed, width)
+    text.wrap(out, tables.heading(shown), width)
     out[#out + 1] = ""
     for _, band in ipairs(bands_of(shown, width)) do
       add_band(out, band)
     end
   end
   for _, note in ipairs(notes(results)) do
-    add_paragraph(out, note, width)
+    text.wrap(out, note, width)
   end
   return table.concat(out, "\n")
 end

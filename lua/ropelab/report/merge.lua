@@ -1,0 +1,145 @@
+-- Joins the sweeps of several results files, such as the shards of one run.
+local params = require "ropelab.sweep.params"
+
+local merge = {}
+
+---@param header table
+---@return string # the model, since shards run on different GPUs of one kind
+function merge.device(header)
+  return tostring(header.device_name or header.device)
+end
+
+---@param a table a file's header
+---@param b table another's
+---@return string? # why their rows do not belong in one table
+function merge.conflict(a, b)
+  if merge.device(a) ~= merge.device(b) then
+    return ("different devices (%s and %s)"):format(merge.device(a), merge.device(b))
+  elseif a.script_hash ~= b.script_hash and a.script == b.script then
+    return ("different versions of the script %s"):format(a.script)
+  elseif a.script_hash ~= b.script_hash or not a.script_hash and a.script ~= b.script then
+    return ("different scripts (%s and %s)"):format(a.script, b.script)
+  end
+end
+
+---Names that pair the sweeps of two files, though a script may use one name twice.
+---@param sweeps ropelab.Results[] of one file
+---@return string[]
+function merge.identities(sweeps)
+  local identities, uses = {}, {}
+  for i, sweep in ipairs(sweeps) do
+    uses[sweep.name] = (uses[sweep.name] or 0) + 1
+    identities[i] = uses[sweep.name] .. " " .. sweep.name
+  end
+  return identities
+end
+
+---@class ropelab.PointSet
+---@field points ropelab.Params[]
+---@field keys string[] each point's
+---@field seen table<string, true>
+
+---@param set? ropelab.PointSet
+---@param points ropelab.Params[]
+---@return ropelab.PointSet # the set, or a new one, with the points that it lacked
+local function unite(set, points)
+  set = set or { points = {}, keys = {}, seen = {} }
+  for _, point in ipairs(points) do
+    local key = params.key(point)
+    if not set.seen[key] then
+      set.points[#set.points + 1], set.keys[#set.keys + 1], set.seen[key] = point, key, true
+    end
+  end
+  return set
+end
+
+---Files that were run with different `--set` values have different outlines.
+---@param parts ropelab.Results[]
+---@return ropelab.Outline
+local function join_outlines(parts)
+  if #parts == 1 then
+    return parts[1].outline
+  end
+  local outline, sets = { axes = parts[1].outline.axes, sections = {} }, {}
+  for _, part in ipairs(parts) do
+    for _, section in ipairs(part.outline.sections) do
+      local axis = section.axis or false
+      local set = unite(sets[axis], section.points)
+      if not sets[axis] then
+        sets[axis] = set
+        table.insert(outline.sections, { axis = section.axis, points = set.points })
+      end
+    end
+  end
+  return outline
+end
+
+---@param known ropelab.Row[] a point's rows so far
+---@param row ropelab.Row
+---@return boolean # it took the place of another
+local function place(known, row)
+  for i, other in ipairs(known) do
+    if other.impl == row.impl then
+      known[i] = row
+      return true
+    end
+  end
+  known[#known + 1] = row
+  return false
+end
+
+---@param parts ropelab.Results[] one sweep, as each file has it
+---@return table sweep
+---@return integer repeats
+local function join(parts)
+  local all, by_point, repeats, baseline = unite(nil, {}), {}, 0, nil
+  for _, part in ipairs(parts) do
+    unite(all, part.points)
+    baseline = baseline or part.baseline
+    for _, row in ipairs(part.rows) do
+      local key = params.key(row.params)
+      by_point[key] = by_point[key] or {}
+      repeats = repeats + (place(by_point[key], row) and 1 or 0)
+      if not all.seen[key] then
+        unite(all, { row.params })
+      end
+    end
+  end
+  local rows, missing = {}, {}
+  for i, key in ipairs(all.keys) do
+    local found = by_point[key] or {}
+    table.move(found, 1, #found, #rows + 1, rows)
+    missing[#missing + 1] = #found == 0 and all.points[i] or nil
+  end
+  local sweep = params.merge(parts[1])
+  sweep.baseline, sweep.outline = baseline, join_outlines(parts)
+  sweep.points, sweep.rows, sweep.missing = all.points, rows, missing
+  return sweep, repeats
+end
+
+---Rows come out in the order of their points. Of two for one point and implementation, the later
+---is kept.
+---@param files { header: table, sweeps: table[] }[]
+---@return ropelab.Results[] sweeps each with `header` and its `missing` points
+---@return integer repeats how many rows were dropped
+function merge.files(files)
+  local groups, by_identity = {}, {}
+  for _, file in ipairs(files) do
+    for i, identity in ipairs(merge.identities(file.sweeps)) do
+      if not by_identity[identity] then
+        by_identity[identity] = { header = file.header }
+        groups[#groups + 1] = by_identity[identity]
+      end
+      table.insert(by_identity[identity], file.sweeps[i])
+    end
+  end
+  local sweeps, total = {}, 0
+  for i, parts in ipairs(groups) do
+    local sweep, repeats = join(parts)
+    sweep.header = parts.header
+    sweeps[i], total = sweep, total + repeats
+  end
+  return sweeps, total
+end
+
+return merge

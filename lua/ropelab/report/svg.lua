@@ -1,0 +1,119 @@
+-- Charts as SVG: pieces for the HTML page, and an image that stands alone.
+local charts = require "ropelab.report.charts"
+local drawing = require "ropelab.report.panel"
+local text = require "ropelab.report.text"
+
+local svg = {}
+
+svg.MOST_MARKS = 100
+
+local WIDTH, MARGIN, LINE = 760, 16, 18
+local PANEL_WIDTH, PANEL_HEIGHT, SINGLE_HEIGHT = 364, 250, 320
+local NOTE_CHARACTERS, CHARACTER_WIDTH = 100, 7
+local FONT = 'font-family="system-ui, sans-serif" font-size="12" fill="currentColor"'
+
+---@param chart ropelab.Chart
+---@return { elements: string, width: number }[] # a key for each series, and for the limit
+local function keys(chart)
+  local list = {}
+  ---@param symbol string
+  ---@param name string
+  local function add(symbol, name)
+    name = text.shorten(name, 40)
+    local elements = symbol .. drawing.label(28, 13, name)
+    list[#list + 1] = { elements = elements, width = 44 + CHARACTER_WIDTH * text.length(name) }
+  end
+  for series, impl in ipairs(chart.impls) do
+    add(drawing.marker(series, 16, 9, impl), impl)
+  end
+  if select(3, charts.range(chart)) then
+    add(('<path d="M0 9H23" %s/>'):format(drawing.LIMIT_STYLE), "copy limit")
+  end
+  return list
+end
+
+---@param chart ropelab.Chart
+---@param panel ropelab.Panel
+---@return string elements
+---@return number width
+---@return number height
+local function draw(chart, panel)
+  local single = #chart.panels == 1
+  local width = single and 2 * PANEL_WIDTH or PANEL_WIDTH
+  local elements, height = drawing.panel(chart, panel, width, single and SINGLE_HEIGHT or PANEL_HEIGHT)
+  return elements, width, height
+end
+
+---Each key and each panel is an element of its own, so that the page can reflow them.
+---@param chart ropelab.Chart
+---@return string keys
+---@return string panels
+function svg.inline(chart)
+  local open = '<svg width="%d" viewBox="0 0 %d %d" role="img" aria-label="%s" %s>%s</svg>'
+  local legend, panels = {}, {}
+  for i, key in ipairs(keys(chart)) do
+    legend[i] = open:format(key.width, key.width, LINE, "key", FONT, key.elements)
+  end
+  for i, panel in ipairs(chart.panels) do
+    local elements, width, height = draw(chart, panel)
+    local name = text.markup(chart.title .. " " .. panel.title)
+    panels[i] = open:format(width, width, height, name, FONT, elements)
+  end
+  return table.concat(legend), table.concat(panels, "\n")
+end
+
+---Sets boxes left to right, starting a new line when one is full.
+---@param out string[]
+---@param boxes { elements: string, width: number, height?: number }[]
+---@param y number
+---@return number # the y below them
+local function flow(out, boxes, y)
+  local x, below = MARGIN, y
+  for _, box in ipairs(boxes) do
+    if x + box.width > WIDTH - MARGIN then
+      x, y = MARGIN, below
+    end
+    out[#out + 1] = ('<g transform="translate(%d %d)">%s</g>'):format(x, y, box.elements)
+    x, below = x + box.width, math.max(below, y + (box.height or LINE))
+  end
+  return below
+end
+
+---@param out string[]
+---@param chart ropelab.Chart
+---@param device string
+---@param y number
+---@return number # the y below it
+local function add_chart(out, chart, device, y)
+  local title = text.shorten(chart.title .. device, 76)
+  out[#out + 1] = drawing.label(MARGIN, y + 14, title, 'font-size="15" font-weight="600"')
+  local lines, boxes = {}, {}
+  local note = table.concat(chart.fixed, " ") .. " (" .. charts.caption(chart) .. ") "
+  text.wrap(lines, note .. table.concat(chart.omitted, " "), NOTE_CHARACTERS)
+  for i, line in ipairs(lines) do
+    out[#out + 1] = drawing.label(MARGIN, y + 16 + i * LINE, line, 'opacity="0.75"')
+  end
+  for i, panel in ipairs(chart.panels) do
+    local elements, width, height = draw(chart, panel)
+    boxes[i] = { elements = elements, width = width, height = height }
+  end
+  return flow(out, boxes, flow(out, keys(chart), y + 26 + #lines * LINE) + 8)
+end
+
+---One image with a background of its own, and the charts one under another.
+---@param sweeps ropelab.Results[]
+---@param options ropelab.ChartOptions
+---@return string
+function svg.render(sweeps, options)
+  local out, y = {}, MARGIN
+  local header = sweeps[1] and sweeps[1].header
+  local device = header and header.device_name and (" on %s"):format(header.device_name) or ""
+  for _, chart in ipairs(charts.demand(sweeps, options, svg.MOST_MARKS)) do
+    y = add_chart(out, chart, device, y) + 8
+  end
+  local open = '<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %d %d"'
+    .. ' role="img" color="#1f2328" %s>\n<rect width="100%%" height="100%%" rx="6" fill="#fff"/>\n'
+  return open:format(WIDTH, y, WIDTH, y, FONT) .. table.concat(out, "\n") .. "\n</svg>"
+end
+
+return svg
