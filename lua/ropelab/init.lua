@@ -39,6 +39,7 @@ local rl = {
 
   sweep = sweep.run,
   points = sweep.points,
+  load_results = require "ropelab.report.load",
   rope_case = require "ropelab.sweep.rope_case",
 }
 

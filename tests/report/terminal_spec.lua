@@ -1,5 +1,5 @@
 local number = require "ropelab.report.number"
-local render = require("ropelab.report").formats.table
+local render = require "ropelab.report.terminal"
 
 local function timed(point, impl, median_us)
   return {

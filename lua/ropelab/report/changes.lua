@@ -1,5 +1,4 @@
 -- What became of each row between two runs.
-local merge = require "ropelab.report.merge"
 local params = require "ropelab.sweep.params"
 
 local changes = {}
@@ -70,9 +69,12 @@ end
 ---@param sweeps ropelab.Results[]
 ---@param visit fun(row: ropelab.Row, key: string)
 local function each_row(sweeps, visit)
-  for i, identity in ipairs(merge.identities(sweeps)) do
-    for _, row in ipairs(sweeps[i].rows) do
-      visit(row, params.key(identity) .. params.key(row.params))
+  local uses = {} -- a script may give two sweeps one name
+  for _, sweep in ipairs(sweeps) do
+    uses[sweep.name] = (uses[sweep.name] or 0) + 1
+    local identity = params.key { sweep.name, uses[sweep.name] }
+    for _, row in ipairs(sweep.rows) do
+      visit(row, identity .. params.key(row.params))
     end
   end
 end

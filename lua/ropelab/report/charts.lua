@@ -182,7 +182,9 @@ local function narrow(section, where)
   for _, point in ipairs(section.points) do
     local keep = true
     for name, value in pairs(where) do
-      keep = keep and params.key(point[name]) == params.key(value)
+      -- The command line gives text, where the point may have a number or a boolean.
+      local own = point[name]
+      keep = keep and own ~= nil and (params.show(own) == params.show(value) or own == tonumber(value))
     end
     points[#points + 1] = keep and point or nil
   end

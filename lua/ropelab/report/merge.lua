@@ -22,18 +22,6 @@ function merge.conflict(a, b)
   end
 end
 
----Names that pair the sweeps of two files, though a script may use one name twice.
----@param sweeps ropelab.Results[] of one file
----@return string[]
-function merge.identities(sweeps)
-  local identities, uses = {}, {}
-  for i, sweep in ipairs(sweeps) do
-    uses[sweep.name] = (uses[sweep.name] or 0) + 1
-    identities[i] = uses[sweep.name] .. " " .. sweep.name
-  end
-  return identities
-end
-
 ---@class ropelab.PointSet
 ---@field points ropelab.Params[]
 ---@field keys string[] each point's
@@ -54,7 +42,7 @@ local function unite(set, points)
 end
 
 ---Files that were run with different `--set` values have different outlines.
----@param parts ropelab.Results[]
+---@param parts ropelab.SavedSweep[]
 ---@return ropelab.Outline
 local function join_outlines(parts)
   if #parts == 1 then
@@ -88,7 +76,7 @@ local function place(known, row)
   return false
 end
 
----@param parts ropelab.Results[] one sweep, as each file has it
+---@param parts ropelab.SavedSweep[] one sweep, as each file has it
 ---@return table sweep
 ---@return integer repeats
 local function join(parts)
@@ -100,9 +88,6 @@ local function join(parts)
       local key = params.key(row.params)
       by_point[key] = by_point[key] or {}
       repeats = repeats + (place(by_point[key], row) and 1 or 0)
-      if not all.seen[key] then
-        unite(all, { row.params })
-      end
     end
   end
   local rows, missing = {}, {}
@@ -119,24 +104,27 @@ end
 
 ---Rows come out in the order of their points. Of two for one point and implementation, the later
 ---is kept.
----@param files { header: table, sweeps: table[] }[]
----@return ropelab.Results[] sweeps each with `header` and its `missing` points
+---@param files ropelab.ResultsFile[]
+---@return ropelab.Results[] sweeps each with its `missing` points
 ---@return integer repeats how many rows were dropped
 function merge.files(files)
   local groups, by_identity = {}, {}
   for _, file in ipairs(files) do
-    for i, identity in ipairs(merge.identities(file.sweeps)) do
+    for _, sweep in ipairs(file.sweeps) do
+      local identity = sweep.number .. " " .. sweep.name
       if not by_identity[identity] then
-        by_identity[identity] = { header = file.header }
+        by_identity[identity] = { number = sweep.number, arrival = #groups }
         groups[#groups + 1] = by_identity[identity]
       end
-      table.insert(by_identity[identity], file.sweeps[i])
+      table.insert(by_identity[identity], sweep)
     end
   end
+  table.sort(groups, function(a, b)
+    return a.number < b.number or a.number == b.number and a.arrival < b.arrival
+  end)
   local sweeps, total = {}, 0
   for i, parts in ipairs(groups) do
     local sweep, repeats = join(parts)
-    sweep.header = parts.header
     sweeps[i], total = sweep, total + repeats
   end
   return sweeps, total

@@ -1,4 +1,8 @@
 -- The outcome of a sweep: rows, and how to lay them out.
+local charts = require "ropelab.report.charts"
+local disk = require "ropelab.files.disk"
+local held = require "ropelab.report.held"
+local params = require "ropelab.sweep.params"
 local report = require "ropelab.report"
 local settings = require "ropelab.settings"
 local validate = require "ropelab.validate"
@@ -8,31 +12,96 @@ local validate = require "ropelab.validate"
 ---@field rows ropelab.Row[] one for each point and implementation, in running order
 ---@field baseline? string the implementation that speed-ups are measured against
 ---@field outline ropelab.Outline for renderers; not a stable interface
+---@field header? ropelab.Header where the rows were measured
+---@field sweeps? ropelab.Results[] from `rl.load_results`: each sweep of the file
+---@field missing? ropelab.Params[] from `rl.load_results`: a sweep's points that have no rows
 local Results = { __name = "set of results" }
 Results.__index = Results
 
-local PRINT_OPTIONS = validate.set { "format", "width" }
+---@class ropelab.PrintOptions
+---@field format? string
+---@field width? integer default: the variable `COLUMNS`, else 80
+---@field file? string a path to write, in place of standard output
 
----Writes the results to standard output. The format defaults to `--format`, else "table", and the
----width to the variable `COLUMNS`, else 80.
----@param options? { format?: string, width?: integer }
-function Results:print(options)
+---@class ropelab.PlotOptions: ropelab.PrintOptions, ropelab.ChartOptions
+
+local PRINT_OPTIONS = validate.set { "format", "width", "file" }
+local PLOT_OPTIONS = validate.set(PRINT_OPTIONS, { "axis", "metric", "where" })
+local PLOT_FORMATS = { plot = report.formats.plot, svg = report.formats.svg }
+
+---@param where string
+---@param self any
+---@param options any
+---@param known table<string, true>
+---@return table
+local function read_options(where, self, options, known)
   if getmetatable(self) ~= Results then
-    validate.fail("print", "self", "a set of results (call it with a colon)", self)
+    validate.fail(where, "self", "a set of results (call it with a colon)", self)
   end
-  options = validate.options("print", options, PRINT_OPTIONS)
-  local format = options.format == nil and (settings.format or "table") or options.format
-  local render = validate.choice("print", "format", format, report.formats)
+  options = validate.options(where, options, known)
   if options.width ~= nil then
-    validate.integer("print", "width", options.width, 1)
+    validate.integer(where, "width", options.width, 1, 10000)
   end
-  io.write(render(self, options.width), "\n")
-  io.flush()
+  for _, name in ipairs { "file", "axis", "format" } do
+    if options[name] ~= nil then
+      validate.type(where, name, options[name], "string")
+    end
+  end
+  if options.metric ~= nil then
+    validate.choice(where, "metric", options.metric, charts.UNITS)
+  end
+  if options.where ~= nil then
+    params.check("where", validate.type(where, "where", options.where, "table"))
+  end
+  return options
+end
+
+---@param where string
+---@param document string
+---@param path? string
+---@param stream file*
+local function deliver(where, document, path, stream)
+  if path then
+    disk.replace(where, path, function(write)
+      write(document .. "\n")
+    end)
+  else
+    stream:write(document, "\n")
+    stream:flush()
+  end
+end
+
+---Writes the results, in the format of `--format` unless one is given, else as a table. Under
+---`--format` csv, json, html or svg, all that a script prints makes one document when it ends.
+---@param options? ropelab.PrintOptions
+function Results:print(options)
+  options = read_options("print", self, options, PRINT_OPTIONS)
+  local name = options.format or settings.format or "table"
+  local format = validate.choice("print", "format", name, report.formats)
+  local sweeps, in_repl = self.sweeps or { self }, package.loaded["ropelab.repl"]
+  if format.whole and name == settings.format and not (options.file or in_repl) then
+    for _, sweep in ipairs(sweeps) do
+      held.add(format, sweep)
+    end
+  else
+    deliver("print", format.render(sweeps, options), options.file, io.output())
+  end
+end
+
+---Draws a chart for each varied axis: as text, or as one image with `format = "svg"`. Where
+---`--format` has given standard output to another format, text goes to standard error.
+---@param options? ropelab.PlotOptions
+function Results:plot(options)
+  options = read_options("plot", self, options, PLOT_OPTIONS)
+  local format = validate.choice("plot", "format", options.format or "plot", PLOT_FORMATS)
+  local taken = settings.format and settings.format ~= "table" and settings.format ~= "plot"
+  local stream = taken and not format.whole and io.stderr or io.output()
+  deliver("plot", format.render(self.sweeps or { self }, options), options.file, stream)
 end
 
 ---@return string
 function Results:__tostring()
-  return report.formats.table(self)
+  return report.formats.table.render(self.sweeps or { self }, {})
 end
 
 return Results

@@ -13,4 +13,6 @@ return {
   (require "ropelab.cli.commands.test"),
   (require "ropelab.cli.commands.info"),
   (require "ropelab.cli.commands.bench"),
+  (require "ropelab.cli.commands.report"),
+  (require "ropelab.cli.commands.compare"),
 }

@@ -1,0 +1,26 @@
+-- A results file as the object that a sweep gives.
+local Results = require "ropelab.sweep.results"
+local file = require "ropelab.results.file"
+local merge = require "ropelab.report.merge"
+local params = require "ropelab.sweep.params"
+local validate = require "ropelab.validate"
+
+---Reads a results file. `rows`, `print` and `plot` cover all of it; `sweeps` has each sweep apart.
+---@param path string
+---@return ropelab.Results
+local function load_results(path)
+  if validate.type("load_results", "path", path, "string"):find "%z" then
+    validate.fail("load_results", "path", "free of zero bytes", path)
+  end
+  local contents = file.read(path)
+  local sweeps = merge.files { contents }
+  local whole = #sweeps == 1 and params.merge(sweeps[1]) or { name = path }
+  whole.header, whole.sweeps, whole.rows = contents.header, sweeps, {}
+  for _, sweep in ipairs(sweeps) do
+    table.move(sweep.rows, 1, #sweep.rows, #whole.rows + 1, whole.rows)
+    setmetatable(sweep, Results)
+  end
+  return setmetatable(whole, Results)
+end
+
+return load_results

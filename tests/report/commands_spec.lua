@@ -1,0 +1,157 @@
+local json = require "ropelab.json"
+local rl = require "ropelab"
+local saved = require "report.saved"
+local support = require "support"
+
+local row, sweep = saved.row, saved.sweep
+
+local POINTS = { { n = 1 }, { n = 2 }, { n = 3 } }
+
+local function shard(n, median_us, header)
+  return saved.text({ sweep("s", "n", { row(POINTS[n], "x", median_us) }, POINTS) }, header)
+end
+
+local function run(files, ...)
+  return support.ropelab({ ... }, { files = files })
+end
+
+describe("ropelab report", function()
+  it("merges shards in the order of their points, and names what is missing", function()
+    local files = { a = shard(3, 30), b = shard(1, 10, { device = "cuda:1" }) }
+    local result = run(files, "report", "a", "b")
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("\n1 | 10.0 .*\n3 | 30.0 .*MISSING n=2", result.stdout)
+    assert.matches('missing from "s": 1\n  n=2\n', result.stderr)
+  end)
+
+  it("keeps the later of two rows", function()
+    local result = run({ a = shard(1, 10), b = shard(1, 20) }, "report", "a", "b", "--format=json")
+    local rows = json.decode(result.stdout, "stdout")
+    assert.same({ 1, 20 }, { #rows, rows[1].median_us })
+    assert.matches("appear twice", result.stderr)
+  end)
+
+  for message, header in pairs {
+    ["different devices"] = { device_name = "GPU B" },
+    ["different scripts"] = { script = "t.lua", script_hash = "2" },
+    ["different versions"] = { script_hash = "2" },
+  } do
+    it("merges files of " .. message .. " only when forced", function()
+      local files = { a = shard(1, 10), b = shard(2, 20, header) }
+      local refused, forced = run(files, "report", "a", "b"), run(files, "report", "a", "b", "--force")
+      assert.same({ 1, "", 0 }, { refused.status, refused.stdout, forced.status })
+      assert.matches(message, refused.stderr)
+      assert.matches(message, forced.stderr)
+    end)
+  end
+
+  it("draws one chart", function()
+    local words = { "report", "a", "--format=svg", "--axis=n", "--where=n=1.0", "--metric=median_us" }
+    assert.matches("s by n on GPU A.*x at 1: 10.0 us", run({ a = shard(1, 10) }, unpack(words)).stdout)
+  end)
+
+  it("refuses bad input without a traceback", function()
+    for message, case in pairs {
+      ["missing argument"] = { 2 },
+      ["cannot read absent"] = { 1, "absent" },
+      ["not a results file"] = { 1, "junk" },
+      ["need --format svg"] = { 2, "a", "--axis=n" },
+      ['no sweep is named "t"'] = { 2, "a", "--sweep=t" },
+      ["--set does not apply"] = { 2, "a", "--set=n=1" },
+    } do
+      local result = run({ a = shard(1, 10), junk = "a,b\n" }, "report", unpack(case, 2))
+      assert.equal(case[1], result.status, message)
+      assert.matches(message, result.stderr, 1, true)
+      assert.not_matches("traceback", result.stderr)
+    end
+  end)
+end)
+
+describe("ropelab compare", function()
+  local function compare(old, new, ...)
+    local files = { old = saved.text { sweep("s", "n", old) }, new = saved.text { sweep("s", "n", new) } }
+    return run(files, "compare", "old", "new", ...)
+  end
+  local function at(n, median_us, fields)
+    return row({ n = n }, "x", median_us, fields)
+  end
+
+  it("fails only past both the threshold and the noise", function()
+    local old = { at(1, 100) }
+    assert.equal(1, compare(old, { at(1, 106) }).status)
+    assert.equal(0, compare(old, { at(1, 104) }).status)
+    assert.equal(1, compare(old, { at(1, 104) }, "--threshold", "3").status)
+    assert.equal(0, compare(old, { at(1, 106) }, "--threshold", "10%").status)
+    assert.equal(0, compare(old, { at(1, 120, { low_us = 100 }) }).status)
+    assert.equal(0, compare(old, { at(1, 50) }).status)
+  end)
+
+  it("lists regressions first, the worst at the top, and names rows of one side", function()
+    local old = { at(1, 10), at(2, 10), at(3, 10), at(4, 10), at(5, 10) }
+    local new = { at(1, 5), at(2, 12), at(3, 20), at(4, nil, { status = "wrong" }), at(6, 10) }
+    local order = {}
+    for i, found in ipairs(json.decode(compare(old, new, "--format=json").stdout, "stdout")) do
+      order[i] = found.change .. found.params.n
+    end
+    assert.same({ "broken4", "slower3", "slower2", "faster1", "removed5", "added6" }, order)
+    local text = compare(old, new).stdout
+    assert.matches("^Regressions.*%+100.0%% %(10.0 us to 20.0 us%) s: x at n=3", text)
+    assert.matches("Only in the old file\n[^\n]*n=5.*Only in the new file\n[^\n]*n=6", text)
+  end)
+
+  it("counts a point that failed as a whole against each of its rows", function()
+    local crashed = row({ n = 1 }, nil, nil, { status = "crashed" })
+    local result = compare({ at(1, 10), row({ n = 1 }, "y", 10) }, { crashed })
+    assert.equal(1, result.status)
+    assert.matches("Rows: 2 broken%.", result.stdout)
+  end)
+
+  it("does not pass when nothing can be compared", function()
+    for _, new in ipairs { at(2, 10), at(1, 10, { mode = "cold" }) } do
+      local result = compare({ at(1, 10) }, { new })
+      assert.equal(1, result.status)
+      assert.matches("share no row", result.stderr)
+    end
+  end)
+
+  it("warns when the devices differ", function()
+    local result = run({ a = shard(1, 10), b = shard(1, 10, { device_name = "B" }) }, "compare", "a", "b")
+    assert.equal(0, result.status)
+    assert.matches("devices differ: GPU A, then B", result.stderr)
+  end)
+
+  it("refuses a threshold that is unclear", function()
+    for _, threshold in ipairs { "0.05", "-1", "nan", "x" } do
+      local result = compare({ at(1, 1) }, { at(1, 1) }, "--threshold=" .. threshold)
+      assert.equal(2, result.status)
+      assert.matches("percentage", result.stderr)
+    end
+  end)
+end)
+
+describe("rl.load_results", function()
+  it("gives all the rows, each sweep, and the means to write them", function()
+    local first = sweep("s", "n", { row(POINTS[1], "x", 1 / 3) }, POINTS)
+    local second = sweep("s", "n", { row(POINTS[1], "x", 2) })
+    support.with_folder({ f = saved.text { first, second } }, function(folder)
+      local results = rl.load_results(folder .. "/f")
+      assert.same({ first.rows[1], second.rows[1] }, results.rows)
+      assert.same({ POINTS[2], POINTS[3] }, results.sweeps[1].missing)
+      assert.equal("GPU A", results.header.device_name)
+      assert.matches("0.333.*2.00", tostring(results))
+      results:print { format = "json", file = folder .. "/rows" }
+      assert.same(results.rows, json.decode(support.read(folder .. "/rows"), "rows"))
+      results.sweeps[2]:plot { format = "svg", axis = "n", file = folder .. "/chart" }
+      assert.matches("^<svg.*500 GB/s.*</svg>\n$", support.read(folder .. "/chart"))
+    end)
+  end)
+
+  it("reports a bad path at the caller's line", function()
+    for _, path in ipairs { 3, "absent.jsonl" } do
+      local _, problem = pcall(function()
+        rl.load_results(path)
+      end)
+      assert.matches("commands_spec.lua:%d+: .*" .. path, problem)
+    end
+  end)
+end)
