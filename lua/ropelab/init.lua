@@ -35,6 +35,8 @@ local rl = {
   rope_impls = require("ropelab.rope.impls").names,
 
   bench = timing.bench,
+  race = timing.race,
+  spin = timing.spin,
   clock_us = timing.clock_us,
 
   sweep = sweep.run,

@@ -1,17 +1,14 @@
+local has_warning = require "timing.has_warning"
 local memory = require "ropelab.memory"
-local native = require "ropelab.native"
 local rl = require "ropelab"
-
-local function has_warning(timing, name)
-  return ("\n" .. table.concat(timing.warnings, "\n")):find("\n" .. name .. ": ", 1, true) ~= nil
-end
 
 local function copy(x, y)
   y:copy(x)
 end
 
 for device, tag in pairs { cpu = "", cuda = " #cuda" } do
-  for _, mode in ipairs { "steady", "cold" } do
+  local graph = device == "cuda" and "graph" or nil
+  for _, mode in ipairs { "steady", "cold", "warm", "wall", graph } do
     describe(("bench in %s mode on %s%s"):format(mode, device, tag), function()
       local function bench(run, args, bytes)
         return rl.bench(run, { args = args, mode = mode, bytes = bytes, budget_us = 2000 })
@@ -32,6 +29,9 @@ for device, tag in pairs { cpu = "", cuda = " #cuda" } do
         assert.is_true(0 < t.low_us and t.low_us <= t.median_us and t.median_us <= t.high_us)
         assert.near(8192 / (t.median_us * 1e-6) / 1e9, t.gbps, 1e-6)
         assert.is_nil(t.tflops)
+        assert.is_true(t.floor_us > 0)
+        assert.equal(t.copy_us / t.median_us, t.copy_ratio)
+        assert.matches("floor .* us, same%-size copy .* us", tostring(t))
         assert.matches("us .* GB/s %(" .. mode, tostring(t))
       end)
 
@@ -72,9 +72,8 @@ for device, tag in pairs { cpu = "", cuda = " #cuda" } do
       end)
 
       it("never reads less than a spin lasts", function()
-        local id = require("ropelab.device").id(device)
         local t = rl.bench(function()
-          native.check(native.C.rl_device_spin(id, 200))
+          rl.spin(200, { device = device })
         end, { mode = mode, device = device, budget_us = 2000 })
         assert.is_true(t.min_us >= 190)
       end)

@@ -32,6 +32,9 @@ local function simulate()
     gpu.alive = gpu.alive - 1
   end
   function C.rl_device_sync() end
+  function C.rl_clock_us()
+    return gpu.clock_us
+  end
   function C.rl_stopwatch_start()
     gpu.started_us = gpu.clock_us
   end

@@ -1,56 +1,59 @@
--- Times a job's implementations beside a copy that moves as many bytes.
-local create = require "ropelab.tensor.create"
-local device = require "ropelab.device"
+-- Times a job's implementations against each other, and beside a copy that moves as many bytes.
 local engine = require "ropelab.timing.engine"
-local finally = require "ropelab.timing.finally"
-local plan = require "ropelab.timing.plan"
-local storage = require "ropelab.tensor.storage"
+local limits = require "ropelab.timing.limits"
+local paired = require "ropelab.timing.paired"
+local plans = require "ropelab.timing.plan"
+local review = require "ropelab.timing.review"
+local stopping = require "ropelab.timing.stopping"
 
 local measure = {}
 
----@param from ropelab.Tensor
----@param to ropelab.Tensor
-local function copy(from, to)
-  to:copy(from)
-end
-
----A copy that reads half of the bytes and writes the other half.
----@param bytes number
----@param device_id integer
----@return ropelab.Candidate
-local function copy_candidate(bytes, device_id)
-  local shape, name = { math.ceil(bytes / 8) }, device.name(device_id)
-  local args = {
-    create.rand(shape, { dtype = "f32", device = name, seed = 1 }),
-    create.zeros(shape, { dtype = "f32", device = name }),
-  }
-  return { run = copy, workload = { args = args, has_args = true, disposable = true } }
+---Times the copy in the same rounds as the candidates, so that drift leaves their ratio alone.
+---@param job ropelab.Job
+---@param candidates ropelab.Candidate[]
+---@param plan ropelab.TimingPlan
+---@param is_enough? ropelab.StoppingRule
+---@return ropelab.Trial[] trials
+---@return number? copy_us nil if no copy applies, or it failed
+local function measure_with_copy(job, candidates, plan, is_enough)
+  local bytes = job.workload.bytes or 0
+  if bytes == 0 or not plans.times_work(plan) then
+    return engine.measure(candidates, plan, is_enough)
+  end
+  local trials = limits.with_copy(bytes / job.passes, plan.device, function(copy)
+    candidates[#candidates + 1] = copy
+    return engine.measure(candidates, plan, is_enough)
+  end)
+  local timing = table.remove(trials).timing
+  return trials, timing and timing.median_us * job.passes
 end
 
 ---@param job ropelab.Job
 ---@param impls ropelab.Entry[] at least one
 ---@param draft table the sweep's timing options
+---@param baseline_name? string the implementation that the others are compared with
 ---@return ropelab.Trial[] trials one for each implementation
----@return number? copy_us nil if the job moves no bytes, or the copy failed
-function measure.job(job, impls, draft)
-  local candidates, bytes = {}, job.workload.bytes or 0
+---@return table<integer, ropelab.Comparison> comparisons likewise, if it and the baseline were timed
+function measure.job(job, impls, draft, baseline_name)
+  local candidates, baseline = {}, nil
   for i, impl in ipairs(impls) do
     candidates[i] = { run = impl.value, workload = job.workload }
+    baseline = impl.name == baseline_name and i or baseline
   end
-  local timing_plan = plan.complete(draft, candidates[1])
-  if bytes == 0 then
-    return engine.measure(candidates, timing_plan)
-  end
-
-  local limit = copy_candidate(bytes / job.passes, timing_plan.device)
-  candidates[#candidates + 1] = limit
-  local trials = finally(function()
-    return engine.measure(candidates, timing_plan)
-  end, function()
-    storage.free(limit.workload.args)
+  local plan = plans.complete(draft, candidates[1])
+  local is_enough = baseline and #impls > 1 and stopping.on_ratios(plan, baseline, true) or nil
+  local trials, copy_us = measure_with_copy(job, candidates, plan, is_enough)
+  review.trials(trials, plan, function()
+    return copy_us
   end)
-  local timing = table.remove(trials).timing
-  return trials, timing and timing.median_us * job.passes
+
+  local comparisons = {}
+  for i, trial in ipairs(trials) do
+    if baseline and trial.timing and trials[baseline].timing then
+      comparisons[i] = paired.compare(trial.samples, trials[baseline].samples, plan.same_within)
+    end
+  end
+  return trials, comparisons
 end
 
 return measure

@@ -25,6 +25,12 @@ local runner = {}
 ---@field gbps? number
 ---@field tflops? number
 ---@field copy_ratio? number the time of a copy that moves `bytes`, over this one's
+---@field floor_us? number what the mode reads for an empty kernel
+---@field ratio? number this one's time over the baseline's, from the same rounds
+---@field ratio_low? number the lower end of the ratio's 95% confidence interval
+---@field ratio_high? number its upper end
+---@field ratio_to? string the baseline's name
+---@field verdict? "faster"|"slower"|"same"|"unresolved"
 ---@field max_abs? number the largest error that the check found
 ---@field warnings string[]
 
@@ -32,8 +38,9 @@ local runner = {}
 ---@field name string
 ---@field case ropelab.Case
 ---@field timing table the timing options
+---@field baseline? string default: each point's first implementation
 
-local TIMING_FIELDS = { "mode", "median_us", "low_us", "high_us", "noise", "gbps", "tflops" }
+local TIMING_FIELDS = { "mode", "median_us", "low_us", "high_us", "noise", "gbps", "tflops", "copy_ratio", "floor_us", "warnings" }
 local RECHECK_SEED = 101
 
 ---@param study ropelab.Study
@@ -79,26 +86,30 @@ end
 ---@param job ropelab.Job
 ---@param row ropelab.Row
 ---@param timing ropelab.Timing
----@param copy_us? number
-local function record_timing(job, row, timing, copy_us)
+local function record_timing(job, row, timing)
   for _, field in ipairs(TIMING_FIELDS) do
     row[field] = timing[field]
-  end
-  row.copy_ratio, row.warnings = copy_us and copy_us / timing.median_us, timing.warnings
-  if not copy_us and (job.workload.bytes or 0) > 0 then
-    warnings.add(row.warnings, "no_copy")
   end
   if not job.check then
     warnings.add(row.warnings, "unchecked")
   end
 end
 
+---@param row ropelab.Row
+---@param comparison ropelab.Comparison
+---@param baseline string
+local function record_comparison(row, comparison, baseline)
+  row.ratio, row.ratio_low, row.ratio_high = comparison.ratio, comparison.low, comparison.high
+  row.ratio_to, row.verdict = baseline, comparison.verdict
+end
+
 ---@param job ropelab.Job
 ---@param impls ropelab.Entry[] those that are right
 ---@param rows table<string, ropelab.Row>
----@param draft table the timing options
-local function time_all(job, impls, rows, draft)
-  local trials, copy_us = measure.job(job, impls, draft)
+---@param study ropelab.Study
+local function time_all(job, impls, rows, study)
+  local baseline = study.baseline or job.impls[1].name
+  local trials, comparisons = measure.job(job, impls, study.timing, baseline)
   for i, impl in ipairs(impls) do
     if trials[i].failed then
       record_error(rows[impl.name], trials[i].failure)
@@ -110,7 +121,10 @@ local function time_all(job, impls, rows, draft)
   end
   for i, impl in ipairs(impls) do
     if rows[impl.name].status == "ok" then
-      record_timing(job, rows[impl.name], trials[i].timing, copy_us)
+      record_timing(job, rows[impl.name], trials[i].timing)
+      if comparisons[i] and rows[baseline].status == "ok" then
+        record_comparison(rows[impl.name], comparisons[i], baseline)
+      end
     end
   end
 end
@@ -127,7 +141,7 @@ local function run_job(study, point, job)
   end
   local right = check_all(job, job.impls, by_name)
   if #right > 0 then
-    local ok, failure = attempt(time_all, job, right, by_name, study.timing)
+    local ok, failure = attempt(time_all, job, right, by_name, study)
     for _, row in ipairs(ok and {} or rows) do
       if row.status == "ok" then
         record_error(row, failure)

@@ -5,7 +5,7 @@ local finally = require "ropelab.timing.finally"
 local modes = require("ropelab.timing.plan").modes
 local native = require "ropelab.native"
 local result = require "ropelab.timing.result"
-local stats = require "ropelab.timing.stats"
+local stopping = require "ropelab.timing.stopping"
 local watch = require "ropelab.timing.watch"
 
 local C = native.C
@@ -13,14 +13,13 @@ local C = native.C
 local engine = {}
 
 local WARM_UP_US, WARM_UP_BUDGET_SHARE = 10000, 0.1
--- However slow the function, a median needs a few samples; precision is believed only from more.
-local MIN_ROUNDS, MIN_PRECISE_ROUNDS = 3, 10
--- Judging precision sorts the samples, so it happens only when they have grown by this factor.
-local JUDGE_GROWTH = 1.25
+-- However slow the function, a median needs a few samples.
+local MIN_ROUNDS = 3
 
 ---@class ropelab.Candidate
 ---@field run function
 ---@field workload ropelab.Workload candidates with the same workload share its copies
+---@field is_yardstick? boolean timed for reference, and not compared with the baseline
 
 ---@class ropelab.Trial
 ---@field candidate ropelab.Candidate
@@ -67,7 +66,7 @@ local function prepare(trial, plan)
   if mode.review then
     mode.review(trial, plan.device)
   end
-  trial.sampler = mode.sampler(trial.candidate.run, trial.ring, plan.device)
+  trial.sampler = mode.sampler(trial.candidate.run, trial.ring, plan)
   if trial.sampler.prepare then
     trial.sampler.prepare()
   end
@@ -82,33 +81,24 @@ local function sample(trial, plan)
   trial.samples[#trial.samples + 1] = call_us
 end
 
----@param trials ropelab.Trial[]
----@param precision number
----@return boolean
-local function all_precise(trials, precision)
-  for _, trial in ipairs(trials) do
-    if not trial.failed and stats.uncertainty(stats.sorted(trial.samples)) > precision then
-      return false
-    end
+---@param trial ropelab.Trial
+local function conclude(trial)
+  if trial.sampler.conclude then
+    trial.sampler.conclude(trial.warnings)
   end
-  return true
 end
 
 ---@param trials ropelab.Trial[]
 ---@param plan ropelab.TimingPlan
-local function run_rounds(trials, plan)
-  local end_us, judge_at = C.rl_clock_us() + plan.budget_us * #trials, MIN_PRECISE_ROUNDS
+---@param is_enough ropelab.StoppingRule
+local function run_rounds(trials, plan, is_enough)
+  local end_us = C.rl_clock_us() + plan.budget_us * #trials
   for round = 1, math.huge do
     for turn = 1, #trials do
       advance(sample, trials[(round + turn) % #trials + 1], plan) -- each leads a round in turn
     end
-    if round >= MIN_ROUNDS and C.rl_clock_us() > end_us then
+    if round >= MIN_ROUNDS and C.rl_clock_us() > end_us or is_enough(trials, round) then
       return
-    elseif round >= judge_at then
-      if all_precise(trials, plan.precision) then
-        return
-      end
-      judge_at = round * JUDGE_GROWTH
     end
   end
 end
@@ -126,9 +116,10 @@ end
 ---Times the candidates. One that raises is marked as failed, and the others carry on.
 ---@param candidates ropelab.Candidate[]
 ---@param plan ropelab.TimingPlan
+---@param is_enough? ropelab.StoppingRule default: once every median is precise
 ---@return ropelab.Trial[] # in the candidates' order
-function engine.measure(candidates, plan)
-  local trials, rings = {}, {}
+function engine.measure(candidates, plan, is_enough)
+  local trials, rings, copies = {}, {}, modes[plan.mode].copies
   finally(function()
     for i, candidate in ipairs(candidates) do
       local workload = candidate.workload
@@ -136,7 +127,7 @@ function engine.measure(candidates, plan)
       trials[i] = { candidate = candidate, ring = ring, samples = {}, warnings = {} }
       if not rings[workload] then
         rings[workload] = ring
-        ring:fill(workload, modes[plan.mode].copies(workload, plan.device))
+        ring:fill(workload, copies and copies(workload, plan) or 1)
       end
     end
     for _, step in ipairs { warm_up, prepare } do
@@ -144,14 +135,25 @@ function engine.measure(candidates, plan)
         advance(step, trial, plan)
       end
     end
-    run_rounds(trials, plan)
+    run_rounds(trials, plan, is_enough or stopping.on_medians(plan))
   end, function()
     release(trials)
   end)
   for _, trial in ipairs(trials) do
+    advance(conclude, trial, plan)
     trial.timing = not trial.failed and result.new(trial, plan) or nil
   end
   return trials
+end
+
+---Passes on the error of the first trial that failed, if any did.
+---@param trials ropelab.Trial[]
+function engine.raise_failure(trials)
+  for _, trial in ipairs(trials) do
+    if trial.failed then
+      error(trial.failure, 0)
+    end
+  end
 end
 
 return engine

@@ -1,5 +1,7 @@
 -- The options that say how to time, which every function that times shares.
 local device = require "ropelab.device"
+local errors = require "ropelab.errors"
+local native = require "ropelab.native"
 local validate = require "ropelab.validate"
 local watch = require "ropelab.timing.watch"
 
@@ -8,39 +10,59 @@ local plan = {}
 ---@class ropelab.Sampler
 ---@field prepare? fun() runs once, after the warm-up
 ---@field sample fun(doubts: string[]): number microseconds a call; may add warnings
+---@field conclude? fun(doubts: string[]) runs after the last sample; may add warnings
 ---@field close? fun() runs even if `prepare` failed
 
 ---@class ropelab.Mode
----@field copies fun(workload: ropelab.Workload, device_id: integer): integer
----@field sampler fun(run: function, ring: ropelab.Ring, device_id: integer): ropelab.Sampler
+---@field sampler fun(run: function, ring: ropelab.Ring, plan: ropelab.TimingPlan): ropelab.Sampler
+---@field copies? fun(workload: ropelab.Workload, plan: ropelab.TimingPlan): integer default 1
+---@field needs_gpu? boolean
+---@field evicts? boolean it keeps the arguments out of cache
+---@field skips_gpu_work? boolean it does not wait for a GPU
 ---@field review? fun(trial: ropelab.Trial, device_id: integer) adds the mode's own warnings
 
 ---@type table<string, ropelab.Mode>
 plan.modes = {
   cold = require "ropelab.timing.modes.cold",
+  graph = require "ropelab.timing.modes.graph",
+  host = require "ropelab.timing.modes.host",
   steady = require "ropelab.timing.modes.steady",
+  wall = require "ropelab.timing.modes.wall",
+  warm = require "ropelab.timing.modes.warm",
 }
 
-plan.OPTIONS = { "mode", "device", "precision", "budget_us" }
+plan.OPTIONS = { "mode", "device", "precision", "budget_us", "same_within" }
+plan.WORKLOAD_OPTIONS = { "args", "bytes", "flops" }
 
 ---@class ropelab.TimingOptions
----@field mode? "steady"|"cold" default: steady with `args`, cold without
+---@field mode? "steady"|"cold"|"warm"|"graph"|"host"|"wall" default: steady with `args`, cold without
 ---@field device? string the device whose time is read; default: where the work is
 ---@field precision? number stop once the median is known to within this share; default 0.01
 ---@field budget_us? number or after sampling each function for about this long; default 250000
+---@field same_within? number in a race or sweep, a smaller difference is `same`; default 0.01
 
 ---@class ropelab.TimingPlan
 ---@field mode string
 ---@field device integer
 ---@field precision number
 ---@field budget_us number
+---@field same_within number
+
+---@param where string
+---@param mode? string
+---@param device_id? integer
+local function require_applicable(where, mode, device_id)
+  if mode and plan.modes[mode].needs_gpu and device_id == native.C.RL_CPU then
+    errors.raise('%s: mode "%s" needs a GPU, and the work is on cpu; try "warm"', where, mode)
+  end
+end
 
 ---Checks the options, and gives those that are known before there is anything to time.
 ---@param where string
 ---@param options ropelab.TimingOptions
 ---@return table # a plan that may lack `mode` and `device`
 function plan.read(where, options)
-  local draft = { mode = options.mode, precision = 0.01, budget_us = 250000 }
+  local draft = { where = where, mode = options.mode, precision = 0.01, budget_us = 250000 }
   if options.mode ~= nil then
     validate.choice(where, "mode", options.mode, plan.modes)
   end
@@ -52,6 +74,9 @@ function plan.read(where, options)
       draft[name] = validate.positive(where, name, options[name])
     end
   end
+  draft.same_within = options.same_within == nil and 0.01
+    or validate.number(where, "same_within", options.same_within, 0)
+  require_applicable(where, draft.mode, draft.device)
   return draft
 end
 
@@ -85,12 +110,22 @@ end
 ---@param candidate ropelab.Candidate
 ---@return ropelab.TimingPlan
 function plan.complete(draft, candidate)
-  return {
+  local complete = {
     mode = draft.mode or candidate.workload.has_args and "steady" or "cold",
     device = draft.device or watch.device(candidate.run, candidate.workload.args),
     precision = draft.precision,
     budget_us = draft.budget_us,
+    same_within = draft.same_within,
   }
+  require_applicable(draft.where, complete.mode, complete.device)
+  return complete
+end
+
+---Whether a time covers the work itself, so that a rate or a copy's time means something beside it.
+---@param complete ropelab.TimingPlan
+---@return boolean
+function plan.times_work(complete)
+  return complete.device == native.C.RL_CPU or not plan.modes[complete.mode].skips_gpu_work
 end
 
 return plan

@@ -12,6 +12,8 @@ local replay = {}
 local REPLAY_US = 2000
 -- A node takes about 1 us at the least, so this many are long enough whatever they do.
 local MAX_NODES = 1000
+-- Recording runs the function's host code for every call, however slow that is.
+local MAX_RECORDING_US = 1e6
 
 ---@param device_id integer
 ---@param issue fun()
@@ -67,7 +69,10 @@ function replay.sampler(run, ring, device_id)
 
   return {
     prepare = function()
-      local most = math.floor(MAX_NODES / record())
+      local start_us = C.rl_clock_us()
+      local nodes = record()
+      local cycle_us = C.rl_clock_us() - start_us
+      local most = math.floor(math.min(MAX_NODES / nodes, MAX_RECORDING_US / cycle_us))
       while cycles < most do
         local elapsed_us = stopwatch.time(device_id, launch)
         if elapsed_us > REPLAY_US / 2 then

@@ -1,13 +1,14 @@
 -- A timing: the samples of one function and what follows from them.
 local device = require "ropelab.device"
 local number = require "ropelab.report.number"
+local plans = require "ropelab.timing.plan"
 local stats = require "ropelab.timing.stats"
 local validate = require "ropelab.validate"
 local warnings = require "ropelab.timing.warnings"
 
 local result = {}
 
-local NOISY_UNCERTAINTY = 0.05
+local NOISY_UNCERTAINTY, NOISY_SPREAD = 0.05, 0.25
 
 ---@class ropelab.Timing
 ---@field mode string
@@ -21,6 +22,9 @@ local NOISY_UNCERTAINTY = 0.05
 ---@field noise number the samples' interquartile range over their median
 ---@field gbps? number 10^9 bytes a second, if `bytes` was given
 ---@field tflops? number 10^12 operations a second, if `flops` was given
+---@field floor_us? number what this mode reads for an empty kernel
+---@field copy_us? number what it reads for a copy that moves `bytes`
+---@field copy_ratio? number `copy_us` over `median_us`: 1 is the speed of a copy
 ---@field warnings string[] each is "name: explanation"
 local Timing = { __name = "timing" }
 Timing.__index = Timing
@@ -51,6 +55,10 @@ function Timing:__tostring()
     self.device,
     #self.samples
   )
+  if self.floor_us then
+    text = ("%s\n  floor %s us"):format(text, show(self.floor_us))
+      .. (self.copy_us and (", same-size copy %s us"):format(show(self.copy_us)) or "")
+  end
   return table.concat({ text, unpack(self.warnings) }, "\n  ")
 end
 
@@ -61,9 +69,10 @@ function result.new(trial, plan)
   local workload, sorted = trial.candidate.workload, stats.sorted(trial.samples)
   local median_us = stats.quantile(sorted, 0.5)
   local low_us, high_us = stats.median_interval(sorted)
-  if stats.uncertainty(sorted) > NOISY_UNCERTAINTY then
+  if stats.uncertainty(sorted) > NOISY_UNCERTAINTY or stats.noise(sorted) > NOISY_SPREAD then
     warnings.add(trial.warnings, "noisy")
   end
+  local has_rates = plans.times_work(plan)
   return setmetatable({
     mode = plan.mode,
     device = device.name(plan.device),
@@ -74,8 +83,8 @@ function result.new(trial, plan)
     mean_us = stats.mean(sorted),
     min_us = sorted[1],
     noise = stats.noise(sorted),
-    gbps = workload.bytes and workload.bytes / median_us / 1e3,
-    tflops = workload.flops and workload.flops / median_us / 1e6,
+    gbps = has_rates and workload.bytes and workload.bytes / median_us / 1e3 or nil,
+    tflops = has_rates and workload.flops and workload.flops / median_us / 1e6 or nil,
     warnings = trial.warnings,
   }, Timing)
 end

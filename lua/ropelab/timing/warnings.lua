@@ -1,13 +1,25 @@
 -- Reasons to doubt a time. A warning is the string "name: explanation", so scripts can match names.
 local warnings = {}
 
+-- What is wrong, then what to do. No figures, so that a report can count equal warnings.
 local EXPLANATIONS = {
-  cached = "args are too small for their copies to overflow the cache",
-  host_bound = "the call waited for the GPU or was slow to issue, so host time is included",
-  no_copy = "the copy to compare with could not be timed",
-  noisy = "the median is uncertain by more than 5%",
-  outside_args = "the call touches a large tensor that is not in args, and may find it in cache",
-  unchecked = "the case has no check, so the results may be wrong",
+  cached = "args are too small for their copies to overflow the cache; "
+    .. "use larger ones, or cold mode, to time the memory",
+  faster_than_memory = "the bytes moved faster than memory allows; "
+    .. "check bytes, and use steady mode with every tensor in args",
+  host_bound = "the call waited for the GPU or was slow to issue, so host time is included; "
+    .. "remove the wait, or use steady mode",
+  launch_bound = "an empty kernel takes over half as long in this mode; "
+    .. "give the call more work, or read the time as latency",
+  no_copy = "the copy to compare with could not be timed; free some memory",
+  noisy = "the samples vary widely or their median is uncertain; "
+    .. "raise budget_us, or quieten the machine",
+  outside_args = "the call touches a large tensor that is not in args, and may find it in cache; "
+    .. "pass it in args",
+  shared_gpu = "another process is using this GPU; stop it, or pick another with --device",
+  throttled = "the GPU lowered its clock for power or heat; "
+    .. "let it cool, and trust ratios over times",
+  unchecked = "the case has no check, so the results may be wrong; give it one",
 }
 
 ---Adds a warning to a list, unless it is there already.

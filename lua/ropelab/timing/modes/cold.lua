@@ -4,18 +4,16 @@ local stopwatch = require "ropelab.timing.stopwatch"
 
 ---@type ropelab.Mode
 return {
-  copies = function()
-    return 1
-  end,
+  evicts = true,
 
-  sampler = function(run, ring, device_id)
+  sampler = function(run, ring, plan)
     local function issue()
       ring:call(run, 1)
     end
     return {
       sample = function(doubts)
-        native.check(native.C.rl_cache_flush(device_id))
-        return stopwatch.time(device_id, issue, doubts)
+        native.check(native.C.rl_cache_flush(plan.device))
+        return stopwatch.time(plan.device, issue, doubts)
       end,
     }
   end,

@@ -1,8 +1,8 @@
 -- steady: calls back to back, over enough copies of the arguments that none is found in cache.
+local batch = require "ropelab.timing.batch"
 local device = require "ropelab.device"
 local native = require "ropelab.native"
 local replay = require "ropelab.timing.replay"
-local stopwatch = require "ropelab.timing.stopwatch"
 local storage = require "ropelab.tensor.storage"
 local warnings = require "ropelab.timing.warnings"
 
@@ -11,11 +11,14 @@ local CPU = native.C.RL_CPU
 -- The copies cover this many caches. A CPU's cache is larger and its memory slower to fill.
 local GPU_CACHES, CPU_CACHES = 6, 3
 local MAX_COPIES = 256
+-- Copies that cover fewer caches than this may be found there.
+local OVERFLOW_CACHES = 2
+-- About what it costs to make a copy of small arguments.
+local COPY_US = 20
 -- Small views of a large storage cost far more than they cover.
 local MAX_MEMORY_SHARE = 1 / 8
 -- A tensor outside the arguments is large past both limits.
 local OUTSIDE_BYTES, OUTSIDE_SHARE = 2 ^ 18, 1 / 8
-local HOST_BATCH_US = 1000
 
 ---@param workload ropelab.Workload
 ---@return number touched the bytes of the arguments that one call can touch
@@ -25,36 +28,21 @@ local function footprint(workload)
   return math.min(covered, workload.bytes or covered), stored
 end
 
----A sampler that reads the host clock round a batch of calls.
----@param run function
----@param ring ropelab.Ring
----@return ropelab.Sampler
-local function host_sampler(run, ring)
-  local calls = 1
-  local function issue()
-    ring:call(run, calls)
-  end
-  return {
-    prepare = function()
-      while stopwatch.time(CPU, issue) < HOST_BATCH_US / 2 do
-        calls = calls * 2
-      end
-    end,
-    sample = function()
-      return stopwatch.time(CPU, issue) / calls
-    end,
-  }
-end
-
 ---@type ropelab.Mode
 return {
-  copies = function(workload, device_id)
+  evicts = true,
+
+  copies = function(workload, plan)
     local touched, stored = footprint(workload)
     if touched == 0 then
       return 1
     end
-    local info = device.describe(device.name(device_id))
-    local wanted = info.cache_bytes * (device_id == CPU and CPU_CACHES or GPU_CACHES) / touched
+    local info = device.describe(device.name(plan.device))
+    local wanted = info.cache_bytes * (plan.device == CPU and CPU_CACHES or GPU_CACHES) / touched
+    if touched * MAX_COPIES < OVERFLOW_CACHES * info.cache_bytes then
+      -- No number of copies would be enough, so they are not worth more time than the samples.
+      wanted = math.max(2, plan.budget_us / COPY_US)
+    end
     local affordable = math.floor(info.memory_bytes * MAX_MEMORY_SHARE / stored)
     return math.max(1, math.min(math.ceil(wanted), affordable, MAX_COPIES))
   end,
@@ -62,7 +50,7 @@ return {
   review = function(trial, device_id)
     local touched = footprint(trial.candidate.workload)
     local cache_bytes = device.describe(device.name(device_id)).cache_bytes
-    if touched > 0 and touched * #trial.ring.copies < 2 * cache_bytes then
+    if touched > 0 and touched * #trial.ring.copies < OVERFLOW_CACHES * cache_bytes then
       warnings.add(trial.warnings, "cached")
     end
     if trial.outside_bytes > math.max(OUTSIDE_BYTES, touched * OUTSIDE_SHARE) then
@@ -70,7 +58,10 @@ return {
     end
   end,
 
-  sampler = function(run, ring, device_id)
-    return device_id == CPU and host_sampler(run, ring) or replay.sampler(run, ring, device_id)
+  sampler = function(run, ring, plan)
+    if plan.device == CPU then
+      return batch.sampler(run, ring, plan, math.huge)
+    end
+    return replay.sampler(run, ring, plan.device)
   end,
 }

@@ -1,0 +1,117 @@
+-- What no kernel can beat: an empty kernel, and a copy. Each is measured once in a process.
+local attempt = require "ropelab.timing.attempt"
+local create = require "ropelab.tensor.create"
+local device = require "ropelab.device"
+local engine = require "ropelab.timing.engine"
+local finally = require "ropelab.timing.finally"
+local native = require "ropelab.native"
+local storage = require "ropelab.tensor.storage"
+
+local C = native.C
+
+local limits = {}
+
+-- Fixed, since a later timing with a larger budget will use the same figure.
+local PRECISION, FLOOR_BUDGET_US, COPY_BUDGET_US = 0.01, 10000, 20000
+-- A copy of this many caches runs at the memory's speed, so a longer one is scaled from it.
+local GPU_CACHES, CPU_CACHES, MAX_MEMORY_SHARE = 16, 4, 1 / 16
+
+---@type table<string, number>
+local known = {}
+
+---@param from ropelab.Tensor
+---@param to ropelab.Tensor
+local function copy(from, to)
+  to:copy(from)
+end
+
+---Calls `body` with a copy that reads half of the bytes and writes the other half.
+---@generic T
+---@param bytes number
+---@param device_id integer
+---@param body fun(copy: ropelab.Candidate): T
+---@return T
+function limits.with_copy(bytes, device_id, body)
+  local shape, name, args = { math.ceil(bytes / 8) }, device.name(device_id), {}
+  return finally(function()
+    args[1] = create.rand(shape, { dtype = "f32", device = name, seed = 1 })
+    args[2] = create.zeros(shape, { dtype = "f32", device = name })
+    local workload = { args = args, has_args = true, disposable = true }
+    return body { run = copy, workload = workload, is_yardstick = true }
+  end, function()
+    storage.free(args)
+  end)
+end
+
+---@param candidate ropelab.Candidate
+---@param mode string
+---@param device_id integer
+---@param budget_us number
+---@return number? # nil if it failed
+local function median_us(candidate, mode, device_id, budget_us)
+  local plan = {
+    mode = mode,
+    device = device_id,
+    precision = PRECISION,
+    budget_us = budget_us,
+    same_within = 0,
+  }
+  local timing = engine.measure({ candidate }, plan)[1].timing
+  return timing and timing.median_us
+end
+
+---The time that a mode reads for an empty kernel.
+---@param mode string
+---@param device_id integer
+---@return number?
+function limits.floor_us(mode, device_id)
+  local key = mode .. " " .. device_id
+  if not known[key] then
+    local function empty()
+      native.check(C.rl_device_spin(device_id, 0))
+    end
+    local candidate = { run = empty, workload = { args = {}, has_args = false } }
+    known[key] = median_us(candidate, mode, device_id, FLOOR_BUDGET_US)
+  end
+  return known[key]
+end
+
+---@param device_id integer
+---@return number
+local function longest_copy_bytes(device_id)
+  local info = device.describe(device.name(device_id))
+  local caches = device_id == C.RL_CPU and CPU_CACHES or GPU_CACHES
+  return math.min(info.cache_bytes * caches, info.memory_bytes * MAX_MEMORY_SHARE)
+end
+
+---The time that a mode reads for a copy that moves `bytes`.
+---@param mode string
+---@param device_id integer
+---@param bytes number above zero
+---@return number? # nil if there is no room for the copy
+function limits.copy_us(mode, device_id, bytes)
+  local moved = math.min(bytes, longest_copy_bytes(device_id))
+  local key = ("%s %d %.0f"):format(mode, device_id, moved)
+  if not known[key] then
+    local ok, copy_us = attempt(limits.with_copy, moved, device_id, function(candidate)
+      return median_us(candidate, mode, device_id, COPY_BUDGET_US)
+    end)
+    known[key] = ok and copy_us or nil
+  end
+  if not known[key] or moved == bytes then
+    return known[key]
+  end
+  local floor_us = limits.floor_us(mode, device_id) or 0
+  return floor_us + (known[key] - floor_us) * bytes / moved
+end
+
+---The speed of a copy that is far larger than the cache.
+---@param device_id integer
+---@return number?
+function limits.memory_gbps(device_id)
+  local bytes = longest_copy_bytes(device_id)
+  local copy_us = limits.copy_us("steady", device_id, bytes)
+  return copy_us and bytes / copy_us / 1e3
+end
+
+return limits

@@ -1,0 +1,11 @@
+-- graph: calls back to back on the same buffers, which stay in cache if they fit.
+local replay = require "ropelab.timing.replay"
+
+---@type ropelab.Mode
+return {
+  needs_gpu = true,
+
+  sampler = function(run, ring, plan)
+    return replay.sampler(run, ring, plan.device)
+  end,
+}
