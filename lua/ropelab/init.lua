@@ -10,6 +10,8 @@ local timing = require "ropelab.timing"
 ---@class ropelab
 local rl = {
   version = ffi.string(native.C.rl_version()),
+  ---Whether the script is running again after a crash, GPU fault or time-out in a sweep.
+  restarted = require("ropelab.settings").restarted,
 
   default_device = device.default,
   devices = device.all,

@@ -7,7 +7,15 @@
 ---@class ropelab.Settings
 ---@field overrides ropelab.Override[] each `--set`, in order
 ---@field format? string `--format`
+---@field out? string `--out`
+---@field resume? boolean `--resume`
+---@field shard? ropelab.Shard `--shard`
+---@field timeout_s? number `--timeout`
+---@field dry_run? boolean `--dry-run`
+---@field origin { script?: string, script_hash?: string, arguments?: string[] } what is being run
+---@field supervised? boolean a process stands by to run the script again
+---@field restarted boolean it has done so
 ---@field failed boolean set by a sweep with a failed point, so that the process exits with 1
-local settings = { overrides = {}, failed = false }
+local settings = { overrides = {}, origin = {}, restarted = false, failed = false }
 
 return settings

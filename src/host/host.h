@@ -5,6 +5,7 @@
 
 #include <lauxlib.h>
 #include <lua.h>
+#include <stdint.h>
 
 enum { RL_EXIT_FAILURE = 1, RL_EXIT_INTERRUPTED = 130 };
 
@@ -12,6 +13,16 @@ enum { RL_EXIT_FAILURE = 1, RL_EXIT_INTERRUPTED = 130 };
 void rl_host_open_embedded(lua_State *L);
 void rl_host_open_editor(lua_State *L);
 void rl_host_open_interrupt(lua_State *L);
+void rl_host_open_log(lua_State *L);
+void rl_host_open_supervise(lua_State *L);
 void rl_host_open_system(lua_State *L);
+
+/* A monotonic clock that all processes share. A signal handler may call it. */
+int64_t rl_host_now_ns(void);
+
+/* From files.c. Each gives NULL, or the reason for a failure. */
+__attribute__((visibility("default"))) const char *rl_host_file_read(int descriptor, char *to, int64_t bytes,
+                                               int64_t offset);
+__attribute__((visibility("default"))) const char *rl_host_file_write(int descriptor, const char *from, int64_t bytes);
 
 #endif

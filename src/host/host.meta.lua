@@ -41,4 +41,58 @@ function host.load_history(path) end
 ---@return boolean
 function host.save_history(path) end
 
+---Forgets that Ctrl-C was pressed, and keeps the handler.
+function host.forget_interrupt() end
+
+---@return number # on a monotonic clock
+function host.seconds() end
+
+---@param text string
+---@return string # a hash of 16 hexadecimal digits
+function host.fingerprint(text) end
+
+---Opens and locks a file that grows at its end, creating it if need be.
+---@param path? string without one, the file is in memory
+---@return integer? descriptor
+---@return string? problem
+function host.log_open(path) end
+
+---@param descriptor integer
+---@param text string
+---@return boolean? ok
+---@return string? problem
+function host.log_append(descriptor, text) end
+
+---@param descriptor integer
+---@return string? text
+---@return string? problem
+function host.log_read(descriptor) end
+
+---@param descriptor integer
+---@param bytes integer how many to keep
+---@return boolean? ok
+---@return string? problem
+function host.log_cut(descriptor, bytes) end
+
+---Forks. The new process, the worker, dies with this one.
+---@param limit_s? number how long the worker may stay under `watch`
+---@return boolean # true in the worker
+function host.start_worker(limit_s) end
+
+---Waits for the worker to end. If a signal such as SIGTERM ended it, that ends this process too.
+---@return "exit"|"signal"|"timeout"|"interrupted" ending
+---@return integer|string|nil detail the exit status, or the signal in words
+function host.await_worker() end
+
+---Starts or stops the clock of the worker's time limit.
+---@param on boolean
+function host.watch(on) end
+
+---Discards standard output and error, or brings them back.
+---@param on boolean
+function host.mute(on) end
+
+---Ends the process with status 1, without its exit handlers.
+function host.abandon() end
+
 return host

@@ -27,6 +27,8 @@ static void open_host_module(lua_State *L) {
     rl_host_open_embedded(L);
     rl_host_open_editor(L);
     rl_host_open_interrupt(L);
+    rl_host_open_log(L);
+    rl_host_open_supervise(L);
     rl_host_open_system(L);
     lua_setfield(L, -2, "ropelab.host");
     lua_pop(L, 1);

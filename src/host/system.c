@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <time.h>
 #include <unistd.h>
 
 /* host.real_path(path): the absolute path without links, or nil if nothing is there. */
@@ -19,6 +20,31 @@ static int is_terminal(lua_State *L) {
     return 1;
 }
 
+int64_t rl_host_now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* host.seconds(): on a monotonic clock. */
+static int seconds(lua_State *L) {
+    lua_pushnumber(L, (double)rl_host_now_ns() * 1e-9);
+    return 1;
+}
+
+/* host.fingerprint(text): its 64-bit FNV-1a hash, in hexadecimal. */
+static int fingerprint(lua_State *L) {
+    size_t bytes = 0;
+    const char *text = luaL_checklstring(L, 1, &bytes);
+    unsigned long long hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < bytes; i++)
+        hash = (hash ^ (unsigned char)text[i]) * 0x100000001b3;
+    char digits[17];
+    snprintf(digits, sizeof digits, "%016llx", hash);
+    lua_pushstring(L, digits);
+    return 1;
+}
+
 static void push_executable(lua_State *L) {
     char resolved[PATH_MAX];
     const char *started_as = (const char *)getauxval(AT_EXECFN); /* for a root without /proc */
@@ -28,7 +54,7 @@ static void push_executable(lua_State *L) {
 
 void rl_host_open_system(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"real_path", real_path}, {"is_terminal", is_terminal}, {NULL, NULL}};
+        {"real_path", real_path}, {"is_terminal", is_terminal}, {"seconds", seconds}, {"fingerprint", fingerprint}, {NULL, NULL}};
     luaL_register(L, NULL, functions);
     lua_pushliteral(L, ROPELAB_VERSION);
     lua_setfield(L, -2, "version");

@@ -35,7 +35,14 @@ local function new_parser()
   local parser = argparse("ropelab"):add_help(false):usage(usage())
   parser:epilog "Options may follow the script's name. Everything after -- goes to the script."
   for _, flag in ipairs(flags) do
-    parser:option("--" .. flag.name, flag.help):argname(flag.value):count "*"
+    local option = parser:option("--" .. flag.name, flag.help):target(flag.name):count "*"
+    if flag.value then
+      option:argname(flag.value)
+    else
+      option:args(0):init({}):action(function(options)
+        table.insert(options[flag.name], "")
+      end)
+    end
   end
   parser:option("-e", "Run CODE, with `rl` loaded. May be repeated."):argname("CODE"):count "*"
   parser:flag("-h --help", "Show this help.")
@@ -78,7 +85,8 @@ function arguments.parse(words)
     if word == "--" and not literal then
       literal = true
     elseif not literal and is_host_option(word, request) then
-      if word == "-e" or named(flags, word:match "^%-%-(.+)") then
+      local flag = named(flags, word:match "^%-%-(.+)")
+      if word == "-e" or flag and flag.value then
         index = index + 1
         if not words[index] then
           status.stop(status.USAGE, "%s needs a value", word)

@@ -1,14 +1,17 @@
--- The options that every command takes. Each has a value, and is applied in this order.
+-- The options that every command takes. They are applied in this order.
+local read_shard = require "ropelab.cli.shard"
 local settings = require "ropelab.settings"
 local status = require "ropelab.cli.status"
 local validate = require "ropelab.validate"
 
 ---@class ropelab.Flag
 ---@field name string without the dashes
----@field value string the value's name in the help
+---@field value? string the value's name in the help; absent for a switch
 ---@field help string
 ---@field variable? string the environment variable that stands in for the flag
 ---@field repeats? boolean every use counts, not just the last
+---@field for_sweeps? boolean it is an error where no sweep runs
+---@field uses_device? boolean it may start CUDA, so it waits for the process that does the work
 ---@field apply fun(text: string, origin: string) `origin` is the flag or the variable
 
 ---@param text string
@@ -58,6 +61,23 @@ local function choose_device(name, origin)
   end
 end
 
+---@param path string
+local function choose_out(path)
+  if path == "" or path:find "^%-" then
+    status.stop(status.USAGE, '--out needs the name of a file, got "%s"', path)
+  end
+  settings.out = path
+end
+
+---@param text string
+local function choose_timeout(text)
+  local seconds = convert(text)
+  if type(seconds) ~= "number" or seconds <= 0 then
+    status.stop(status.USAGE, '--timeout must be a positive number of seconds, got "%s"', text)
+  end
+  settings.timeout_s = seconds --[[@as number]]
+end
+
 ---@type ropelab.Flag[]
 return {
   {
@@ -65,14 +85,55 @@ return {
     value = "NAME=V1,V2",
     help = "Replace the values of a sweep's parameter. May be repeated.",
     repeats = true,
+    for_sweeps = true,
     apply = add_override,
   },
   { name = "format", value = "FORMAT", help = "How results are printed.", apply = choose_format },
+  {
+    name = "out",
+    value = "FILE.jsonl",
+    help = "Save a sweep's rows as they finish.",
+    for_sweeps = true,
+    apply = choose_out,
+  },
+  {
+    name = "resume",
+    help = "Skip the points that the --out file already has.",
+    for_sweeps = true,
+    apply = function()
+      settings.resume = true
+    end,
+  },
+  {
+    name = "shard",
+    value = "I/N|slurm",
+    help = "Run only share I of N, or this task's in a job array.",
+    for_sweeps = true,
+    apply = function(text)
+      settings.shard = read_shard(text)
+    end,
+  },
+  {
+    name = "timeout",
+    value = "SECONDS",
+    help = "Give up on a point after this long.",
+    for_sweeps = true,
+    apply = choose_timeout,
+  },
+  {
+    name = "dry-run",
+    help = "List a sweep's points without running them.",
+    for_sweeps = true,
+    apply = function()
+      settings.dry_run = true
+    end,
+  },
   {
     name = "device",
     value = "DEVICE",
     help = "The default device: cpu, cuda or cuda:N. Also ROPELAB_DEVICE.",
     variable = "ROPELAB_DEVICE",
+    uses_device = true,
     apply = choose_device,
   },
 }

@@ -4,24 +4,35 @@ local flags = require "ropelab.cli.flags"
 local gpu = require "ropelab.cli.gpu"
 local host = require "ropelab.host"
 local script = require "ropelab.cli.script"
+local session = require "ropelab.cli.session"
 local settings = require "ropelab.settings"
 local status = require "ropelab.cli.status"
+local supervisor = require "ropelab.cli.supervisor"
 local traceback = require "ropelab.cli.traceback"
 
 local cli = {}
 
 ---@param options table
-local function apply_flags(options)
-  for _, flag in ipairs(flags) do
-    local values = options[flag.name]
-    local inherited = flag.variable and os.getenv(flag.variable) or ""
-    if #values == 0 and inherited ~= "" then
-      flag.apply(inherited, flag.variable)
+---@param flag ropelab.Flag
+local function apply_flag(options, flag)
+  local values = options[flag.name]
+  local inherited = flag.variable and os.getenv(flag.variable) or ""
+  if #values == 0 and inherited ~= "" then
+    flag.apply(inherited, flag.variable)
+  end
+  for index, value in ipairs(values) do
+    if flag.repeats or index == #values then
+      flag.apply(value, "--" .. flag.name)
     end
-    for index, value in ipairs(values) do
-      if flag.repeats or index == #values then
-        flag.apply(value, "--" .. flag.name)
-      end
+  end
+end
+
+---@param options table
+---@param uses_device? boolean which of the flags
+local function apply_flags(options, uses_device)
+  for _, flag in ipairs(flags) do
+    if flag.uses_device == uses_device then
+      apply_flag(options, flag)
     end
   end
 end
@@ -42,27 +53,23 @@ local function wait_for_gpus()
 end
 
 ---@param request ropelab.Request
-local function run_lua(request)
+---@param text? string the script's
+local function run_lua(request, text)
   for _, code in ipairs(request.options.e) do
     script.run_code(code)
   end
-  if request.script then
-    script.run_file(request.script, request.args)
+  if text then
+    script.run_file(request.script, text, request.args)
   elseif not request.options.e[1] then
     require("ropelab.repl").run()
   end
 end
 
----@param words string[]
+---@param request ropelab.Request
+---@param text? string the script's
 ---@return integer
-local function run(words)
-  local request = arguments.parse(words)
-  if request.options.help or request.options.version then
-    print(request.options.help and arguments.help() or "ropelab " .. host.version)
-    return status.OK
-  end
-  apply_flags(request.options)
-
+local function work(request, text)
+  apply_flags(request.options, true)
   local command = request.command
   if not (command and command.explains_no_gpu) then
     check_gpu()
@@ -72,7 +79,7 @@ local function run(words)
     code = command.run(request.args)
     check_gpu()
   else
-    run_lua(request)
+    run_lua(request, text)
     wait_for_gpus()
   end
   return code or settings.failed and status.FAILED or status.OK
@@ -85,9 +92,56 @@ local function as_stop(value)
     or { status = status.FAILED, message = traceback.describe(value) }
 end
 
+---Calls a function that gives an exit status, and shows any error that it raises.
+---@param body function
+---@param ... any
+---@return integer
+local function reported(body, ...)
+  local ok, result = xpcall(body, as_stop, ...)
+  if ok then
+    return result
+  end
+  -- When memory or the stack has run out, Lua gives a bare message in place of the handler's.
+  local stop = type(result) == "table" and result or as_stop(result) --[[@as ropelab.Stop]]
+  host.mute(false)
+  io.stderr:write("ropelab: ", stop.message, "\n")
+  return stop.status
+end
+
+---@param request ropelab.Request
+---@param text? string the script's
+---@return table # what a results file records of it
+local function origin_of(request, text)
+  local code = table.concat(request.options.e, "\0")
+  local name = request.script or request.command and request.command.name or code ~= "" and "-e"
+  return {
+    script = name or nil,
+    script_hash = name and host.fingerprint(request.command and name or code .. (text or "")) or nil,
+    arguments = request.args,
+  }
+end
+
+---@param words string[]
+---@return integer
+local function run(words)
+  local request = arguments.parse(words)
+  if request.options.help or request.options.version then
+    print(request.options.help and arguments.help() or "ropelab " .. host.version)
+    return status.OK
+  end
+  apply_flags(request.options)
+  local text = request.script and script.read(request.script)
+  settings.origin = origin_of(request, text)
+  return session.run(request, function()
+    return reported(work, request, text)
+  end)
+end
+
 -- Exits instead of raising, so that no pcall carries on with the next test or sweep point.
 local function exit_interrupted()
+  host.mute(false)
   io.stderr:write("\nropelab: ", traceback.describe "interrupted", "\n")
+  pcall(session.interrupt)
   os.exit(status.INTERRUPTED)
 end
 
@@ -96,18 +150,10 @@ end
 function cli.main(words)
   host.on_interrupt(exit_interrupted)
   -- NVIDIA's tools walk the stack at each launch, and crash on the frames of compiled Lua.
-  if os.getenv "CUDA_INJECTION64_PATH" or os.getenv "NV_SANITIZER_INJECTION_PORT_BASE" then
+  if supervisor.is_profiled() then
     jit.off()
   end
-  local ok, result = xpcall(run, as_stop, words)
-  if ok then
-    return result
-  end
-  -- When memory or the stack has run out, Lua gives a bare message in place of the handler's.
-  local stop = type(result) == "table" and result or as_stop(result) --[[@as ropelab.Stop]]
-  io.stdout:flush()
-  io.stderr:write("ropelab: ", stop.message, "\n")
-  return stop.status
+  return reported(run, words)
 end
 
 return cli

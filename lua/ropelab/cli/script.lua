@@ -18,8 +18,9 @@ local function compiled(chunk, problem)
 end
 
 ---@param path string
-local function check_readable(path)
-  local file, problem = io.open(path)
+---@return file*
+local function open(path)
+  local file, problem = io.open(path, "rb")
   if not file and not path:find "[./]" then
     local names = {}
     for _, command in ipairs(commands) do
@@ -28,12 +29,10 @@ local function check_readable(path)
     status.stop(status.USAGE, 'no command or script "%s"; %s', path, validate.suggest(path, names))
   elseif not file then
     status.stop(status.USAGE, "cannot open %s", problem)
-  else
-    file:close()
-  end
-  if host.real_path(path .. "/") then
+  elseif host.real_path(path .. "/") then
     status.stop(status.USAGE, "%s is a folder, not a script", path)
   end
+  return file --[[@as file*]]
 end
 
 ---Lets `require` find modules in a folder, ahead of the rest of the path.
@@ -49,15 +48,29 @@ function script.run_code(code)
   compiled(loadstring(code, "=(command line)"))()
 end
 
+---Reads a script once, so that a restart runs the same text whatever has become of its file.
 ---@param path string or "-" for standard input
+---@return string
+function script.read(path)
+  local file = path == "-" and io.stdin or open(path)
+  local text, problem = file:read "*a"
+  if not text then
+    status.stop(status.USAGE, "cannot read %s: %s", path, problem)
+  elseif path ~= "-" then
+    file:close()
+  end
+  return text
+end
+
+---@param path string or "-" for standard input
+---@param text string
 ---@param args string[]
-function script.run_file(path, args)
+function script.run_file(path, text, args)
   if path ~= "-" then
-    check_readable(path)
     script.search_first((host.real_path(path) or path):match "^(.*)/" or ".")
   end
   _G.arg = { [-1] = paths.executable, [0] = path, unpack(args) }
-  compiled(loadfile(path ~= "-" and path or nil))(unpack(args))
+  compiled(loadstring(text, path == "-" and "=stdin" or "@" .. path))(unpack(args))
 end
 
 return script

@@ -1,8 +1,10 @@
 -- The public face of sweeps: a space gives points, each point gives rows, and rows are rendered.
 local Results = require "ropelab.sweep.results"
+local course = require "ropelab.sweep.course"
+local describe = require "ropelab.results.header"
 local errors = require "ropelab.errors"
 local job = require "ropelab.sweep.job"
-local memory = require "ropelab.memory"
+local journal = require "ropelab.sweep.journal"
 local plan = require "ropelab.timing.plan"
 local points = require "ropelab.sweep.points"
 local runner = require "ropelab.sweep.runner"
@@ -25,20 +27,22 @@ local SWEEP_OPTIONS = validate.set(space.OPTIONS, plan.OPTIONS, { "name", "case"
 ---@return ropelab.Params[]
 function sweep.points(options)
   local all = points.expand(space.read(validate.options("points", options, POINTS_OPTIONS)))
+  journal.add "expanded"
   return all
 end
 
 ---@param rows ropelab.Row[]
 ---@param wanted? string
+---@param whole boolean whether the rows cover every point
 ---@return string?
-local function choose_baseline(rows, wanted)
+local function choose_baseline(rows, wanted, whole)
   local names = {}
   for _, row in ipairs(rows) do
     if row.impl then
       wanted, names[row.impl] = wanted or row.impl, true
     end
   end
-  if next(names) and not names[wanted] then
+  if whole and next(names) and not names[wanted] then
     -- Implementations may differ by point, so this shows only now. The rows are still good.
     local advice = validate.suggest(wanted, names)
     errors.warn('sweep: the baseline "%s" is not among the implementations; %s', wanted, advice)
@@ -46,6 +50,8 @@ local function choose_baseline(rows, wanted)
   end
   return wanted
 end
+
+local function do_nothing() end
 
 ---Checks and times every implementation of a case at every point. An implementation that is wrong
 ---or raises gets a row with no time, and makes the process exit with status 1.
@@ -61,6 +67,7 @@ function sweep.run(options)
   local study = {
     name = options.name or "sweep",
     case = validate.type("sweep", "case", options.case, "function"),
+    baseline = options.baseline,
     timing = plan.read("sweep", options),
   }
   local traits = job.traits[study.case] or {}
@@ -69,17 +76,23 @@ function sweep.run(options)
   end
   local all, outline = points.expand(space.read(options, traits.parameters))
 
-  local rows = {}
-  for _, point in ipairs(all) do
-    local in_use = memory.in_use()
-    for _, row in ipairs(runner.point(study, point)) do
-      rows[#rows + 1] = row
-      settings.failed = settings.failed or row.status ~= "ok"
-    end
-    memory.reclaim(in_use)
+  local results = {
+    name = study.name,
+    baseline = options.baseline,
+    outline = outline,
+    points = all,
+    header = describe(study.timing.device),
+  }
+  results.rows = course.run(results, function(point)
+    return runner.point(study, point)
+  end)
+  if not results.rows then -- a dry run has listed the points, and has nothing else to show
+    results.rows, results.print, results.plot = {}, do_nothing, do_nothing
   end
-  local baseline = choose_baseline(rows, options.baseline)
-  local results = { name = study.name, rows = rows, baseline = baseline, outline = outline }
+  for _, row in ipairs(results.rows) do
+    settings.failed = settings.failed or row.status ~= "ok" and row.status ~= "skipped"
+  end
+  results.baseline = choose_baseline(results.rows, options.baseline, not settings.shard)
   return setmetatable(results, Results)
 end
 

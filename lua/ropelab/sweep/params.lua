@@ -98,4 +98,15 @@ function params.show(value)
   return value == nil and "-" or serialise(value, tostring)
 end
 
+---A point as a message shows it.
+---@param point ropelab.Params
+---@return string
+function params.label(point)
+  local words = {}
+  for i, name in ipairs(validate.sorted_keys(point)) do
+    words[i] = name .. "=" .. params.show(point[name])
+  end
+  return #words > 0 and table.concat(words, " ") or "(no parameters)"
+end
+
 return params

@@ -4,12 +4,15 @@ local params = require "ropelab.sweep.params"
 
 local points = {}
 
+local MOST_POINTS = 1000000
+
 ---@class ropelab.Section
 ---@field axis? string the parameter that this table varies
 ---@field points ropelab.Params[]
 
 ---@class ropelab.Outline
 ---@field axes string[] the grid's parameters, slowest first
+---@field defaults? ropelab.Params
 ---@field sections ropelab.Section[] one for each varied axis; a point may be in several
 
 ---Each point with each value of the axis, which changes fastest.
@@ -41,11 +44,31 @@ local function distinct(candidates, where)
   return kept
 end
 
+---Counts by arithmetic, so that a sweep too large to list is refused at once.
+---@param space ropelab.Space
+local function check_size(space)
+  local count = 0
+  for _, axis in ipairs(space.vary) do
+    count = count + #axis.value
+  end
+  count = math.max(count, 1) * #space.points
+  for _, axis in ipairs(space.grid) do
+    count = count * #axis.value
+  end
+  if count > MOST_POINTS then
+    local template = "sweep: %.0f points are over the limit of %d, which is counted before where; "
+      .. "shorten an axis, or list the combinations in points"
+    errors.raise(template, count, MOST_POINTS)
+  end
+end
+
 ---@param space ropelab.Space
 ---@return ropelab.Params[] points each once, in running order
 ---@return ropelab.Outline
 function points.expand(space)
-  local defaults, outline = params.merge(space.defaults), { axes = {}, sections = {} }
+  check_size(space)
+  local defaults = params.merge(space.defaults)
+  local outline = { axes = {}, defaults = defaults, sections = {} }
   for _, axis in ipairs(space.vary) do
     if defaults[axis.name] == nil then
       defaults[axis.name] = axis.value[1]

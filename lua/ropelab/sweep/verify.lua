@@ -1,6 +1,7 @@
 -- Runs an implementation once, on copies of the arguments, and judges what it did.
 local compare = require("ropelab.verdict").compare
 local finally = require "ropelab.timing.finally"
+local guard = require "ropelab.sweep.guard"
 local native = require "ropelab.native"
 local storage = require "ropelab.tensor.storage"
 local validate = require "ropelab.validate"
@@ -59,11 +60,10 @@ local function read_verdict(verdict, reason)
   return finding
 end
 
----Without a check in the case, only the inputs are verified.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
 ---@return ropelab.Finding
-function verify.impl(job, impl)
+local function judge(job, impl)
   local before = job.workload.args
   local after = storage.replicate(before)
   return finally(function()
@@ -79,6 +79,15 @@ function verify.impl(job, impl)
   end, function()
     storage.free(after)
   end)
+end
+
+---Without a check in the case, only the inputs are verified. This is an implementation's first
+---call, and it runs alone, so a crash here is put down to it and spares the others.
+---@param job ropelab.Job
+---@param impl ropelab.Entry
+---@return ropelab.Finding
+function verify.impl(job, impl)
+  return guard.part(impl.name, judge, job, impl)
 end
 
 return verify

@@ -23,5 +23,6 @@ return {
   name = "bench",
   usage = "[--model FILE]",
   summary = "check and time the built-in kernels, or a config.json's shapes",
+  sweeps = true,
   run = run,
 }

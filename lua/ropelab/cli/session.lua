@@ -1,0 +1,85 @@
+-- What surrounds anything that may run sweeps: the journal, the `--out` file, supervision, and the
+-- check that the sweep options found a sweep.
+local flags = require "ropelab.cli.flags"
+local journal = require "ropelab.sweep.journal"
+local out = require "ropelab.results.out"
+local partial = require "ropelab.sweep.partial"
+local settings = require "ropelab.settings"
+local status = require "ropelab.cli.status"
+local supervisor = require "ropelab.cli.supervisor"
+
+local session = {}
+
+---@param options table
+---@param except? string
+---@return string? # the first option given that only a sweep heeds
+local function sweep_option(options, except)
+  for _, flag in ipairs(flags) do
+    if flag.for_sweeps and flag.name ~= except and options[flag.name][1] then
+      return "--" .. flag.name
+    end
+  end
+end
+
+---@param request ropelab.Request
+---@param supervised boolean
+local function check_options(request, supervised)
+  local command, given = request.command, sweep_option(request.options)
+  if command and not command.sweeps and given then
+    status.stop(status.USAGE, "%s is for sweeps, and does not apply to %s", given, command.name)
+  elseif settings.resume and not settings.out then
+    status.stop(status.USAGE, "--resume needs --out FILE, the file to carry on with")
+  elseif settings.timeout_s and not supervised then
+    local message = "--timeout needs a script that can be restarted, so it does not work in the "
+      .. "REPL, under a profiler or with ROPELAB_SUPERVISE=0"
+    status.stop(status.USAGE, message)
+  end
+end
+
+---@param request ropelab.Request
+---@param code integer
+local function conclude(request, code)
+  local history = journal.read()
+  if code == status.INTERRUPTED then
+    partial.print(history)
+  elseif code == status.OK and not next(history.sweeps) then
+    local unused = sweep_option(request.options, history.expanded and "set" or nil)
+    if unused then
+      status.stop(status.USAGE, "%s had no effect, because no sweep was run", unused)
+    end
+  end
+end
+
+---Prints what is done, unless a supervisor is there to do so.
+function session.interrupt()
+  if not settings.supervised then
+    partial.print(journal.read())
+  end
+end
+
+---@param request ropelab.Request
+---@param work fun(): integer gives the exit status
+---@return integer
+function session.run(request, work)
+  local command = request.command
+  local repeatable = command and command.sweeps or request.script or request.options.e[1]
+  local supervised = repeatable and supervisor.is_wanted() or false
+  check_options(request, supervised)
+  if command and not command.sweeps then
+    return work()
+  end
+  journal.open()
+  out.open()
+  local ok, code = pcall(supervised and supervisor.run or work)
+  if ok and not code then
+    return work() -- this is the worker, and the rest is the supervisor's
+  end
+  out.close()
+  if not ok then
+    error(code, 0)
+  end
+  conclude(request, code)
+  return code
+end
+
+return session

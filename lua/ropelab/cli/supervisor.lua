@@ -1,0 +1,83 @@
+-- Runs a script in a second process, and again in a new one each time a sweep's point kills it.
+-- This process never touches CUDA or OpenMP, neither of which survives a fork.
+local errors = require "ropelab.errors"
+local host = require "ropelab.host"
+local journal = require "ropelab.sweep.journal"
+local json = require "ropelab.json"
+local params = require "ropelab.sweep.params"
+local progress = require "ropelab.sweep.progress"
+local settings = require "ropelab.settings"
+local status = require "ropelab.cli.status"
+
+local supervisor = {}
+
+---@return boolean # whether one of NVIDIA's profilers or checkers is attached
+function supervisor.is_profiled()
+  return (os.getenv "CUDA_INJECTION64_PATH" or os.getenv "NV_SANITIZER_INJECTION_PORT_BASE") ~= nil
+end
+
+---Debuggers and profilers follow the process that they started, so they get just the one.
+---@return boolean
+function supervisor.is_wanted()
+  local value = os.getenv "ROPELAB_SUPERVISE" or ""
+  if value ~= "" and value ~= "0" and value ~= "1" then
+    status.stop(status.USAGE, 'ROPELAB_SUPERVISE must be 0 or 1, got "%s"', value)
+  end
+  return value == "1" or value == "" and not supervisor.is_profiled()
+end
+
+---@param history ropelab.History with an attempt
+---@param ending string
+---@param detail any
+local function record_failure(history, ending, detail)
+  local attempt = history.attempt --[[@as ropelab.Attempt]]
+  local reason = history.fault
+    or ending == "timeout" and ("the point passed --timeout of %g s"):format(settings.timeout_s)
+    or ending == "signal" and "the process was killed by " .. detail
+    or "the process exited with status " .. detail
+  if not attempt.part and (attempt.parts[2] or attempt.parts[1]) ~= attempt.parts[1] then
+    reason = reason .. ", while the implementations were timed together"
+  end
+  journal.add("failed", attempt.unit, {
+    status = ending == "timeout" and "timeout" or "crashed",
+    reason = reason,
+    part = attempt.part,
+    parts = attempt.parts,
+  })
+
+  local number, point = attempt.unit:match "^(%d+):(%d+)"
+  local sweep = json.decode(history.sweeps[number], "journal")
+  local place = (attempt.part and attempt.part .. " at " or "")
+    .. params.label(sweep.points[tonumber(point)])
+  progress.clear()
+  errors.warn('sweep "%s", %s: %s; going on in a new process', sweep.name, place, reason)
+end
+
+---Returns twice, as `fork` does. Each restart follows a newly recorded failure, which is never
+---tried again, so restarts come to an end.
+---@return integer? # nil in the process that must run the script; else its exit status
+function supervisor.run()
+  settings.supervised = true
+  while not host.start_worker(settings.timeout_s) do
+    local ending, detail = host.await_worker()
+    local history = journal.read()
+    if ending == "interrupted" then
+      return status.INTERRUPTED
+    elseif history.attempt then
+      record_failure(history, ending, detail)
+    elseif ending ~= "exit" then
+      progress.clear()
+      local template = "the script was killed by %s outside any point of a sweep"
+      status.stop(status.FAILED, template, detail)
+    elseif history.target then
+      local message = "after the restart, the script ended before it reached the point that failed"
+      status.stop(status.FAILED, message)
+    else
+      return detail --[[@as integer]]
+    end
+    journal.past, settings.restarted = journal.read(), true
+  end
+  host.mute(settings.restarted)
+end
+
+return supervisor

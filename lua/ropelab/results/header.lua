@@ -1,0 +1,35 @@
+-- The environment that results were measured in.
+local device = require "ropelab.device"
+local gpu_state = require "ropelab.timing.gpu_state"
+local host = require "ropelab.host"
+local native = require "ropelab.native"
+local params = require "ropelab.sweep.params"
+local settings = require "ropelab.settings"
+
+-- Tensors that are given no seed count theirs up from here, in every run.
+local AUTOMATIC_SEEDS_FROM = 2 ^ 60
+
+---@param device_id? integer default: the default device
+---@return ropelab.Header
+local function describe(device_id)
+  local id, shard = device_id or device.id(), settings.shard
+  local header = params.merge(settings.origin, {
+    format = "ropelab-results",
+    version = 1,
+    device = device.name(id),
+    device_name = device.describe(device.name(id)).name,
+    ropelab = host.version,
+    luajit = jit.version,
+    seed = AUTOMATIC_SEEDS_FROM,
+    shard = shard and ("%d/%d"):format(shard.index, shard.count),
+    date = os.date "!%Y-%m-%dT%H:%M:%SZ",
+  })
+  if id ~= native.C.RL_CPU then
+    local version = device.cuda().runtime_version
+    header.cuda = ("%d.%d"):format(math.floor(version / 1000), math.floor(version % 1000 / 10))
+    header.driver = (gpu_state.read(id) or {}).driver
+  end
+  return header
+end
+
+return describe

@@ -1,0 +1,31 @@
+-- Shows what an interrupted sweep had done. It works from the journal, since the process that ran
+-- the sweep may be gone.
+local json = require "ropelab.json"
+local progress = require "ropelab.sweep.progress"
+
+local partial = {}
+
+---@param history ropelab.History
+function partial.print(history)
+  if not history.sweep then
+    return
+  end
+  local number, finished = history.sweep.number, 0
+  local results = json.decode(history.sweeps[number], "journal")
+  results.header, results.rows = json.decode(history.sweep.header, "journal"), {}
+  for point = 1, #results.points do
+    local text = history.rows[number .. ":" .. point]
+    finished = finished + (text and 1 or 0)
+    for _, row in ipairs(text and json.decode(text, "journal") or {}) do
+      results.rows[#results.rows + 1], results.baseline = row, results.baseline or row.impl
+    end
+  end
+  progress.clear()
+  if finished > 0 then
+    setmetatable(results, require "ropelab.sweep.results"):print()
+  end
+  local template = 'ropelab: "%s" was interrupted after %d of %d points\n'
+  io.stderr:write(template:format(results.name, finished, #results.points))
+end
+
+return partial
