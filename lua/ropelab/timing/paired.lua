@@ -1,8 +1,8 @@
 -- The ratio of two functions' times, from samples taken in the same rounds.
 --
 -- Dividing within a round cancels drift. The rounds are then cut into a few consecutive blocks, and
--- only the blocks' medians count as independent: that allows for outliers, and for noise that lasts
--- several rounds. The interval is Student's, over those medians.
+-- only the blocks' medians count: that allows for outliers, and for noise that lasts several
+-- rounds. The interval is Student's, over those medians.
 local stats = require "ropelab.timing.stats"
 
 local paired = {}
@@ -15,6 +15,7 @@ paired.FIRST_LOOK, paired.LAST_LOOK = 12, 12 * 2 ^ 8
 local T_95 = { 12.706, 4.303, 3.182, 2.776 }
 local T_99_5 = { 127.32, 14.089, 7.453, 5.598, 4.773, 4.317, 4.029, 3.833, 3.690, 3.581, 3.497 }
 local MAX_BLOCKS = #T_99_5 + 1
+local MAX_CORRELATION = 0.8
 
 -- A coarse clock can read zero, which has no logarithm.
 local LEAST_US = 1e-4
@@ -44,6 +45,25 @@ local function block_medians(samples, baseline)
   return medians
 end
 
+---Of the mean of a series, widened as far as neighbours resemble each other.
+---@param series number[]
+---@param mean number
+---@return number
+local function standard_error(series, mean)
+  local count, squares, products = #series, 0, 0
+  for i, value in ipairs(series) do
+    squares = squares + (value - mean) ^ 2
+    products = products + (value - mean) * ((series[i - 1] or mean) - mean)
+  end
+  if squares == 0 then
+    return 0
+  end
+  -- A short series understates its correlation; this undoes the bias to first order.
+  local seen = products / squares
+  local correlation = math.max(0, math.min(seen + (1 + 4 * seen) / count, MAX_CORRELATION))
+  return math.sqrt(squares / (count - 1) / count * (1 + correlation) / (1 - correlation))
+end
+
 ---@param low number
 ---@param high number
 ---@param same_within number
@@ -62,12 +82,9 @@ end
 ---@return ropelab.Comparison
 function paired.compare(samples, baseline, same_within)
   local medians = block_medians(samples, baseline)
-  local mean, squares, freedom = stats.mean(medians), 0, #medians - 1
-  for _, median in ipairs(medians) do
-    squares = squares + (median - mean) ^ 2
-  end
-  local t = (#samples < paired.FIRST_LOOK and T_95 or T_99_5)[freedom]
-  local reach = t * math.sqrt(squares / freedom / #medians)
+  local mean = stats.mean(medians)
+  local t = (#samples < paired.FIRST_LOOK and T_95 or T_99_5)[#medians - 1]
+  local reach = t * standard_error(medians, mean)
   local low, high = math.exp(mean - reach), math.exp(mean + reach)
   return { ratio = math.exp(mean), low = low, high = high, verdict = verdict(low, high, same_within) }
 end
