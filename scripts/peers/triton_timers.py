@@ -79,7 +79,9 @@ class Rope:
         tensor, sizes = Struct(), (ctypes.c_int64 * len(shape))(*shape)
         data = ctypes.c_void_p(address)
         self.check(
-            self.c.rl_tensor_wrap(ctypes.byref(tensor), data, len(shape), sizes, None, dtype, device)
+            self.c.rl_tensor_wrap(
+                ctypes.byref(tensor), data, len(shape), sizes, None, dtype, device
+            )
         )
         return tensor
 
@@ -95,7 +97,7 @@ class Rope:
         return rotate
 
     def require_layout(self, call: Call) -> None:
-        """A misplaced stream would time nothing. `unfused` refuses streams, which finds the field."""
+        """A misplaced stream would time nothing. `unfused` refuses one, which tests the field."""
         probe = Call.from_buffer_copy(call)
         probe.impl, probe.stream = RL_IMPL_UNFUSED, LEGACY_DEFAULT_STREAM
         status = self.c.rl_rope_validate(self.plan, ctypes.byref(probe))
@@ -170,7 +172,9 @@ def main() -> None:
     # First, while this process has no context on the GPU.
     times = time_with_ropelab(executable, "cuda:0", MODES)
     triton_times, setting = time_with_triton(library)
-    print(f"Median microseconds a call, ({HEADS}+{KV_HEADS})x{HEAD_DIM} bf16 in place. {setting}.\n")
+    print(
+        f"Median microseconds a call, ({HEADS}+{KV_HEADS})x{HEAD_DIM} bf16 in place. {setting}.\n"
+    )
     print(markdown(times | triton_times))
 
 

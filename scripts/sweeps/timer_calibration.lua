@@ -81,7 +81,8 @@ local function rotation(size)
 end
 
 print(("\nVerdicts of %d races each:\n"):format(RACES))
-print "| Race | `faster` | `slower` | `same` | `unresolved` | Ratios |\n|---|---:|---:|---:|---:|---:|"
+print "| Race | `faster` | `slower` | `same` | `unresolved` | Ratios |"
+print "|---|---:|---:|---:|---:|---:|"
 count_verdicts("Spin against itself", spinner(SPIN_US), spinner(SPIN_US), {})
 count_verdicts("Spin, 3% longer", spinner(SPIN_US), spinner(SPIN_US * PLANTED), {})
 count_verdicts("RoPE against itself", rotation(1), rotation(1), { views })

@@ -16,7 +16,11 @@ end
 for device, title in devices.each "a race" do
   describe(title, function()
     local function options(baseline)
-      return { args = { rl.zeros({ 64 }, { device = device }) }, baseline = baseline, budget_us = 2000 }
+      return {
+        args = { rl.zeros({ 64 }, { device = device }) },
+        baseline = baseline,
+        budget_us = 2000,
+      }
     end
 
     it("compares each candidate's samples with the baseline's", function()
@@ -26,7 +30,10 @@ for device, title in devices.each "a race" do
       for field, value in pairs(paired.compare(race.once.samples, race.twice.samples, 0.01)) do
         assert.equal(value, race.once[field])
       end
-      assert.same({ 1, 1, 1, "same" }, { race.twice.ratio, race.twice.low, race.twice.high, race.twice.verdict })
+      assert.same(
+        { 1, 1, 1, "same" },
+        { race.twice.ratio, race.twice.low, race.twice.high, race.twice.verdict }
+      )
       assert.equal(race.once:quantile(0.5), race.once.median_us)
       assert.matches("^once .* us  [%d.]+ %[.*\ntwice .* us  baseline %(steady", tostring(race))
       assert.equal(0, given.args[1]:max())
@@ -39,7 +46,12 @@ for device, title in devices.each "a race" do
 
     it("passes on a candidate's error, and works afterwards", function()
       assert.error_matches(function()
-        rl.race({ a = once, b = function() error "broke" end }, options())
+        rl.race({
+          a = once,
+          b = function()
+            error "broke"
+          end,
+        }, options())
       end, "broke")
       assert.is_true(rl.race({ a = once, b = once }, options()).b.ratio > 0)
     end)
@@ -91,7 +103,9 @@ describe("a sweep's rows", function()
   end)
 
   it("have a time but no ratio where the baseline failed", function()
-    local second = rows(function() error "broke" end)[2]
+    local second = rows(function()
+      error "broke"
+    end)[2]
     assert.is_true(second.median_us > 0)
     assert.is_nil(second.ratio)
     assert.is_nil(second.verdict)

@@ -28,7 +28,8 @@ describe("the review of a timing", function()
   end)
 
   local function warnings_of(median_us, mode, bytes)
-    local timing = { median_us = median_us, gbps = bytes and bytes / median_us / 1e3, warnings = {} }
+    local timing =
+      { median_us = median_us, gbps = bytes and bytes / median_us / 1e3, warnings = {} }
     local trial = { timing = timing, candidate = { workload = { bytes = bytes } } }
     review.trials({ trial }, { mode = mode, device = -1 })
     return names(timing.warnings)
@@ -74,7 +75,10 @@ describe("the limits", function()
   end)
 
   it("scale a copy that would not fit, and expose a byte count that cannot be true", function()
-    local timing = rl.bench(function() end, { mode = "warm", device = "cpu", bytes = 1e15, budget_us = 100 })
+    local timing = rl.bench(
+      function() end,
+      { mode = "warm", device = "cpu", bytes = 1e15, budget_us = 100 }
+    )
     assert.near(10, timing.copy_us / limits.copy_us("warm", -1, 1e14), 1e-3)
     assert.is_true(require "timing.has_warning"(timing, "faster_than_memory"))
   end)

@@ -22,4 +22,8 @@ want = (1, 0, math.cos(1), math.sin(1), 0, 2, -2 * math.sin(1), 2 * math.cos(1))
 assert all(abs(a - b) < 1e-6 for a, b in zip([*q, *k], want, strict=True)), [*q, *k]
 
 vars(timers)["TOKENS"] = (1, 2)
-print(timers.markdown(timers.time_with_ropelab(timers.find(folder, "bin", "ropelab"), "cpu", ["warm"])))
+print(
+    timers.markdown(
+        timers.time_with_ropelab(timers.find(folder, "bin", "ropelab"), "cpu", ["warm"])
+    )
+)

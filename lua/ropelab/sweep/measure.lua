@@ -33,7 +33,7 @@ end
 ---@param draft table the sweep's timing options
 ---@param baseline_name? string the implementation that the others are compared with
 ---@return ropelab.Trial[] trials one for each implementation
----@return table<integer, ropelab.Comparison> comparisons likewise, if it and the baseline were timed
+---@return table<integer, ropelab.Comparison> comparisons for each one timed with the baseline
 function measure.job(job, impls, draft, baseline_name)
   local candidates, baseline = {}, nil
   for i, impl in ipairs(impls) do

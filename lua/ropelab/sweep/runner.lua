@@ -40,7 +40,18 @@ local runner = {}
 ---@field timing table the timing options
 ---@field baseline? string default: each point's first implementation
 
-local TIMING_FIELDS = { "mode", "median_us", "low_us", "high_us", "noise", "gbps", "tflops", "copy_ratio", "floor_us", "warnings" }
+local TIMING_FIELDS = {
+  "mode",
+  "median_us",
+  "low_us",
+  "high_us",
+  "noise",
+  "gbps",
+  "tflops",
+  "copy_ratio",
+  "floor_us",
+  "warnings",
+}
 local RECHECK_SEED = 101
 
 ---@param study ropelab.Study

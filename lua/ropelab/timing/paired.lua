@@ -86,7 +86,12 @@ function paired.compare(samples, baseline, same_within)
   local t = (#samples < paired.FIRST_LOOK and T_95 or T_99_5)[#medians - 1]
   local reach = t * standard_error(medians, mean)
   local low, high = math.exp(mean - reach), math.exp(mean + reach)
-  return { ratio = math.exp(mean), low = low, high = high, verdict = verdict(low, high, same_within) }
+  return {
+    ratio = math.exp(mean),
+    low = low,
+    high = high,
+    verdict = verdict(low, high, same_within),
+  }
 end
 
 return paired

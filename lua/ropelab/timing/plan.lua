@@ -35,7 +35,7 @@ plan.OPTIONS = { "mode", "device", "precision", "budget_us", "same_within" }
 plan.WORKLOAD_OPTIONS = { "args", "bytes", "flops" }
 
 ---@class ropelab.TimingOptions
----@field mode? "steady"|"cold"|"warm"|"graph"|"host"|"wall" default: steady with `args`, cold without
+---@field mode? "steady"|"cold"|"warm"|"graph"|"host"|"wall" default: steady with `args`, else cold
 ---@field device? string the device whose time is read; default: where the work is
 ---@field precision? number stop once the median is known to within this share; default 0.01
 ---@field budget_us? number or after sampling each function for about this long; default 250000

@@ -29,10 +29,15 @@ function Race.__tostring(race)
   end
   for _, name in ipairs(names) do
     local entry = race[name]
-    local outcome = name == entry.baseline and ("baseline (%s on %s)"):format(entry.mode, entry.device)
+    local outcome = name == entry.baseline
+        and ("baseline (%s on %s)"):format(entry.mode, entry.device)
       or ("%.3f [%.3f, %.3f] %s"):format(entry.ratio, entry.low, entry.high, entry.verdict)
     local label = name .. (" "):rep(width - #name)
-    lines[#lines + 1] = ("%s %8s us  %s"):format(label, number.significant(entry.median_us), outcome)
+    lines[#lines + 1] = ("%s %8s us  %s"):format(
+      label,
+      number.significant(entry.median_us),
+      outcome
+    )
     for _, warning in ipairs(entry.warnings) do
       lines[#lines + 1] = "  " .. warning
     end
@@ -52,7 +57,11 @@ local function read_names(rivals)
   end
   local names = validate.sorted_keys(rivals)
   if #names < 2 then
-    errors.raise("%s: a race needs at least two candidates, got %d; rl.bench times one", WHERE, #names)
+    errors.raise(
+      "%s: a race needs at least two candidates, got %d; rl.bench times one",
+      WHERE,
+      #names
+    )
   end
   return names
 end
@@ -80,7 +89,9 @@ local function race(rivals, options)
   for i, trial in ipairs(trials) do
     local entry = trial.timing --[[@as table]]
     entries[names[i]], entry.baseline = entry, names[baseline]
-    for field, value in pairs(paired.compare(trial.samples, trials[baseline].samples, plan.same_within)) do
+    for field, value in
+      pairs(paired.compare(trial.samples, trials[baseline].samples, plan.same_within))
+    do
       entry[field] = value
     end
   end
