@@ -89,7 +89,7 @@ local function table_html(shown)
   end
   return table.concat {
     count <= OPEN_LINES and "<details open>" or "<details>",
-    element("summary", ("Table of %s (%d)"):format(shown.title, count)),
+    element("summary", ("Table: %d point%s"):format(count, count == 1 and "" or "s")),
     '<div class="scroll"><table>' .. table.concat(spans),
     ("<thead><tr>%s</tr><tr>%s</tr></thead>\n"):format(table.concat(titles), table.concat(names)),
     "<tbody>" .. table.concat(lines) .. "</tbody></table></div>",
@@ -100,11 +100,12 @@ local function table_html(shown)
 end
 
 ---@param chart ropelab.Chart
+---@param name string the sweep's, which is a heading already
 ---@return string
-local function chart_html(chart)
+local function chart_html(chart, name)
   local keys, panels = svg.inline(chart)
   local note = ("%s (%s) "):format(table.concat(chart.fixed, " "), charts.caption(chart))
-  return element("h2", chart.title)
+  return (chart.title == name and "" or element("h2", chart.title))
     .. element("p", note .. table.concat(chart.omitted, " "))
     .. ("<figure><figcaption>%s</figcaption>\n%s</figure>"):format(keys, panels)
 end
@@ -151,7 +152,7 @@ local function add_sweep(results, add)
     -- A sweep with one table may have a chart for each axis of its grid.
     local first = at
     while drawn[at] and (#built == 1 or drawn[at].title == shown.title) do
-      add(chart_html(drawn[at]))
+      add(chart_html(drawn[at], results.name))
       at = at + 1
     end
     if at == first then

@@ -111,39 +111,57 @@ end
 ---@class ropelab.Frame
 ---@field places number[] each mark's x
 ---@field y fun(value: number): number
+---@field floor number the y of the axis
 ---@field slot number the width that one mark may fill
 ---@field joined boolean lines join the marks; otherwise each is a group of bars
+
+---@param chart ropelab.Chart
+---@param mark ropelab.Mark
+---@param impl string
+---@return string
+local function tip_of(chart, mark, impl)
+  local value = number.significant(mark.values[impl])
+  return ("%s at %s: %s %s"):format(impl, mark.label, value, chart.unit)
+end
 
 ---@param out string[]
 ---@param chart ropelab.Chart
 ---@param panel ropelab.Panel
 ---@param frame ropelab.Frame
----@param floor number the y of the axis
-local function add_series(out, chart, panel, frame, floor)
-  local bar_width = frame.slot / #chart.impls
-  for series, impl in ipairs(chart.impls) do
-    local path, pen = {}, "M"
-    for i, mark in ipairs(panel.marks) do
-      local value, x = mark.values[impl], frame.places[i]
-      if value then
-        local y = frame.y(value)
-        local tip = ("%s at %s: %s %s"):format(impl, mark.label, number.significant(value), chart.unit)
-        local alone = pen == "M" and not (panel.marks[i + 1] and panel.marks[i + 1].values[impl])
-        if frame.joined then
-          path[#path + 1] = ("%s%.1f %.1f"):format(pen, x, y)
-        else
-          x = x - frame.slot / 2 + (series - 0.5) * bar_width
-          path[#path + 1] = ("M%.1f %.1fV%.1f"):format(x, floor, y)
-        end
-        if #panel.marks <= MOST_MARKERS or frame.joined and alone then
-          out[#out + 1] = drawing.marker(series, x, y, tip)
-        end
+---@param series integer
+local function add_line(out, chart, panel, frame, series)
+  local impl, path, markers, pen = chart.impls[series], {}, {}, "M"
+  for i, mark in ipairs(panel.marks) do
+    local value, following = mark.values[impl], panel.marks[i + 1]
+    if value then
+      local x, y = frame.places[i], frame.y(value)
+      path[#path + 1] = ("%s%.1f %.1f"):format(pen, x, y)
+      local alone = pen == "M" and not (following and following.values[impl])
+      if #panel.marks <= MOST_MARKERS or alone then
+        markers[#markers + 1] = drawing.marker(series, x, y, tip_of(chart, mark, impl))
       end
-      pen = value and "L" or "M" -- a point with no time leaves a gap
     end
-    local template = '<path d="%s" fill="none" stroke="%s" stroke-width="%.1f" pointer-events="none"/>'
-    local stroke = frame.joined and 2 or 0.85 * bar_width
-    out[#out + 1] = template:format(table.concat(path), COLOURS[series], stroke)
+    pen = value and "L" or "M" -- a point with no time leaves a gap
+  end
+  local template = '<path d="%s" fill="none" stroke="%s" stroke-width="2"/>'
+  out[#out + 1] = template:format(table.concat(path), COLOURS[series]) .. table.concat(markers)
+end
+
+---@param out string[]
+---@param chart ropelab.Chart
+---@param panel ropelab.Panel
+---@param frame ropelab.Frame
+---@param series integer
+local function add_bars(out, chart, panel, frame, series)
+  local impl, width = chart.impls[series], frame.slot / #chart.impls
+  local template = '<path d="M%.1f %dV%.1f" stroke="%s" stroke-width="%.2f"><title>%s</title></path>'
+  for i, mark in ipairs(panel.marks) do
+    if mark.values[impl] then
+      local x = frame.places[i] - frame.slot / 2 + (series - 0.5) * width
+      local y = math.min(frame.y(mark.values[impl]), frame.floor - 1)
+      local tip = text.markup(tip_of(chart, mark, impl), 120)
+      out[#out + 1] = template:format(x, frame.floor, y, COLOURS[series], 0.85 * width, tip)
+    end
   end
 end
 
@@ -156,8 +174,9 @@ local function limit_line(panel, frame)
     if mark.limit then
       local x, y = frame.places[i], frame.y(mark.limit)
       local follows = frame.joined and i > 1 and panel.marks[i - 1].limit
-      path[#path + 1] = follows and ("L%.1f %.1f"):format(x, y)
-        or ("M%.1f %.1fH%.1f"):format(x - reach, y, frame.joined and x or x + reach)
+      local leads = frame.joined and i < #panel.marks and panel.marks[i + 1].limit
+      path[#path + 1] = (follows or leads) and ("%s%.1f %.1f"):format(follows and "L" or "M", x, y)
+        or ("M%.1f %.1fh%.1f"):format(x - reach, y, 2 * reach)
     end
   end
   local template = '<path d="%s" %s><title>copy limit</title></path>'
@@ -179,10 +198,14 @@ function drawing.panel(chart, panel, width, height)
     y = function(value)
       return floor - share(value) * (floor - TOP)
     end,
+    floor = floor,
     slot = math.min(30 * #chart.impls, 0.75 * (right - LEFT - 2 * INSET) / #panel.marks),
     joined = panel.numeric and #panel.marks > 1,
   }
-  local title = text.shorten(panel.title, math.floor((right - LEFT) / CHARACTER_WIDTH))
+  -- The values tell the panels apart, so a long title loses its names first.
+  local room = math.floor((right - LEFT) / CHARACTER_WIDTH)
+  local title = text.length(panel.title) > room and panel.title:gsub("[%w_]+=", "") or panel.title
+  title = text.shorten(title, room)
   local out = {
     drawing.label(LEFT - 6, 14, chart.unit, 'text-anchor="end"'),
     drawing.label((LEFT + right) / 2, 14, title, 'text-anchor="middle" font-weight="600"'),
@@ -195,7 +218,10 @@ function drawing.panel(chart, panel, width, height)
   local extra = 13 * (add_mark_labels(out, panel, frame.places, floor + 16) - 1)
   out[#out + 1] =
     drawing.label((LEFT + right) / 2, floor + 33 + extra, chart.axis, 'text-anchor="middle"')
-  add_series(out, chart, panel, frame, floor)
+  local add_series = frame.joined and add_line or add_bars
+  for series = 1, #chart.impls do
+    add_series(out, chart, panel, frame, series)
+  end
   out[#out + 1] = limit_line(panel, frame)
   return table.concat(out), height + extra
 end

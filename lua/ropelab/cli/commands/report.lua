@@ -108,6 +108,6 @@ end
 return {
   name = "report",
   usage = "FILE...",
-  summary = "merge results files and print them in any --format",
+  summary = "merge and print results files",
   run = run,
 }
