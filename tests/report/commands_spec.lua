@@ -38,7 +38,8 @@ describe("ropelab report", function()
   } do
     it("merges files of " .. message .. " only when forced", function()
       local files = { a = shard(1, 10), b = shard(2, 20, header) }
-      local refused, forced = run(files, "report", "a", "b"), run(files, "report", "a", "b", "--force")
+      local refused, forced =
+        run(files, "report", "a", "b"), run(files, "report", "a", "b", "--force")
       assert.same({ 1, "", 0 }, { refused.status, refused.stdout, forced.status })
       assert.matches(message, refused.stderr)
       assert.matches(message, forced.stderr)
@@ -46,8 +47,12 @@ describe("ropelab report", function()
   end
 
   it("draws one chart", function()
-    local words = { "report", "a", "--format=svg", "--axis=n", "--where=n=1.0", "--metric=median_us" }
-    assert.matches("s by n on GPU A.*x at 1: 10.0 us", run({ a = shard(1, 10) }, unpack(words)).stdout)
+    local words =
+      { "report", "a", "--format=svg", "--axis=n", "--where=n=1.0", "--metric=median_us" }
+    assert.matches(
+      "s by n on GPU A.*x at 1: 10.0 us",
+      run({ a = shard(1, 10) }, unpack(words)).stdout
+    )
   end)
 
   it("refuses bad input without a traceback", function()
@@ -69,7 +74,8 @@ end)
 
 describe("ropelab compare", function()
   local function compare(old, new, ...)
-    local files = { old = saved.text { sweep("s", "n", old) }, new = saved.text { sweep("s", "n", new) } }
+    local files =
+      { old = saved.text { sweep("s", "n", old) }, new = saved.text { sweep("s", "n", new) } }
     return run(files, "compare", "old", "new", ...)
   end
   local function at(n, median_us, fields)
@@ -115,7 +121,8 @@ describe("ropelab compare", function()
   end)
 
   it("warns when the devices differ", function()
-    local result = run({ a = shard(1, 10), b = shard(1, 10, { device_name = "B" }) }, "compare", "a", "b")
+    local result =
+      run({ a = shard(1, 10), b = shard(1, 10, { device_name = "B" }) }, "compare", "a", "b")
     assert.equal(0, result.status)
     assert.matches("devices differ: GPU A, then B", result.stderr)
   end)

@@ -74,8 +74,9 @@ end)
 
 describe("Markdown", function()
   it("has a column for each measure, and marks a speed-up that is within the noise", function()
-    local tie = row({ n = 1 }, "b", 2, { ratio = 0.5, verdict = "unresolved" })
+    local tie = row({ n = 1 }, "b", 2, { ratio = 0.5, ratio_to = "a", floor_us = 1.5, verdict = "unresolved" })
     local text = render("markdown", { sweep("s", "n", { row({ n = 1 }, "a", 4), tie }) })
+    assert.matches("up to 1.50 us.*~: not shown", text)
     assert.matches("| n | a us | a GB/s | a copy | b us | b GB/s | b copy | b speedup |", text)
     assert.matches("| 1 | 4.00 | 250 | 25.0% | 2.00 | 500 | 50.0% | \\~2.00x |", text, 1, true)
   end)
@@ -108,9 +109,9 @@ describe("HTML and SVG", function()
   it("put the marks and the limit at their values", function()
     local text = render("svg", { grid() }, { where = { dtype = "f32" } })
     local function tick(label)
-      return tonumber(text:match('M%d+ ([%d.]+)H[^<]*<text[^>]*>' .. label .. "<"))
+      return tonumber(text:match("M%d+ ([%d.]+)H[^<]*<text[^>]*>" .. label .. "<"))
     end
-    local y = tonumber(text:match 'M[%d.]+ ([%d.]+)m[^<]*<title>x at 1: 500 GB/s')
+    local y = tonumber(text:match "M[%d.]+ ([%d.]+)m[^<]*<title>x at 1: 500 GB/s")
     assert.near((tick(0) + tick(1000)) / 2, y, 0.1)
     assert.equal(tick(1000), tonumber(text:match 'L[%d.]+ ([%d.]+)"[^<]*<title>copy limit'))
     assert.matches('^<svg xmlns=.-<rect width="100%%"', text)
@@ -143,7 +144,11 @@ end)
 describe("a text plot", function()
   it("scales the bars and marks the copy", function()
     local wrong = row({ n = 2 }, "x", nil, { status = "wrong" })
-    local text = render("plot", { sweep("s", "n", { row({ n = 1 }, "x", 2), wrong }) }, { width = 34 })
+    local text = render(
+      "plot",
+      { sweep("s", "n", { row({ n = 1 }, "x", 2), wrong }) },
+      { width = 34 }
+    )
     assert.matches("\n1 x      500 ##########          |\n2 x    WRONG\n", text, 1, true)
   end)
 

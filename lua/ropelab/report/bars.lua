@@ -41,7 +41,8 @@ local function add_panel(out, chart, panel, width, most)
       text.wrap(out, mark.label, width)
     end
     for i, impl in ipairs(chart.impls) do
-      local label, value, row = inline and i == 1 and mark.label or "", mark.values[impl], mark.rows[impl]
+      local label, value, row =
+        inline and i == 1 and mark.label or "", mark.values[impl], mark.rows[impl]
       local figure = value and number.significant(value)
         or row and row.status ~= "ok" and row.status:upper()
         or "-"

@@ -184,7 +184,9 @@ local function narrow(section, where)
     for name, value in pairs(where) do
       -- The command line gives text, where the point may have a number or a boolean.
       local own = point[name]
-      keep = keep and own ~= nil and (params.show(own) == params.show(value) or own == tonumber(value))
+      keep = keep
+        and own ~= nil
+        and (params.show(own) == params.show(value) or own == tonumber(value))
     end
     points[#points + 1] = keep and point or nil
   end

@@ -15,7 +15,8 @@ local report = {}
 -- stylua: ignore
 local CSV_FIELDS = {
   "impl", "status", "mode", "median_us", "low_us", "high_us", "noise", "gbps", "tflops",
-  "copy_ratio", "max_abs", "cause", "reason", "warnings",
+  "copy_ratio", "floor_us", "ratio", "ratio_low", "ratio_high", "ratio_to", "verdict", "max_abs",
+  "cause", "reason", "warnings",
 }
 
 ---@param render fun(results: ropelab.Results, width?: integer): string

@@ -48,7 +48,8 @@ local function join_outlines(parts)
   if #parts == 1 then
     return parts[1].outline
   end
-  local outline, sets = { axes = parts[1].outline.axes, sections = {} }, {}
+  local outline = { axes = parts[1].outline.axes, sections = {} }
+  local sets = {} ---@type table<string|false, ropelab.PointSet>
   for _, part in ipairs(parts) do
     for _, section in ipairs(part.outline.sections) do
       local axis = section.axis or false

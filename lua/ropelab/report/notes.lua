@@ -1,4 +1,5 @@
 -- What a reader must know beside the tables: how to read them, what failed and what is in doubt.
+local number = require "ropelab.report.number"
 local tables = require "ropelab.report.tables"
 local validate = require "ropelab.validate"
 
@@ -6,16 +7,19 @@ local validate = require "ropelab.validate"
 ---@return string? # nil if nothing was timed
 local function legend(results)
   local modes, has_copy, has_rival, has_tie = {}, false, false, false
+  local floor_us
   for _, row in ipairs(results.rows) do
     if row.status == "ok" then
       modes[row.mode or "unknown"] = true
-      has_tie = has_tie or row.impl ~= results.baseline and tables.is_tie(row)
+      floor_us = row.floor_us and math.max(floor_us or 0, row.floor_us) or floor_us
+      has_tie = has_tie or row.ratio_to == results.baseline and tables.is_tie(row)
       has_copy = has_copy or row.copy_ratio ~= nil
       has_rival = has_rival or row.impl ~= results.baseline
     end
   end
   if next(modes) then
     return ("us: median, %s mode."):format(table.concat(validate.sorted_keys(modes), " or "))
+      .. (floor_us and (" An empty call reads up to %s us."):format(number.significant(floor_us)) or "")
       .. (has_copy and " copy: share of the speed of a same-size copy." or "")
       .. (has_rival and (" speedup: over %s."):format(results.baseline) or "")
       .. (has_tie and " ~: not shown to be faster or slower." or "")

@@ -36,7 +36,13 @@ end
 ---@return string
 function drawing.marker(series, x, y, tip)
   local template = '<path d="M%.1f %.1f%s" fill="%s"><title>%s</title></path>'
-  return template:format(x, y, SHAPES[(series - 1) % #SHAPES + 1], COLOURS[series], text.markup(tip))
+  return template:format(
+    x,
+    y,
+    SHAPES[(series - 1) % #SHAPES + 1],
+    COLOURS[series],
+    text.markup(tip)
+  )
 end
 
 ---The same for all of a chart's panels: from zero, or logarithmic for times that are far apart.
@@ -53,7 +59,8 @@ local function vertical_scale(chart)
     end
   else
     local unit = 10 ^ math.floor(math.log10(most / 5))
-    local step = unit * (most <= 5 * unit and 1 or most <= 10 * unit and 2 or most <= 25 * unit and 5 or 10)
+    local step = unit
+      * (most <= 5 * unit and 1 or most <= 10 * unit and 2 or most <= 25 * unit and 5 or 10)
     for i = 0, math.ceil(most / step) do
       high = i * step
       ticks[i + 1] = high
@@ -154,7 +161,8 @@ end
 ---@param series integer
 local function add_bars(out, chart, panel, frame, series)
   local impl, width = chart.impls[series], frame.slot / #chart.impls
-  local template = '<path d="M%.1f %dV%.1f" stroke="%s" stroke-width="%.2f"><title>%s</title></path>'
+  local template =
+    '<path d="M%.1f %dV%.1f" stroke="%s" stroke-width="%.2f"><title>%s</title></path>'
   for i, mark in ipairs(panel.marks) do
     if mark.values[impl] then
       local x = frame.places[i] - frame.slot / 2 + (series - 0.5) * width

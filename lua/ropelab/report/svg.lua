@@ -40,7 +40,8 @@ end
 local function draw(chart, panel)
   local single = #chart.panels == 1
   local width = single and 2 * PANEL_WIDTH or PANEL_WIDTH
-  local elements, height = drawing.panel(chart, panel, width, single and SINGLE_HEIGHT or PANEL_HEIGHT)
+  local elements, height =
+    drawing.panel(chart, panel, width, single and SINGLE_HEIGHT or PANEL_HEIGHT)
   return elements, width, height
 end
 

@@ -68,8 +68,10 @@ local MEASURES = {
       if not (baseline and baseline ~= row and baseline.median_us and row.median_us) then
         return nil
       end
-      local speedup = figure(1 / (row.ratio or row.median_us / baseline.median_us), "x")
-      return tables.is_tie(row) and "~" .. speedup or speedup
+      -- A ratio from the same rounds is the better one, if it is to this baseline.
+      local raced = row.ratio and row.ratio_to == baseline.impl
+      local speedup = figure(raced and 1 / row.ratio or baseline.median_us / row.median_us, "x")
+      return raced and tables.is_tie(row) and "~" .. speedup or speedup
     end,
   },
   {

@@ -45,7 +45,8 @@ local function read_files(paths, force)
   for i, path in ipairs(paths) do
     files[i] = require("ropelab.report.command").read("report", path)
     local conflict = require("ropelab.report.merge").conflict(files[1].header, files[i].header)
-    local complaint = conflict and ("report: %s and %s come from %s"):format(paths[1], path, conflict)
+    local complaint = conflict
+      and ("report: %s and %s come from %s"):format(paths[1], path, conflict)
     if conflict and not force then
       status.stop(status.FAILED, "%s; --force merges them all the same", complaint)
     elseif conflict then
@@ -64,7 +65,12 @@ local function only(sweeps, name)
     kept[#kept + 1], names[sweep.name] = sweep.name == name and sweep or nil, true
   end
   if #kept == 0 then
-    status.stop(status.USAGE, 'report: no sweep is named "%s"; %s', name, validate.suggest(name, names))
+    status.stop(
+      status.USAGE,
+      'report: no sweep is named "%s"; %s',
+      name,
+      validate.suggest(name, names)
+    )
   end
   return kept
 end
