@@ -1,6 +1,7 @@
 -- What surrounds anything that may run sweeps: the journal, the `--out` file, supervision, and the
 -- check that the sweep options found a sweep.
 local flags = require "ropelab.cli.flags"
+local host = require "ropelab.host"
 local journal = require "ropelab.sweep.journal"
 local out = require "ropelab.results.out"
 local partial = require "ropelab.sweep.partial"
@@ -50,11 +51,12 @@ local function conclude(request, code)
   end
 end
 
----Prints what is done, unless a supervisor is there to do so.
+---Prints what is done. The supervisor does so instead if this process never gets here.
 function session.interrupt()
-  if not settings.supervised then
-    partial.print(journal.read())
-  end
+  host.watch(false)
+  local history = journal.read()
+  journal.add "left"
+  partial.print(history)
 end
 
 ---@param request ropelab.Request

@@ -11,8 +11,8 @@ local FORMAT, VERSION = "ropelab-results", 1
 local HEADER_START = ('{"format":"%s","version":%d'):format(FORMAT, VERSION)
 local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "timeout" }
 local OPTIONAL_FIELDS = {
-  string = { "impl", "reason", "cause", "mode" },
-  number = { "median_us", "low_us", "high_us", "noise", "gbps", "tflops", "copy_ratio", "max_abs" },
+  string = { "impl", "reason", "cause", "mode", "ratio_to", "verdict" },
+  number = { "median_us", "low_us", "high_us", "noise", "gbps", "tflops", "copy_ratio", "max_abs", "floor_us", "ratio", "ratio_low", "ratio_high" },
 }
 
 ---@class ropelab.Header
