@@ -21,8 +21,9 @@ void rl_host_open_system(lua_State *L);
 int64_t rl_host_now_ns(void);
 
 /* From files.c. Each gives NULL, or the reason for a failure. */
-__attribute__((visibility("default"))) const char *rl_host_file_read(int descriptor, char *to, int64_t bytes,
-                                               int64_t offset);
-__attribute__((visibility("default"))) const char *rl_host_file_write(int descriptor, const char *from, int64_t bytes);
+__attribute__((visibility("default"))) const char *rl_host_file_read(int descriptor, char *to,
+                                                                     int64_t bytes, int64_t offset);
+__attribute__((visibility("default"))) const char *
+rl_host_file_write(int descriptor, const char *from, int64_t bytes);
 
 #endif

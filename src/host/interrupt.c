@@ -81,8 +81,10 @@ static int interrupted(lua_State *L) {
 }
 
 void rl_host_open_interrupt(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"on_interrupt", on_interrupt}, {"forget_interrupt", forget_interrupt}, {"interrupted", interrupted}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"on_interrupt", on_interrupt},
+                                         {"forget_interrupt", forget_interrupt},
+                                         {"interrupted", interrupted},
+                                         {NULL, NULL}};
     main_state = L;
     luaL_register(L, NULL, functions);
 }

@@ -167,7 +167,7 @@ static int mute(lua_State *L) {
         if (on && real_streams[i] < 0) {
             const int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
             if (sink < 0)
-                luaL_error(L, "cannot open /dev/null: %s", strerror(errno));
+                return luaL_error(L, "cannot open /dev/null: %s", strerror(errno));
             real_streams[i] = fcntl(stream, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
             dup2(sink, stream);
             close(sink);

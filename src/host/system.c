@@ -53,8 +53,11 @@ static void push_executable(lua_State *L) {
 }
 
 void rl_host_open_system(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"real_path", real_path}, {"is_terminal", is_terminal}, {"seconds", seconds}, {"fingerprint", fingerprint}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"real_path", real_path},
+                                         {"is_terminal", is_terminal},
+                                         {"seconds", seconds},
+                                         {"fingerprint", fingerprint},
+                                         {NULL, NULL}};
     luaL_register(L, NULL, functions);
     lua_pushliteral(L, ROPELAB_VERSION);
     lua_setfield(L, -2, "version");

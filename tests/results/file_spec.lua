@@ -21,20 +21,29 @@ end
 describe("a results file", function()
   it("of version 1 is read", function()
     local contents = read(SAMPLE)
-    assert.same({ 1, "cpu", "1/2" }, { contents.header.version, contents.header.device, contents.header.shard })
+    assert.same(
+      { 1, "cpu", "1/2" },
+      { contents.header.version, contents.header.device, contents.header.shard }
+    )
     local first, second = unpack(contents.sweeps)
-    assert.same({ "rope", "fused", { "dtype" } }, { first.name, first.baseline, first.outline.axes })
+    assert.same(
+      { "rope", "fused", { "dtype" } },
+      { first.name, first.baseline, first.outline.axes }
+    )
     assert.same({ 3, 4 }, { #first.points, #first.rows })
     assert.same({ dtype = "f32", heads = 1, seq = 32 }, first.rows[4].params)
     assert.same({ axis = "seq", points = first.points }, first.outline.sections[1])
     assert.same({ "fused", "ok" }, { first.rows[4].impl, first.rows[4].status })
     assert.is_nil(first.rows[1].outline or first.rows[1].point)
-    assert.same({ "broken", "error", "no luck" }, { second.name, second.rows[1].status, second.rows[1].reason })
+    assert.same(
+      { "broken", "error", "no luck" },
+      { second.name, second.rows[1].status, second.rows[1].reason }
+    )
   end)
 
   it("is written back without loss", function()
     local contents = read(SAMPLE)
-    contents.sweeps[1].rows[1].median_us, contents.sweeps[1].rows[1].extra = 0.1 + 0.2, "a\n\"b"
+    contents.sweeps[1].rows[1].median_us, contents.sweeps[1].rows[1].extra = 0.1 + 0.2, 'a\n"b'
     support.with_folder({}, function(folder)
       file.write(folder .. "/r.jsonl", contents)
       assert.same(contents, file.read(folder .. "/r.jsonl"))

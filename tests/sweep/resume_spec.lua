@@ -75,13 +75,14 @@ describe("--resume", function()
     local kills = 0
     for _ = 1, 3 do
       with_script(function(_, path, folder)
-        local status, longest, kept = nil, 0.1, ""
+        local longest, kept = 0.1, ""
         repeat
           longest = longest * 1.2
           local delay = ("%.3f"):format(0.001 + longest * math.random())
           local words = { "timeout", "--foreground", "-s", "KILL", delay, support.binary, "s.lua" }
           table.move({ "--device", "cpu", "--out", path, "--resume" }, 1, 5, #words + 1, words)
-          status = support.execute(words, { cwd = folder, env = { AT_EACH_POINT = "sleep 0.02" } }).status
+          local status =
+            support.execute(words, { cwd = folder, env = { AT_EACH_POINT = "sleep 0.02" } }).status
           assert.is_true(status == 0 or status == 137 or status == 124, "seed " .. seed)
           local text = io.open(path) and support.read(path) or ""
           assert.equal(kept, text:sub(1, #kept), "seed " .. seed)
@@ -151,7 +152,8 @@ describe("--shard", function()
 
   it("reads a job array with any start and step", function()
     with_script(function(run)
-      for _, env in ipairs { array(1, 3, 0, 2, 1), array(2, 3, 1, 3, 1), array(15, 3, 5, 25, 10) } do
+      local arrays = { array(1, 3, 0, 2, 1), array(2, 3, 1, 3, 1), array(15, 3, 5, 25, 10) }
+      for _, env in ipairs(arrays) do
         assert.equal("2 5 8 11", points_run(run({ "--shard", "slurm" }, env)))
       end
       assert.matches("one range", run({ "--shard", "slurm" }, array(2, 3, 1, 7, 1)).stderr)
@@ -196,7 +198,7 @@ describe("the options of sweeps", function()
   end
 
   it("refuse more than a million points before listing them", function()
-    local code = "v = {} for i = 1, 1000 do v[i] = i end rl.points { grid = { a = v, b = v, c = v } }"
+    local code = "v = {} for i = 1, 1000 do v[i] = i end rl.points{grid = {a = v, b = v, c = v}}"
     local result = support.ropelab { "-e", code }
     assert.matches("1000000000 points are over the limit of 1000000", result.stderr)
   end)

@@ -115,7 +115,8 @@ describe("a sweep in a script", function()
     local code = [[
       local kernel = rl.kernel {
         name = "poke",
-        source = 'extern "C" __global__ void poke(float *x, int far) { x[(long long)far << 38] = 1; }',
+        source = 'extern "C" __global__ void poke(float *x, int far) '
+          .. '{ x[(long long)far << 38] = 1; }',
       }
       local results = rl.sweep {
         points = { { far = 0, n = 1 }, { far = 1, n = 2 }, { far = 0, n = 3 } },
@@ -123,11 +124,14 @@ describe("a sweep in a script", function()
         case = function(p)
           local function poke(x) kernel:launch({ grid = { 1 }, block = { 1 } }, x, p.far) end
           local function tame(x) kernel:launch({ grid = { 1 }, block = { 1 } }, x, 0) end
-          return { args = { rl.zeros { 2 ^ 20 } }, inouts = { 1 }, impls = { poke = poke, tame = tame } }
+          local impls = { poke = poke, tame = tame }
+          return { args = { rl.zeros { 2 ^ 20 } }, inouts = { 1 }, impls = impls }
         end,
       }
       print()
-      for _, row in ipairs(results.rows) do print(row.params.n, row.impl, row.status, row.reason) end]]
+      for _, row in ipairs(results.rows) do
+        print(row.params.n, row.impl, row.status, row.reason)
+      end]]
     local result = support.ropelab { "--device", "cuda", "-e", code }
     assert.equal("ok, ok, 2 poke crashed, ok, ok, ok", statuses(result), result.stderr)
     assert.matches("GPU fault", result.stdout)
@@ -150,7 +154,8 @@ describe("a sweep in a script", function()
         vary = { seconds = { 5, 0 } },
         budget_us = 1000,
         case = function(p)
-          return { args = { rl.zeros { 2 ^ 20 }, p.seconds }, inouts = { 1 }, impls = { spin = spin } }
+          local args = { rl.zeros { 2 ^ 20 }, p.seconds }
+          return { args = args, inouts = { 1 }, impls = { spin = spin } }
         end,
       }
       print()
@@ -193,6 +198,31 @@ describe("a restart", function()
       local result = run_code(code)
       assert.same({ 1, 1 }, { result.status, count(result.stderr, "warning") })
       assert.matches(message, result.stderr)
+    end)
+  end
+end)
+
+describe("a signal to ropelab", function()
+  local CODE = [[rl.sweep { vary = { n = { 111, 222 } }, budget_us = 100, case = function(p)
+    if p.n == 222 then
+      io.open("stuck", "w"):close()
+      jit.off()
+      while true do io.open("alive", "w"):close() end
+    end
+    return { args = {}, impls = { mine = function() end } }
+  end }]]
+  local SHELL = [["$0" --device cpu -e "$1" & until [ -e stuck ]; do sleep 0.01; done
+    kill -"$2" $!; wait $!; echo "status $?"; sleep 0.2; rm -f alive; sleep 0.2; ls]]
+
+  for signal, status in pairs { INT = 130, TERM = 143, KILL = 137 } do
+    it(signal .. " ends the script too, with no restart", function()
+      support.with_folder({}, function(folder)
+        local words = { "sh", "-c", SHELL, support.binary, CODE, signal }
+        local result = support.execute(words, { cwd = folder })
+        assert.matches(("status %d\nstuck\n$"):format(status), result.stdout)
+        assert.equal(signal == "INT" and 1 or 0, count(result.stdout, "\n *111 "))
+        assert.not_matches("new process", result.stderr)
+      end)
     end)
   end
 end)

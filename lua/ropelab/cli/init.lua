@@ -116,7 +116,8 @@ local function origin_of(request, text)
   local name = request.script or request.command and request.command.name or code ~= "" and "-e"
   return {
     script = name or nil,
-    script_hash = name and host.fingerprint(request.command and name or code .. (text or "")) or nil,
+    script_hash = name and host.fingerprint(request.command and name or code .. (text or ""))
+      or nil,
     arguments = request.args,
   }
 end

@@ -27,7 +27,7 @@ end
 local function check_options(request, supervised)
   local command, given = request.command, sweep_option(request.options)
   if command and not command.sweeps and given then
-    status.stop(status.USAGE, "%s is for sweeps, and does not apply to %s", given, command.name)
+    status.stop(status.USAGE, "%s does not apply to %s; it is for sweeps", given, command.name)
   elseif settings.resume and not settings.out then
     status.stop(status.USAGE, "--resume needs --out FILE, the file to carry on with")
   elseif settings.timeout_s and not supervised then
@@ -80,6 +80,7 @@ function session.run(request, work)
   if not ok then
     error(code, 0)
   end
+  ---@cast code integer
   conclude(request, code)
   return code
 end

@@ -12,7 +12,20 @@ local HEADER_START = ('{"format":"%s","version":%d'):format(FORMAT, VERSION)
 local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "timeout" }
 local OPTIONAL_FIELDS = {
   string = { "impl", "reason", "cause", "mode", "ratio_to", "verdict" },
-  number = { "median_us", "low_us", "high_us", "noise", "gbps", "tflops", "copy_ratio", "max_abs", "floor_us", "ratio", "ratio_low", "ratio_high" },
+  number = {
+    "median_us",
+    "low_us",
+    "high_us",
+    "noise",
+    "gbps",
+    "tflops",
+    "copy_ratio",
+    "max_abs",
+    "floor_us",
+    "ratio",
+    "ratio_low",
+    "ratio_high",
+  },
 }
 
 ---@class ropelab.Header
@@ -224,8 +237,9 @@ end
 function file.read_text(path)
   local handle, problem = io.open(path, "rb")
   if not handle then
-    return errors.raise("cannot read %s", problem)
+    errors.raise("cannot read %s", problem)
   end
+  ---@cast handle file*
   local text, read_problem = handle:read "*a"
   handle:close()
   return text or errors.raise("cannot read %s: %s", path, read_problem)

@@ -43,15 +43,15 @@ function out.open()
   if not path or settings.dry_run then
     return
   end
-  local is_new, problem = not host.real_path(path), nil
-  descriptor, problem = host.log_open(path)
-  if not descriptor then
+  local is_new = not host.real_path(path)
+  local opened, problem = host.log_open(path)
+  if not opened then
     return status.stop(status.USAGE, "--out: cannot write %s: %s", path, problem)
-  elseif not settings.resume and checked(host.log_read(descriptor)) ~= "" then
+  elseif not settings.resume and checked(host.log_read(opened)) ~= "" then
     local template = "--out: %s exists; add --resume to carry on with it, or choose another name"
     status.stop(status.USAGE, template, path)
   end
-  created = is_new
+  descriptor, created = opened, is_new
 end
 
 ---Removes the file if this run made it and had nothing to put in it.

@@ -159,7 +159,7 @@ function course.run(sweep, run)
   if not ok then
     error(result, 0)
   end
-  return result
+  return result --[[@as ropelab.Row[] ]]
 end
 
 return course
