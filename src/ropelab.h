@@ -333,6 +333,77 @@ int64_t rl_watch_mark(void);
 void rl_watch_begin(int64_t mark);
 void rl_watch_end(rl_watch *watch);
 
+/* ---- Users' kernels ---- */
+
+/* NVRTC, which is loaded on first use and needs no GPU. The strings last for the process. */
+typedef struct rl_compiler_info {
+    const char *toolkit;  /* the folder that holds include/ and bin/ */
+    const char *identity; /* differs between any two builds of the compiler */
+    int32_t version;      /* 13000 for 13.0 */
+} rl_compiler_info;
+
+rl_status rl_compiler_describe(rl_compiler_info *info);
+
+enum { RL_MAX_EXPRESSIONS = 2 };
+
+typedef struct rl_source {
+    const char *text, *name;
+    const char **options, **header_names, **header_texts;
+    int32_t option_count, header_count;
+    const char *expressions[RL_MAX_EXPRESSIONS]; /* such as "&scale<float>", or NULL */
+} rl_source;
+
+typedef struct rl_program {
+    char *log, *ptx, *cubin;
+    int64_t cubin_bytes;
+    char *symbols[RL_MAX_EXPRESSIONS]; /* what each expression is called in the code */
+} rl_program;
+
+/* Release the program after a failure too: its log then holds the compiler's messages. */
+rl_status rl_program_compile(rl_program *out, const rl_source *source);
+void rl_program_release(rl_program *program);
+
+/* A kernel on one GPU. It is never unloaded, since a graph or a queued launch may refer to it. */
+typedef struct rl_kernel rl_kernel;
+
+rl_status rl_kernel_load(rl_kernel **out, rl_device device, const void *cubin, const char *symbol);
+
+enum { RL_MAX_ARGUMENTS = 128 };
+
+typedef struct rl_argument {
+    const char *name;        /* for messages */
+    const rl_tensor *tensor; /* passed as the address of its first element; or NULL, and then */
+    void *value;             /* the bytes of the parameter */
+    uint32_t dtypes;         /* bit 1 << dtype for each that the tensor may have; 0 allows all */
+    int32_t alignment;       /* of the tensor's address, in bytes */
+    bool narrow;             /* the value is a double, to be passed as `narrow_to` */
+    rl_dtype narrow_to;      /* RL_F16 or RL_BF16 */
+} rl_argument;
+
+typedef struct rl_kernel_call {
+    uint32_t grid[3], block[3], shared_bytes;
+    bool strided;           /* allows tensors that are not contiguous */
+    int32_t argument_count; /* the caller matches these to the kernel's parameters */
+    const rl_argument *arguments;
+} rl_kernel_call;
+
+/* Issues the kernel on the library's stream, without waiting. */
+rl_status rl_kernel_launch(rl_kernel *kernel, const rl_kernel_call *call);
+
+typedef struct rl_occupancy {
+    int32_t block_size;
+    int32_t blocks; /* that fit on one multiprocessor */
+    double share;   /* of the multiprocessor's warps */
+} rl_occupancy;
+
+/* A block size of 0 stands for the one with the highest occupancy. */
+rl_status rl_kernel_occupancy(rl_kernel *kernel, int32_t block_size, uint32_t shared_bytes,
+                              rl_occupancy *occupancy);
+
+/* NVTX ranges, which NVIDIA's profilers show. They do nothing in a build without CUDA. */
+void rl_range_push(const char *name);
+void rl_range_pop(void);
+
 /* FFI END */
 
 #pragma GCC visibility pop

@@ -36,6 +36,8 @@ local rl = {
   rope_from_config = require("ropelab.model").rope_from_config,
   rope_impls = require("ropelab.rope.impls").names,
 
+  kernel = require("ropelab.kernel").new,
+
   bench = timing.bench,
   race = timing.race,
   spin = timing.spin,

@@ -1,0 +1,140 @@
+-- The headers that ropelab gives NVRTC, which has no C library.
+local validate = require "ropelab.validate"
+
+local headers = {}
+
+-- The types are spelled as libcu++ spells them under NVRTC, so that both can be included.
+local PRELUDE = [[
+#pragma once
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
+typedef int64_t intptr_t;
+typedef uint64_t uintptr_t;
+
+struct __half;
+struct __half2;
+struct __nv_bfloat16;
+struct __nv_bfloat162;
+
+// Spells a kernel's parameters out as numbers in a symbol's name: for each, a tag that is odd for
+// a pointer, then its type's kind (a letter), size, alignment and lanes. Tags all differ, because
+// a mangled name abbreviates whatever repeats.
+namespace ropelab_probe {
+template <int...> struct list {};
+template <class...> struct all {};
+template <class T> __device__ char signature;
+
+template <class T, class = void> struct layout { enum { size = 0, align = 1 }; };
+template <class T> struct layout<T, decltype(void(sizeof(T)))> {
+    enum { size = sizeof(T), align = alignof(T) };
+};
+template <> struct layout<void> { enum { size = 0, align = 1 }; };
+
+template <class T, bool = __is_enum(T)> struct kind { enum { letter = 's', lanes = 1 }; };
+template <class T> struct kind<T, true> : kind<__underlying_type(T)> {};
+#define ROPELAB_KIND(T, LETTER, LANES) \
+    template <> struct kind<T, false> { enum { letter = LETTER, lanes = LANES }; };
+%s
+#undef ROPELAB_KIND
+template <class T> struct kind<T *, false> : kind<uint64_t> {};
+
+template <int tag, class T> struct code {
+    typedef list<tag, kind<T>::letter, layout<T>::size, layout<T>::align, kind<T>::lanes> type;
+};
+template <int tag, class T> struct code<tag, const T> : code<tag, T> {};
+template <int tag, class T> struct code<tag, volatile T> : code<tag, T> {};
+template <int tag, class T> struct code<tag, const volatile T> : code<tag, T> {};
+template <int at, class T> struct parameter : code<2 * at, T> {};
+template <int at, class T> struct parameter<at, T *> : code<2 * at + 1, T> {};
+template <int at, class T> struct parameter<at, T *__restrict__> : code<2 * at + 1, T> {};
+template <int at, class... T> struct walk { typedef void type; };
+template <int at, class T, class... Rest> struct walk<at, T, Rest...> {
+    typedef all<typename parameter<at, T>::type, typename walk<at + 1, Rest...>::type> type;
+};
+template <class... T> __device__ all<typename walk<0, T...>::type> describe(void (*)(T...));
+}
+]]
+
+local KINDS = [[
+  void:v1  bool:t1  char:i1  int8_t:i1  short:i1  int:i1  long:i1  int64_t:i1
+  uint8_t:u1  uint16_t:u1  uint32_t:u1  size_t:u1  uint64_t:u1
+  float:f1  float2:f2  float3:f3  float4:f4  double:f1  double2:f2
+  __half:f1  __half2:f2  __nv_bfloat16:b1  __nv_bfloat162:b2
+]]
+
+local STDINT = [[
+#include <cuda/std/cstdint>
+namespace std {
+using ::int8_t; using ::int16_t; using ::int32_t; using ::int64_t; using ::intptr_t;
+using ::uint8_t; using ::uint16_t; using ::uint32_t; using ::uint64_t; using ::uintptr_t;
+}
+]]
+
+local FLOAT_MACROS = [[
+FLT_MIN 1.17549435e-38F
+FLT_MAX 3.40282347e+38F
+FLT_EPSILON 1.19209290e-7F
+DBL_MIN 2.2250738585072014e-308
+DBL_MAX 1.7976931348623157e+308
+DBL_EPSILON 2.2204460492503131e-16
+]]
+
+local MATH_MACROS = [[
+M_PI 3.14159265358979323846
+INFINITY __int_as_float(0x7f800000)
+NAN __int_as_float(0x7fffffff)
+]]
+
+---@param lines string a macro and its value on each
+---@return string
+local function define(lines)
+  return (lines:gsub("([%w_]+)([^\n]*)\n", "#ifndef %1\n#define %1%2\n#endif\n"))
+end
+
+headers.PRELUDE = "ropelab_prelude.h"
+
+---@type table<string, string> by name
+local TEXTS = {
+  [headers.PRELUDE] = PRELUDE:format((KINDS:gsub("(%S+):(%a)(%d)", "ROPELAB_KIND(%1, '%2', %3)"))),
+}
+
+-- NVRTC has the contents of the empty ones built in.
+for name, text in pairs {
+  stdint = STDINT,
+  stddef = "namespace std { using ::size_t; using ::ptrdiff_t; }\n",
+  math = define(MATH_MACROS),
+  limits = "#include <cuda/std/climits>\n",
+  float = define(FLOAT_MACROS),
+  stdio = "",
+  assert = "",
+} do
+  TEXTS[name .. ".h"] = "#pragma once\n" .. text
+  TEXTS["c" .. name] = ("#include <%s.h>\n"):format(name)
+end
+
+---Every header. The user's macros follow the prelude, where one named `T` cannot break it.
+---@param defines string lines of `#define`
+---@return string[] names
+---@return string[] texts
+function headers.all(defines)
+  local names, texts = validate.sorted_keys(TEXTS), {}
+  for i, name in ipairs(names) do
+    texts[i] = TEXTS[name] .. (name == headers.PRELUDE and '#line 1 "defines"\n' .. defines or "")
+  end
+  return names, texts
+end
+
+---The name expression whose symbol `signature.from_probe` reads.
+---@param name string the kernel's
+---@return string
+function headers.probe(name)
+  return ("&ropelab_probe::signature<decltype(ropelab_probe::describe(&%s))>"):format(name)
+end
+
+return headers

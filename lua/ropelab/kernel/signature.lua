@@ -1,0 +1,144 @@
+-- A kernel's parameters: their types, from the compiler or the user, and their names.
+local dtype = require "ropelab.dtype"
+local errors = require "ropelab.errors"
+local validate = require "ropelab.validate"
+
+---@class ropelab.Parameter
+---@field type string a scalar such as "i32", "void", or "struct" for any other type
+---@field pointer boolean whether it points to that type
+---@field size integer of that type, in bytes
+---@field alignment integer of that type
+---@field lanes integer 4 for a float4
+---@field name? string
+
+local signature = {}
+
+local SIZES = { bool = 1, void = 0, f16 = 2, bf16 = 2, f32 = 4, f64 = 8 }
+for _, size in ipairs { 1, 2, 4, 8 } do
+  SIZES["i" .. 8 * size], SIZES["u" .. 8 * size] = size, size
+end
+local NAMED_KINDS = { v = "void", t = "bool", s = "struct", b = "bf16" }
+
+---Reads the symbol of `headers.probe`, in which each number is mangled as `Li4E`.
+---@param symbol string
+---@return ropelab.Parameter[]
+function signature.from_probe(symbol)
+  local parameters = {}
+  for tag, kind, size, alignment, lanes in symbol:gmatch(("Li(%d+)E"):rep(5)) do
+    local letter = string.char(tonumber(kind) --[[@as integer]])
+    local bits = size == "0" and 16 or 8 * size / lanes -- a half may be only declared
+    parameters[#parameters + 1] = {
+      type = NAMED_KINDS[letter] or letter .. bits,
+      pointer = tag % 2 == 1,
+      size = tonumber(size),
+      alignment = tonumber(alignment),
+      lanes = tonumber(lanes),
+    }
+  end
+  return parameters
+end
+
+---Reads a list such as `{ "bf16* x", "i32" }`.
+---@param where string
+---@param list any
+---@return ropelab.Parameter[]
+function signature.from_list(where, list)
+  if not validate.is_list(list) then
+    validate.fail(where, "signature", 'a list of types such as { "bf16*", "i32" }', list)
+  end
+  local parameters = {}
+  for i, entry in ipairs(list) do
+    local base, star, name = tostring(entry):match "^%s*(%w+)%s*(%*?)%s*([%w_]*)%s*$"
+    local known, canonical = pcall(dtype.canonical, base)
+    base = known and canonical or base
+    if not SIZES[base] or base == "void" and star == "" then
+      local types = table.concat(validate.sorted_keys(SIZES), ", "):gsub("void", "void*")
+      local expected = ("one of %s, or a pointer to one"):format(types)
+      validate.fail(where, ("signature[%d]"):format(i), expected, entry)
+    end
+    parameters[i] = {
+      type = base,
+      pointer = star == "*",
+      size = SIZES[base],
+      alignment = SIZES[base],
+      lanes = 1,
+      name = name ~= "" and name or nil,
+    }
+  end
+  return parameters
+end
+
+---Such as "f32*", "f32x4*" or "i32".
+---@param parameter ropelab.Parameter
+---@return string
+function signature.show_type(parameter)
+  local lanes = parameter.lanes > 1 and "x" .. parameter.lanes or ""
+  return parameter.type .. lanes .. (parameter.pointer and "*" or "")
+end
+
+---Such as "scale(f32* x, i32 n)".
+---@param name string
+---@param parameters ropelab.Parameter[]
+---@return string
+function signature.show(name, parameters)
+  local parts = {}
+  for i, parameter in ipairs(parameters) do
+    parts[i] = signature.show_type(parameter) .. (parameter.name and " " .. parameter.name or "")
+  end
+  return ("%s(%s)"):format(name, table.concat(parts, ", "))
+end
+
+---Refuses parameters that the compiled code does not have; the driver would read past them.
+---@param where string
+---@param parameters ropelab.Parameter[]
+---@param sizes integer[] of the code's parameters
+function signature.require_sizes(where, parameters, sizes)
+  if #parameters ~= #sizes then
+    local template = "%s: signature lists %d parameters, but the kernel has %d (of %s bytes)"
+    errors.raise(template, where, #parameters, #sizes, table.concat(sizes, ", "))
+  end
+  for i, parameter in ipairs(parameters) do
+    if (parameter.pointer and 8 or parameter.size) ~= sizes[i] then
+      local template = "%s: signature[%d] is %s, but that parameter takes %d bytes"
+      errors.raise(template, where, i, signature.show_type(parameter), sizes[i])
+    end
+  end
+end
+
+---@param list string what stands between a function's parentheses
+---@return (string|false)[]
+local function names_in(list)
+  local names = {}
+  list = list:gsub("%b()", ""):gsub("%b<>", " "):gsub("%b[]", ""):gsub("%b{}", "")
+  for declaration in list:gmatch "[^,]+" do
+    declaration = declaration:gsub("=.*", ""):gsub("%f[%w_]const%f[^%w_]", "")
+    local name = declaration:gsub("__restrict_*", ""):match "%S.-%f[%w_]([%a_][%w_]*)%s*$"
+    names[#names + 1] = name or false
+  end
+  return names
+end
+
+---Adds names from the kernel's definition. The compiler does not tell them, and they serve only in
+---messages, so a definition that macros obscure leaves the parameters to go by their numbers.
+---@param parameters ropelab.Parameter[]
+---@param name string the kernel's
+---@param texts string[] the source and its headers
+function signature.add_names(parameters, name, texts)
+  local bare = name:gsub("%b<>", ""):match "([%w_]+)%s*$" or ""
+  local code = table.concat(texts, "\n"):gsub("//[^\n]*", ""):gsub("/%*.-%*/", " ")
+  local found
+  for list in code:gmatch("__global__[^;{]-%f[%w_]" .. bare .. "%s*(%b())%s*{") do
+    local names = names_in(list:sub(2, -2))
+    if #names == #parameters then
+      if found then
+        return -- there is no telling which was compiled
+      end
+      found = names
+    end
+  end
+  for i, parameter in ipairs(parameters) do
+    parameter.name = found and found[i] or nil
+  end
+end
+
+return signature

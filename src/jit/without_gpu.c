@@ -1,0 +1,45 @@
+/* Users' kernels in a build that has no CUDA. */
+#include "core/error.h"
+
+#ifndef ROPELAB_CUDA
+static rl_status needs_cuda(void) {
+    return RL_FAIL(RL_ERROR_UNSUPPORTED,
+                   "this build has no CUDA; install the CUDA Toolkit and build ropelab again");
+}
+
+rl_status rl_compiler_describe(rl_compiler_info *info) {
+    (void)info;
+    return needs_cuda();
+}
+
+rl_status rl_program_compile(rl_program *out, const rl_source *source) {
+    (void)out, (void)source;
+    return needs_cuda();
+}
+
+void rl_program_release(rl_program *program) {
+    (void)program;
+}
+
+rl_status rl_kernel_load(rl_kernel **out, rl_device device, const void *cubin, const char *symbol) {
+    (void)out, (void)device, (void)cubin, (void)symbol;
+    return needs_cuda();
+}
+
+rl_status rl_kernel_launch(rl_kernel *kernel, const rl_kernel_call *call) {
+    (void)kernel, (void)call;
+    return needs_cuda();
+}
+
+rl_status rl_kernel_occupancy(rl_kernel *kernel, int32_t block_size, uint32_t shared_bytes,
+                              rl_occupancy *occupancy) {
+    (void)kernel, (void)block_size, (void)shared_bytes, (void)occupancy;
+    return needs_cuda();
+}
+
+void rl_range_push(const char *name) {
+    (void)name;
+}
+
+void rl_range_pop(void) {}
+#endif
