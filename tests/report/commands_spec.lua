@@ -62,7 +62,7 @@ describe("ropelab report", function()
       ["not a results file"] = { 1, "junk" },
       ["need --format svg"] = { 2, "a", "--axis=n" },
       ['no sweep is named "t"'] = { 2, "a", "--sweep=t" },
-      ["--set does not apply"] = { 2, "a", "--set=n=1" },
+      ["does not apply"] = { 2, "a", "--set=n=1" },
     } do
       local result = run({ a = shard(1, 10), junk = "a,b\n" }, "report", unpack(case, 2))
       assert.equal(case[1], result.status, message)

@@ -74,7 +74,12 @@ end)
 
 describe("Markdown", function()
   it("has a column for each measure, and marks a speed-up that is within the noise", function()
-    local tie = row({ n = 1 }, "b", 2, { ratio = 0.5, ratio_to = "a", floor_us = 1.5, verdict = "unresolved" })
+    local tie = row(
+      { n = 1 },
+      "b",
+      2,
+      { ratio = 0.5, ratio_to = "a", floor_us = 1.5, verdict = "unresolved" }
+    )
     local text = render("markdown", { sweep("s", "n", { row({ n = 1 }, "a", 4), tie }) })
     assert.matches("up to 1.50 us.*~: not shown", text)
     assert.matches("| n | a us | a GB/s | a copy | b us | b GB/s | b copy | b speedup |", text)
@@ -183,6 +188,12 @@ describe("a script that prints two sweeps", function()
       assert.matches("a by n", result.stderr)
     end)
   end
+
+  it("writes one document across a restart", function()
+    local result = run("json", "rl.sweep { case = function() os.exit(9) end }:print()")
+    local rows = json.decode(result.stdout, "stdout")
+    assert.same({ 3, "crashed" }, { #rows, rows[3].status })
+  end)
 
   it("writes one CSV table and one page", function()
     assert.equal(3, count(run("csv", "").stdout, "\n"))

@@ -2,6 +2,7 @@
 local arguments = require "ropelab.cli.arguments"
 local flags = require "ropelab.cli.flags"
 local gpu = require "ropelab.cli.gpu"
+local held = require "ropelab.report.held"
 local host = require "ropelab.host"
 local script = require "ropelab.cli.script"
 local session = require "ropelab.cli.session"
@@ -154,7 +155,8 @@ function cli.main(words)
   if supervisor.is_profiled() then
     jit.off()
   end
-  return reported(run, words)
+  local code = reported(run, words)
+  return not held.release() and code == status.OK and status.FAILED or code
 end
 
 return cli

@@ -1,41 +1,48 @@
 -- Sweeps that wait for the script to end, so that all of them make one document on standard output.
 local errors = require "ropelab.errors"
+local settings = require "ropelab.settings"
+local status = require "ropelab.cli.status"
 
 local held = {}
 
----@type { format?: ropelab.Format, sweeps: ropelab.Results[], guard?: userdata }
+---@type { format?: ropelab.Format, sweeps: ropelab.Results[] }
 local waiting = { sweeps = {} }
 
-local function release()
+---Prints what waits. The host calls this: a finaliser cannot, as compiled Lua may hang in one.
+---@return boolean # false if it could not be rendered
+function held.release()
   local sweeps = waiting.sweeps
   waiting.sweeps = {}
-  if #sweeps > 0 then
-    local ok, document = pcall(waiting.format.render, sweeps, {})
-    if ok then
-      io.stdout:write(document, "\n")
-      io.stdout:flush()
-    else
-      errors.warn("the results could not be printed: %s", tostring(document))
-    end
+  if #sweeps == 0 then
+    return true
   end
+  local ok, document = pcall(waiting.format.render, sweeps, {})
+  if ok then
+    io.stdout:write(document, "\n")
+    io.stdout:flush()
+  else
+    errors.warn("the results could not be printed: %s", tostring(document))
+  end
+  return ok
 end
 
--- Lua has no exit hook. Closing the state runs finalisers, after an error too; `os.exit` runs none.
-local function release_at_exit()
-  waiting.guard = newproxy(true)
-  getmetatable(waiting.guard).__gc = release
+local function release_on_os_exit()
   local exit = os.exit
-  rawset(os, "exit", function(...)
-    release()
-    return exit(...)
+  rawset(os, "exit", function(code, ...)
+    -- An exit within a point is a crash, and the restarted script prints everything.
+    local in_point = settings.supervised and require("ropelab.sweep.guard").is_busy()
+    if code == status.INTERRUPTED or not in_point then
+      held.release()
+    end
+    return exit(code, ...)
   end)
 end
 
 ---@param format ropelab.Format the same at every call
 ---@param results ropelab.Results
 function held.add(format, results)
-  if not waiting.guard then
-    release_at_exit()
+  if not waiting.format then
+    release_on_os_exit()
   end
   for _, other in ipairs(waiting.sweeps) do
     if other == results then
