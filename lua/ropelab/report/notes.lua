@@ -19,7 +19,7 @@ local function legend(results)
   end
   if next(modes) then
     return ("us: median, %s mode."):format(table.concat(validate.sorted_keys(modes), " or "))
-      .. (floor_us and (" An empty call reads up to %s us."):format(number.significant(floor_us)) or "")
+      .. (floor_us and (" Floor: up to %s us."):format(number.significant(floor_us)) or "")
       .. (has_copy and " copy: share of the speed of a same-size copy." or "")
       .. (has_rival and (" speedup: over %s."):format(results.baseline) or "")
       .. (has_tie and " ~: not shown to be faster or slower." or "")
