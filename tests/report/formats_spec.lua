@@ -86,6 +86,11 @@ describe("Markdown", function()
     assert.matches("| 1 | 4.00 | 250 | 25.0% | 2.00 | 500 | 50.0% | \\~2.00x |", text, 1, true)
   end)
 
+  it("does not count the baseline as tied with itself", function()
+    local own = row({ n = 1 }, "a", 2, { ratio = 1, ratio_to = "a", verdict = "same" })
+    assert.not_matches("~", render("markdown", { sweep("s", "n", { own }) }))
+  end)
+
   it("keeps users' text as text", function()
     local text = render("markdown", marked_up())
     assert.matches('&lt;b&gt;&amp;"\\|\\*x\\* more', text, 1, true)

@@ -32,7 +32,7 @@ end
 ---@param row ropelab.Row
 ---@return boolean # the row was raced against the baseline, and neither won
 function tables.is_tie(row)
-  return row.verdict == "same" or row.verdict == "unresolved"
+  return row.impl ~= row.ratio_to and (row.verdict == "same" or row.verdict == "unresolved")
 end
 
 -- A measure that is nil on every line of a group gets no column.
