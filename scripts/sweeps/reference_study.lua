@@ -49,7 +49,7 @@ local results = rl.sweep {
 }
 results:print()
 
--- The fused kernel's worst row, for each source of angles.
+-- The fused kernel's worst row, for each source of angles. Standard output is left to the results.
 local worst, lines = {}, {}
 for _, row in ipairs(results.rows) do
   if row.impl == "fused" and row.copy_ratio then
@@ -63,13 +63,13 @@ for _, row in ipairs(results.rows) do
     worst[line][p.source] = math.min(worst[line][p.source] or math.huge, row.copy_ratio)
   end
 end
-io.write "\nfused, lowest share of the copy's speed, by the tensor's size:\n"
+io.stderr:write "\nfused, lowest share of the copy's speed, by the tensor's size:\n"
 for _, line in ipairs(lines) do
-  io.write("  ", line)
+  io.stderr:write("  ", line)
   for _, source in ipairs { "base", "freqs", "cos_sin" } do
-    io.write(
+    io.stderr:write(
       worst[line][source] and ("  %s %5.1f%%"):format(source, 100 * worst[line][source]) or ""
     )
   end
-  io.write "\n"
+  io.stderr:write "\n"
 end

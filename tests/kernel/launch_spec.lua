@@ -95,7 +95,7 @@ describe("kernel:launch", function()
         }
       ]]
       local out = rl.zeros({ 9 }, { device = "cuda", dtype = "f64" })
-      local big, pair = ffi.cast("uint64_t", -1), ffi.new("int[2]", 6, 7)
+      local big, pair = ffi.cast("uint64_t", 0) - 1, ffi.new("int[2]", 6, 7)
       local kernel = rl.kernel { source = source, name = "k" }
       kernel:launch(ONE, out, -3, -2 ^ 40, big, true, 1.5, -2.5, 0.1, pair, false)
       assert.same({ -3, -2 ^ 40, 15, 1, 1.5, -2.5, 0.1, 7, 1 }, out:totable())

@@ -1,13 +1,11 @@
 -- The environment that results were measured in.
+local create = require "ropelab.tensor.create"
 local device = require "ropelab.device"
 local gpu_state = require "ropelab.timing.gpu_state"
 local host = require "ropelab.host"
 local native = require "ropelab.native"
 local params = require "ropelab.sweep.params"
 local settings = require "ropelab.settings"
-
--- Tensors that are given no seed count theirs up from here, in every run.
-local AUTOMATIC_SEEDS_FROM = 2 ^ 60
 
 ---@param device_id? integer default: the default device
 ---@return ropelab.Header
@@ -20,7 +18,7 @@ local function describe(device_id)
     device_name = device.describe(device.name(id)).name,
     ropelab = host.version,
     luajit = jit.version,
-    seed = AUTOMATIC_SEEDS_FROM,
+    seed = create.FIRST_AUTOMATIC_SEED,
     shard = shard and ("%d/%d"):format(shard.index, shard.count),
     date = os.date "!%Y-%m-%dT%H:%M:%SZ",
   })

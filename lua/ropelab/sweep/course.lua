@@ -1,5 +1,6 @@
 -- Takes a sweep through its points: those of this shard, less those already done, each under
 -- guard, with its rows saved as they come.
+local create = require "ropelab.tensor.create"
 local device = require "ropelab.device"
 local errors = require "ropelab.errors"
 local guard = require "ropelab.sweep.guard"
@@ -12,6 +13,7 @@ local out = require "ropelab.results.out"
 local params = require "ropelab.sweep.params"
 local partial = require "ropelab.sweep.partial"
 local progress = require "ropelab.sweep.progress"
+local ranges = require "ropelab.kernel.ranges"
 local settings = require "ropelab.settings"
 
 local course = {}
@@ -99,7 +101,12 @@ local function run_points(sweep, place, run)
     local id, rows, fault = place.number .. ":" .. number, place.saved[number], nil
     if not rows then
       bar:show(index - 1)
+      -- A point draws the same values after a restart, on resuming, and in any shard.
+      local restore_seeds = create.use_seeds(place.number * 2 ^ 20 + number)
+      ranges.push(params.label(sweep.points[number]))
       rows, fault = run_guarded(sweep, id, sweep.points[number], run)
+      ranges.pop()
+      restore_seeds()
       out.add(place.number, number, rows)
     elseif not journal.past.rows[id] then
       journal.add("finished", id, rows)

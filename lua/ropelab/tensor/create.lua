@@ -27,7 +27,19 @@ local RAND_OPTIONS = validate.set(OPTIONS, { "low", "high" })
 local new_fill = ffi.typeof "rl_fill"
 
 -- Unseeded calls count up from above any seed that a script can give, so runs repeat.
-local last_automatic_seed = ffi.cast("uint64_t", 2 ^ 60)
+create.FIRST_AUTOMATIC_SEED = 2 ^ 60
+local last_automatic_seed = ffi.cast("uint64_t", create.FIRST_AUTOMATIC_SEED)
+
+---Gives unseeded calls a run of seeds of their own, whatever was drawn before.
+---@param run integer from 1
+---@return fun() # goes back to where the count was
+function create.use_seeds(run)
+  local before = last_automatic_seed
+  last_automatic_seed = ffi.cast("uint64_t", run) * 2 ^ 28 + create.FIRST_AUTOMATIC_SEED
+  return function()
+    last_automatic_seed = before
+  end
+end
 
 ---Checks the shape first, so that `rl.randn(2, 3)` is told about its shape and not its options.
 ---@param where string
