@@ -35,6 +35,7 @@ local rl = {
   rope = require("ropelab.rope").new,
   rope_from_config = require("ropelab.model").rope_from_config,
   rope_impls = require("ropelab.rope.impls").names,
+  register_rope = require("ropelab.rope.impls").register,
 
   kernel = require("ropelab.kernel").new,
 

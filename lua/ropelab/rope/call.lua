@@ -23,7 +23,7 @@ local C = require("ropelab.native").C
 ---@field out? ropelab.Tensor|ropelab.Tensor[]
 ---@field inplace? boolean
 ---@field impl? string "fused" by default
----@field config? ropelab.RopeConfig
+---@field config? ropelab.RopeConfig|table a registered implementation gets it unchecked
 
 local call = {}
 
@@ -42,7 +42,7 @@ local current = ffi.new "rl_rope_call"
 local CALL_BYTES = ffi.sizeof "rl_rope_call" --[[@as integer]]
 
 ---@type table<string, ropelab.Tensor|false>
-local temporaries = {} -- luacheck: ignore 241
+local temporaries = {}
 
 ---@param where string
 ---@param name string
@@ -114,7 +114,7 @@ end
 function call.start(where, first, second, options)
   ffi.fill(current, CALL_BYTES)
   if options.impl ~= nil then
-    current.impl = impls.find(where, options.impl).id
+    current.impl = impls.find(where, options.impl).id or C.RL_IMPL_FUSED
   end
   current.x[0] = handle.of(where, second == nil and "x" or "q", first)
   if second ~= nil then
@@ -153,6 +153,15 @@ function call.set_outputs(where, options)
   if second ~= nil then
     current.y[1] = handle.of(where, "out[2]", second)
   end
+end
+
+---The tensor that the call under way reads for an option, which may have been given as a list.
+---@param options ropelab.CallOptions
+---@param name "positions"|"offset"|"cu_seqlens"
+---@return any # a number or nil stays as it is
+function call.as_tensor(options, name)
+  local value = options[name]
+  return type(value) == "table" and not handle.is_tensor(value) and temporaries[name] or value
 end
 
 ---Ends a call. Passing its tensors here keeps them from the collector until C has returned.
