@@ -167,6 +167,9 @@ typedef struct rl_tolerance {
     bool fixed;               /* judge by atol + rtol * |want| instead */
     bool equal_nan;           /* NaN matches NaN; otherwise it never passes */
     double atol, rtol;
+    /* These two vary the derived bound, to test a guess at what a kernel did. */
+    double pair_rtol; /* a further allowance, relative to the size of the rotated pair */
+    bool truncates;   /* the last rounding is toward zero */
 } rl_tolerance;
 
 typedef struct rl_verdict {

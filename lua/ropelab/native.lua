@@ -8,7 +8,8 @@ ffi.cdef(require "ropelab.declarations")
 ---@class ropelab.native
 ---@field C table the functions and constants of ropelab.h
 ---@field faulted boolean a kernel has faulted, so this process can use CUDA no more
-local native = { C = ffi.C, faulted = false }
+---@field last_status integer of the latest failure that was raised
+local native = { C = ffi.C, faulted = false, last_status = 0 }
 
 ---@return string # the message of the latest C failure
 function native.message()
@@ -20,6 +21,7 @@ end
 ---@param where? string the public function, put in front of the message
 function native.check(status, where)
   if status ~= 0 then
+    native.last_status = status
     native.faulted = native.faulted or status == native.C.RL_ERROR_FAULT
     errors.raise("%s%s", where and where .. ": " or "", native.message())
   end

@@ -43,7 +43,7 @@ local DEFAULT_TOLERANCES = {
 
 ---@param self ropelab.Verdict
 ---@return string
-function Verdict.__tostring(self)
+function verdict.describe(self)
   local worst = self.worst
   if not worst then
     return "FAILED: there were no elements to compare"
@@ -71,6 +71,8 @@ function Verdict.__tostring(self)
     ),
   }, "\n  ")
 end
+
+Verdict.__tostring = verdict.describe
 
 ---@param flat number a row-major index, from 0
 ---@param shape integer[]

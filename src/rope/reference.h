@@ -91,7 +91,7 @@ RL_INLINE rl_turn rl_turn_in_table(const rl_reference *job, rl_axes at) {
 /* The allowance beyond the last rounding, as a multiple of the size of the rotated pair. */
 RL_INLINE double rl_relative_allowance(const rl_reference *job, double angle_error) {
     const rl_arithmetic arithmetic = job->tolerance.arithmetic;
-    double allowance = 16 * 0x1p-24;
+    double allowance = 16 * 0x1p-24 + job->tolerance.pair_rtol;
     if (arithmetic != RL_ARITHMETIC_EXACT)
         allowance += angle_error * 0x1p-24;
     if (arithmetic == RL_ARITHMETIC_DTYPE)
@@ -112,6 +112,8 @@ RL_INLINE void rl_reference_emit(const rl_reference *job, rl_axes at, double wan
     element.got = rl_reference_read(&job->y, at);
     element.want = want;
     element.ulp = rl_ulp(want, job->y.dtype);
+    if (tolerance->truncates && slack >= 0)
+        want -= copysign(element.ulp / 2, want);
     /* Infinity is how f16 rounds what lies past its largest value. */
     const bool overflows = job->y.dtype == RL_F16 && fabs(element.got) == INFINITY &&
                            element.got * want > 0 && fabs(want) + slack >= 65520;

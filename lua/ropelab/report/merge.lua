@@ -49,7 +49,7 @@ local function join_outlines(parts)
     return parts[1].outline
   end
   local outline = { axes = parts[1].outline.axes, sections = {} }
-  local sets = {} ---@type table<string|false, ropelab.PointSet>
+  local sets = {} ---@type table<any, ropelab.PointSet> by axis; false for none
   for _, part in ipairs(parts) do
     for _, section in ipairs(part.outline.sections) do
       local axis = section.axis or false

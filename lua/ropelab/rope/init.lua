@@ -1,4 +1,5 @@
 -- RoPE plans. Each of these modules adds its methods to the one class.
+require "ropelab.explain"
 require "ropelab.rope.apply"
 require "ropelab.rope.reference"
 

@@ -64,7 +64,7 @@ function Rope:reference(x, options)
 end
 
 ---@param where string
----@param options ropelab.CheckOptions
+---@param options table a check's, and privately rl_tolerance's `pair_rtol` and `truncates`
 ---@return any tolerance
 ---@return string criterion
 local function tolerance_of(where, options)
@@ -73,7 +73,9 @@ local function tolerance_of(where, options)
   if options.atol ~= nil or options.rtol ~= nil then
     return verdict.fixed_tolerance(where, options)
   end
-  return ffi.new("rl_tolerance", arithmetic), ("the bound for %s arithmetic"):format(name)
+  local derived =
+    { arithmetic = arithmetic, pair_rtol = options.pair_rtol, truncates = options.truncates }
+  return ffi.new("rl_tolerance", derived), ("the bound for %s arithmetic"):format(name)
 end
 
 ---Judges one tensor.
@@ -81,7 +83,7 @@ end
 ---@param rope ropelab.Rope
 ---@param x ropelab.Tensor
 ---@param y ropelab.Tensor
----@param options ropelab.CheckOptions
+---@param options table
 ---@param wrong? ropelab.Tensor gets 1 at each mismatch, else 0
 ---@return ropelab.Verdict
 function reference.judge(where, rope, x, y, options, wrong)
@@ -93,14 +95,14 @@ function reference.judge(where, rope, x, y, options, wrong)
   return verdict.from_native(found, y.shape, criterion)
 end
 
----Judges `y` as the rotation of `x`, on their device, by the error that the arithmetic allows.
----@param x ropelab.Tensor|ropelab.Tensor[]
----@param y ropelab.Tensor|ropelab.Tensor[]
----@param options? ropelab.CheckOptions
+---@param where string
+---@param rope ropelab.Rope
+---@param x any
+---@param y any
+---@param options any
 ---@return ropelab.Verdict
-function Rope:check(x, y, options)
-  local where = "rope:check"
-  plan.state(where, self)
+function reference.check(where, rope, x, y, options)
+  plan.state(where, rope)
   options = validate.options(where, options, reference.CHECK_OPTIONS)
   local inputs, outputs = { call.split(where, "x", x) }, { call.split(where, "y", y) }
   if #inputs ~= #outputs then
@@ -108,9 +110,18 @@ function Rope:check(x, y, options)
   end
   local parts = {}
   for i, input in ipairs(inputs) do
-    parts[i] = reference.judge(where, self, input, outputs[i], options)
+    parts[i] = reference.judge(where, rope, input, outputs[i], options)
   end
   return verdict.merge(parts)
+end
+
+---Judges `y` as the rotation of `x`, on their device, by the error that the arithmetic allows.
+---@param x ropelab.Tensor|ropelab.Tensor[]
+---@param y ropelab.Tensor|ropelab.Tensor[]
+---@param options? ropelab.CheckOptions
+---@return ropelab.Verdict
+function Rope:check(x, y, options)
+  return reference.check("rope:check", self, x, y, options)
 end
 
 ---Every token's position, as an i64 CPU tensor [axes, batch, seq]; see rl_rope_positions.

@@ -14,6 +14,7 @@ return {
   (require "ropelab.cli.commands.test"),
   (require "ropelab.cli.commands.info"),
   (require "ropelab.cli.commands.bench"),
+  (require "ropelab.cli.commands.explain"),
   (require "ropelab.cli.commands.report"),
   (require "ropelab.cli.commands.compare"),
 }

@@ -1,0 +1,56 @@
+local rl = require "ropelab"
+local support = require "support"
+
+describe("ropelab explain", function()
+  local CONFIG =
+    '{"model_type": "llama", "hidden_size": 64, "num_attention_heads": 2, "rope_theta": 5e5}'
+
+  local function run(...)
+    local args = { "explain", ... }
+    return support.with_folder({ ["config.json"] = CONFIG }, function(folder)
+      local x = rl.randn({ 2, 9, 2, 32 }, { device = "cpu" })
+      local y = rl.rope({ head_dim = 32, base = 5e5 }):forward(x, { offset = -4 })
+      rl.save(folder .. "/x.npy", x)
+      rl.save(folder .. "/y.npy", y)
+      rl.save(
+        folder .. "/all.safetensors",
+        { x = x, y = y, ids = rl.arange(9, { device = "cpu" }) - 4 }
+      )
+      return support.ropelab(args, { cwd = folder })
+    end)
+  end
+
+  it("names the cause, and fails", function()
+    local result = run("x.npy", "y.npy", "--offset", "-4")
+    assert.equal(1, result.status, result.stderr)
+    assert.matches("cause: base %(500000%)", result.stdout)
+    assert.matches("offset = %-4\n$", run("x.npy", "y.npy", "--model", "config.json").stdout)
+  end)
+
+  it("passes a right output, from named tensors", function()
+    local file = "all.safetensors:"
+    local result = run(file .. "x", file .. "y", "--base=5e5", "--positions", file .. "ids")
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("cause: correct", result.stdout)
+  end)
+
+  it("refuses wrong usage by name", function()
+    for expected, result in pairs {
+      ["two tensors"] = run "x.npy",
+      ["it holds ids, x, y"] = run("all.safetensors", "y.npy"),
+      ["--base must be a number"] = run("x.npy", "y.npy", "--base", "big"),
+      ["--pairing"] = run("x.npy", "y.npy", "--paring", "half"),
+    } do
+      assert.equal(2, result.status)
+      assert.matches(expected, result.stderr, 1, true)
+    end
+  end)
+end)
+
+describe("why_allclose_fails.lua", function()
+  it("shows two right results that are not close, and explains", function()
+    local output = support.ropelab({ support.scripts .. "/sweeps/why_allclose_fails.lua" }).stdout
+    assert.matches("^fused against f64:\tok.*\neager against f64:\tok.*allclose.*FAILED", output)
+    assert.matches("cause: correct.*atol = %S+, rtol = %S+\n$", output)
+  end)
+end)
