@@ -10,12 +10,26 @@ local profile = require "ropelab.explain.profile"
 local reference = require "ropelab.rope.reference"
 local search = require "ropelab.explain.search"
 local text = require "ropelab.explain.text"
+local validate = require "ropelab.validate"
 local verdicts = require "ropelab.verdict"
 
 ---@alias ropelab.Cause
----| "correct" | "pairing" | "direction" | "layout" | "offset" | "base" | "rotary_dim" | "amplitude"
----| "f32_angles" | "position_precision" | "low_precision_math" | "truncation" | "identity"
----| "unwritten" | "nonfinite" | "unknown"
+---| "correct"
+---| "pairing"
+---| "direction"
+---| "layout"
+---| "offset"
+---| "base"
+---| "rotary_dim"
+---| "amplitude"
+---| "f32_angles"
+---| "position_precision"
+---| "low_precision_math"
+---| "truncation"
+---| "identity"
+---| "unwritten"
+---| "nonfinite"
+---| "unknown"
 
 ---@class ropelab.ExplainedElement: ropelab.WorstElement
 ---@field inputs number[] its pair of inputs; one, where it passes through
@@ -178,7 +192,7 @@ end
 ---@return ropelab.Explanation
 function Rope:explain(x, y, options)
   local in_use = memory.in_use()
-  local explanation = explain(self, x, y, options == nil and {} or options)
+  local explanation = explain(self, x, y, validate.options(WHERE, options, reference.CHECK_OPTIONS))
   memory.reclaim(in_use)
   return explanation
 end

@@ -63,7 +63,7 @@ function leftovers.diagnose(subject, verdict, wrong)
         verdict.nonfinite,
         bad_input and ", and so are some of the input's" or ""
       ),
-      advice = "Look for an overflow, a read of unwritten memory or a bad input, from this element:",
+      advice = "Look for an overflow, unwritten memory or a bad input, from this element:",
       code = ("y:get(%s)"):format(table.concat(verdict.worst.index, ", ")),
     }
   elseif compare(y, x, { atol = 0 }).ok then

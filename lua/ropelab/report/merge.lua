@@ -53,8 +53,9 @@ local function join_outlines(parts)
   for _, part in ipairs(parts) do
     for _, section in ipairs(part.outline.sections) do
       local axis = section.axis or false
-      local set = unite(sets[axis], section.points)
-      if not sets[axis] then
+      local known = sets[axis]
+      local set = unite(known, section.points)
+      if not known then
         sets[axis] = set
         table.insert(outline.sections, { axis = section.axis, points = set.points })
       end
