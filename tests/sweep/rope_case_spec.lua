@@ -76,7 +76,46 @@ describe("rope_case", function()
   it("judges by atol and rtol when given", function()
     local case = rl.rope_case { impls = { "fused" }, atol = 1e-9, rtol = 0 }
     local rows = rl.sweep({ defaults = merge(SMALL, { dtype = "bf16" }), case = case }).rows
-    assert.equal("wrong", rows[1].status)
+    assert.same({ "wrong", "correct" }, { rows[1].status, rows[1].cause })
+  end)
+
+  it("refills every input", function()
+    local job = build { direction = "both", kv_heads = 3 }
+    local seen = {}
+    for seed = 101, 103 do
+      for _, tensor in ipairs { job.args[1][1], job.args[1][2], job.args[3][1], job.args[3][2] } do
+        assert.is_nil(seen[tensor:sum()])
+        seen[tensor:sum()] = true
+      end
+      job.refill(job.args, seed)
+    end
+  end)
+
+  it("times, rejects or skips a registered implementation", function()
+    local function register(name, changes)
+      rl.register_rope(name, {
+        forward = function(x, y, problem)
+          problem.rope:with(changes):forward(x, { out = y })
+        end,
+      })
+    end
+    register("case_right", {})
+    register("case_interleaved", { pairing = "interleaved" })
+    local rows = rl.sweep({
+      defaults = SMALL,
+      points = { {}, { inplace = true }, { direction = "both" } },
+      case = rl.rope_case { impls = { "case_right", "case_interleaved", "fused" } },
+      mode = "wall",
+      budget_us = 200,
+    }).rows
+    assert.equal("ok", rows[1].status, rows[1].reason)
+    assert.same({ "wrong", "pairing" }, { rows[2].status, rows[2].cause })
+    assert.matches("^forward: %d+ of 576 elements[^\n]*interleaved[^\n]*$", rows[2].reason)
+    for first, why in pairs { [4] = "plain", [7] = "backward" } do
+      assert.same({ "skipped" }, { rows[first].status, rows[first].median_us })
+      assert.matches(why, rows[first].reason)
+      assert.equal("ok", rows[first + 2].status)
+    end
   end)
 
   it("takes --set for a parameter that the script leaves out, and frees its tensors", function()

@@ -19,7 +19,7 @@ local SCRIPT = [[
       if p.n == 2 and arg[1] == "case" then mishap() end
       local function b()
         calls = calls + 1
-        if p.n == 2 and arg[1] == (calls == 1 and "check" or "timing") then mishap() end
+        if p.n == 2 and arg[1] == (calls <= 2 and "check" or "timing") then mishap() end
       end
       return { args = { rl.zeros { 4 } }, impls = { a = function() end, b = b } }
     end,

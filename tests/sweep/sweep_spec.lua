@@ -1,3 +1,4 @@
+local at_distance = require("support.wrong_kernels").at_distance
 local rl = require "ropelab"
 local settings = require "ropelab.settings"
 
@@ -80,6 +81,56 @@ describe("a sweep", function()
     assert.is_nil(rows[2].median_us)
   end)
 
+  it("checks again after timing, even when it cannot", function()
+    local calls = 0
+    local function tiring(x, y)
+      calls = calls + 1
+      return calls <= 3 and y:copy(x)
+    end
+    local row = sweep({ impls = { tiring = tiring } }).rows[1]
+    assert.same({ "wrong" }, { row.status, row.median_us })
+    assert.matches("not after timing", row.reason)
+  end)
+
+  it("never times one that starts to write out of bounds on its second call", function()
+    local calls = 0
+    local function overrunning(x, y)
+      calls = calls + 1
+      y:copy(x)
+      return calls > 1 and at_distance(y, y:numel()):fill(0)
+    end
+    assert.equal("stray_write", sweep({ impls = { f = overrunning } }).rows[1].cause)
+    assert.equal(2, calls)
+  end)
+
+  it("does not check on what timing in place has left of disposable arguments", function()
+    local function square(x)
+      x:copy(x * x * x * x)
+    end
+    local function check(before, after)
+      return before[1]:get(1) == 2 and after[1]:get(1) == 16
+    end
+    local fields = { args = { rl.full({ 1 }, 2) }, inouts = { 1 }, outputs = false, check = check }
+    fields.impls, fields.disposable = { square = square }, true
+    assert.equal("ok", sweep(fields).rows[1].status)
+  end)
+
+  it("blames a changed constant on the one that changed it", function()
+    local zero, calls = rl.zeros { 64 }, 0
+    local function add(x, y)
+      y:copy(x + zero)
+    end
+    local function spoiling(x, y)
+      calls = calls + 1
+      y:copy(x)
+      return calls > 2 and zero:fill(1)
+    end
+    local impls = { add = add, spoiling = spoiling }
+    local rows = sweep({ impls = impls, constants = { zero = zero } }).rows
+    assert.same({ "ok", "wrong" }, { rows[1].status, rows[2].status })
+    assert.matches("changed zero", rows[2].reason)
+  end)
+
   it("records an error while checking or timing, and goes on", function()
     local calls = 0
     local function late(x, y)
@@ -132,6 +183,9 @@ describe("a sweep", function()
       ['unknown option "output"; did you mean "outputs"'] = { output = { 2 } },
       ["an integer from 1 to 2, got 3"] = { outputs = { 3 } },
       ["in both outputs and inouts"] = { inouts = { 2 } },
+      ["each key of skip must be"] = { skip = { cpy = "slow" } },
+      ["skip.copy, the reason, must be a string"] = { skip = { copy = true } },
+      ["constants must be a table with names"] = { constants = { rl.zeros { 1 } } },
       ["impls is empty"] = { impls = {} },
       ["impls.f must be a function"] = { impls = { f = 1 } },
     } do

@@ -11,8 +11,10 @@ local job = {}
 ---@field args? any[]
 ---@field outputs? integer[] the arguments that a call must write; they are poisoned first
 ---@field inouts? integer[] those that it updates in place; all others must not change
+---@field constants? table<string, any> tensors outside `args`, by name, that must not change
+---@field skip? table<string, string> why an implementation, by name, does not apply at this point
 ---@field check? fun(before: any[], after: any[], impl: string): table|boolean a verdict
----@field refill? fun(args: any[], seed: integer) new contents, for a second check after timing
+---@field refill? fun(args: any[], seed: integer) new contents, for the check after timing
 ---@field bytes? number the bytes that a call reads and writes
 ---@field flops? number the operations of a call
 ---@field passes? integer compare with this many copies, which share `bytes`; default 1
@@ -27,11 +29,14 @@ local job = {}
 ---@field check? function
 ---@field refill? function
 ---@field passes integer
+---@field constants table<string, any>
+---@field skip table<string, string>
+---@field disposable boolean
 
 local WHERE = "sweep case"
 local FIELDS = validate.set(
   { "impls", "args", "outputs", "inouts", "check", "refill" },
-  { "bytes", "flops", "passes", "disposable" }
+  { "bytes", "flops", "passes", "disposable", "constants", "skip" }
 )
 
 -- The names that a built-in case knows in advance, so that a misspelt one fails before any work.
@@ -56,6 +61,33 @@ local function read_roles(source, count)
   return roles
 end
 
+---@param name string
+---@param map any
+---@return table<string, any>
+local function read_map(name, map)
+  for key in pairs(map == nil and {} or validate.type(WHERE, name, map, "table")) do
+    if type(key) ~= "string" or getmetatable(map) then
+      validate.fail(WHERE, name, "a table with names for keys", map)
+    end
+  end
+  return map or {}
+end
+
+---@param source ropelab.CaseResult
+---@param impls ropelab.Entry[]
+---@return table<string, string>
+local function read_skip(source, impls)
+  local skip, known = read_map("skip", source.skip), {}
+  for _, impl in ipairs(impls) do
+    known[impl.name] = true
+  end
+  for name, reason in pairs(skip) do
+    validate.choice(WHERE, "each key of skip", name, known)
+    validate.type(WHERE, ("skip.%s, the reason,"):format(name), reason, "string")
+  end
+  return skip
+end
+
 ---@param source any what the case returned
 ---@return ropelab.Job
 function job.read(source)
@@ -68,13 +100,17 @@ function job.read(source)
     validate.type(WHERE, "impls." .. impl.name, impl.value, "function")
   end
   self.workload = plan.workload(WHERE, source)
-  self.workload.disposable = validate.flag(WHERE, "disposable", source.disposable)
+  self.disposable = validate.flag(WHERE, "disposable", source.disposable)
+  self.constants, self.skip = read_map("constants", source.constants), read_skip(source, self.impls)
   self.roles = read_roles(source, #self.workload.args)
   for _, name in ipairs { "check", "refill" } do
     if source[name] ~= nil then
       self[name] = validate.type(WHERE, name, source[name], "function")
     end
   end
+  -- Thousands of updates in place may leave values unfit for the check after timing.
+  local is_spoilt = source.inouts ~= nil and #source.inouts > 0 and not self.refill
+  self.workload.disposable = self.disposable and not is_spoilt
   if source.passes ~= nil then
     self.passes = validate.integer(WHERE, "passes", source.passes, 1)
   end

@@ -1,6 +1,7 @@
 -- Runs one point: builds its job, checks each implementation, and times those that are right.
 local attempt = require "ropelab.timing.attempt"
 local finally = require "ropelab.timing.finally"
+local guarded = require "ropelab.guarded"
 local jobs = require "ropelab.sweep.job"
 local measure = require "ropelab.sweep.measure"
 local params = require "ropelab.sweep.params"
@@ -73,13 +74,14 @@ end
 ---@param job ropelab.Job
 ---@param impls ropelab.Entry[]
 ---@param rows table<string, ropelab.Row> by name; they get the findings
+---@param check fun(job: ropelab.Job, impl: ropelab.Entry, seed: integer): ropelab.Finding
 ---@return ropelab.Entry[] # those that are right
-local function check_all(job, impls, rows)
+local function check_all(job, impls, rows, check)
   local right = {}
-  for _, impl in ipairs(impls) do
+  for i, impl in ipairs(impls) do
     local row = rows[impl.name]
     if row.status == "ok" then
-      local ran, finding = attempt(verify.impl, job, impl)
+      local ran, finding = attempt(check, job, impl, RECHECK_SEED + i)
       if not ran then
         record_error(row, finding)
       elseif finding.ok then
@@ -120,16 +122,17 @@ end
 ---@param study ropelab.Study
 local function time_all(job, impls, rows, study)
   local baseline = study.baseline or job.impls[1].name
-  local trials, comparisons = measure.job(job, impls, study.timing, baseline)
+  local trials, comparisons
+  -- One that changes a constant is named by the check below; the others must not suffer for it.
+  guarded.preserving(job.constants, function()
+    trials, comparisons = measure.job(job, impls, study.timing, baseline)
+  end)
   for i, impl in ipairs(impls) do
     if trials[i].failed then
       record_error(rows[impl.name], trials[i].failure)
     end
   end
-  if job.refill then
-    job.refill(job.workload.args, RECHECK_SEED)
-    check_all(job, impls, rows)
-  end
+  check_all(job, impls, rows, verify.again)
   for i, impl in ipairs(impls) do
     if rows[impl.name].status == "ok" then
       record_timing(job, rows[impl.name], trials[i].timing)
@@ -149,8 +152,11 @@ local function run_job(study, point, job)
   for i, impl in ipairs(job.impls) do
     rows[i] = new_row(study, point, impl.name)
     by_name[impl.name] = rows[i]
+    if job.skip[impl.name] then
+      rows[i].status, rows[i].reason = "skipped", job.skip[impl.name]
+    end
   end
-  local right = check_all(job, job.impls, by_name)
+  local right = check_all(job, job.impls, by_name, verify.impl)
   if #right > 0 then
     local ok, failure = attempt(time_all, job, right, by_name, study)
     for _, row in ipairs(ok and {} or rows) do
@@ -177,7 +183,7 @@ function runner.point(study, point)
   return finally(function()
     return run_job(study, point, job)
   end, function()
-    if job.workload.disposable then
+    if job.disposable then
       storage.free(job.workload.args)
     end
   end)

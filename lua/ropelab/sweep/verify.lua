@@ -1,9 +1,6 @@
--- Runs an implementation once, on copies of the arguments, and judges what it did.
-local compare = require("ropelab.verdict").compare
-local finally = require "ropelab.timing.finally"
+-- Runs an implementation on guarded copies of the arguments, and judges what it did.
 local guard = require "ropelab.sweep.guard"
-local native = require "ropelab.native"
-local storage = require "ropelab.tensor.storage"
+local guarded = require "ropelab.guarded"
 local validate = require "ropelab.validate"
 
 local verify = {}
@@ -13,35 +10,6 @@ local verify = {}
 ---@field reason? string
 ---@field cause? string
 ---@field max_abs? number
-
-local NAN = 0 / 0
-local IDENTICAL = { atol = 0, rtol = 0, equal_nan = true }
--- Integers have no NaN, so they get a value that no likely answer has.
-local INTEGER_POISON = { i32 = -0x5A5A5A5A, i64 = -0x5A5A5A5A5A5A }
-
----@param job ropelab.Job
----@param args any[]
-local function poison_outputs(job, args)
-  for index, role in pairs(job.roles) do
-    for _, tensor in ipairs(role == "outputs" and storage.tensors { args[index] } or {}) do
-      tensor:fill(INTEGER_POISON[tensor.dtype] or NAN)
-    end
-  end
-end
-
----@param job ropelab.Job
----@param after any[]
----@return integer? # the first input that changed
-local function changed_input(job, after)
-  for index, before in ipairs(job.workload.args) do
-    local now = storage.tensors { after[index] }
-    for i, tensor in ipairs(job.roles[index] and {} or storage.tensors { before }) do
-      if tensor:numel() > 0 and not compare(now[i], tensor, IDENTICAL).ok then
-        return index
-      end
-    end
-  end
-end
 
 ---@param verdict any what the case's check returned
 ---@param reason any
@@ -60,34 +28,57 @@ local function read_verdict(verdict, reason)
   return finding
 end
 
+---Makes one call and checks its result. Without a check in the case, only its writes are verified.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
----@return ropelab.Finding
-local function judge(job, impl)
-  local before = job.workload.args
-  local after = storage.replicate(before)
-  return finally(function()
-    poison_outputs(job, after)
-    impl.value(unpack(after))
-    native.check(native.C.rl_sync())
-    local changed = changed_input(job, after)
-    if changed then
-      local reason = "it changed argument %d, which is in neither outputs nor inouts"
-      return { ok = false, reason = reason:format(changed) }
-    end
-    return job.check and read_verdict(job.check(before, after, impl.name)) or { ok = true }
-  end, function()
-    storage.free(after)
-  end)
+---@param copies ropelab.Guarded
+---@return any # a finding
+local function judge(job, impl, copies)
+  return copies:call(impl.value)
+    or job.check and read_verdict(job.check(job.workload.args, copies.args, impl.name))
+    or { ok = true }
 end
 
----Without a check in the case, only the inputs are verified. This is an implementation's first
----call, and it runs alone, so a crash here is put down to it and spares the others.
+---Runs alone, so that a crash is put down to this implementation and spares the others.
+---@param job ropelab.Job
+---@param impl ropelab.Entry
+---@param body fun(copies: ropelab.Guarded): any
+---@return ropelab.Finding
+local function alone(job, impl, body)
+  local contract = { args = job.workload.args, roles = job.roles, constants = job.constants }
+  return guard.part(impl.name, guarded.with, contract, body)
+end
+
+---The check before timing. Timed calls have no guards, and a first call often takes a path of its
+---own, so a second call must keep within its outputs too.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
 ---@return ropelab.Finding
 function verify.impl(job, impl)
-  return guard.part(impl.name, judge, job, impl)
+  return alone(job, impl, function(copies)
+    local finding = judge(job, impl, copies)
+    return finding.ok and copies:call(impl.value) or finding
+  end)
+end
+
+---The check after timing. The judged call finds new contents at addresses that the implementation
+---has just seen, so an answer that it remembers is wrong.
+---@param job ropelab.Job
+---@param impl ropelab.Entry
+---@param seed integer for `refill`; one that it has not been given before
+---@return ropelab.Finding
+function verify.again(job, impl, seed)
+  local finding = alone(job, impl, function(copies)
+    local damage = copies:call(impl.value)
+    if job.refill and not damage then
+      job.refill(job.workload.args, seed)
+    end
+    return damage or judge(job, impl, copies)
+  end)
+  if not finding.ok then
+    finding.reason = "right at first, but not after timing: " .. finding.reason
+  end
+  return finding
 end
 
 return verify

@@ -1,4 +1,7 @@
 -- The storage behind a list of values, some of which are tensors or plain tables that hold them.
+local compare = require("ropelab.verdict").compare
+local dtype = require "ropelab.dtype"
+local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 
 local C = require("ropelab.native").C
@@ -6,6 +9,7 @@ local C = require("ropelab.native").C
 local storage = {}
 
 local WHERE = "args"
+local WORD_BYTES = 8
 
 ---Rebuilds nested plain tables, passing each distinct tensor through `visit`.
 ---@param value any
@@ -27,6 +31,14 @@ local function map_tensors(value, visit, seen)
     end
   end
   return seen[value] or value
+end
+
+---The same values, with each distinct tensor replaced by what `visit` gives for it.
+---@param values table
+---@param visit fun(tensor: ropelab.Tensor): ropelab.Tensor
+---@return table
+function storage.map(values, visit)
+  return map_tensors(values, visit, {})
 end
 
 ---A value that is equal for tensors that share storage.
@@ -75,6 +87,36 @@ function storage.replicate(values)
   end, {})
   storage.free(copies)
   return replica
+end
+
+---@param span ropelab.Tensor
+---@return ropelab.Tensor words its bytes as i64, as far as they fill whole words
+---@return string rest
+local function split_words(span)
+  local count = math.floor(span:nbytes() / WORD_BYTES)
+  local covered = count * WORD_BYTES / dtype.size(span.dtype)
+  local words, rest = span:narrow(1, 1, covered), ""
+  local view = handle.of(WHERE, "a tensor", words)
+  view.dtype, view.shape[0] = C.RL_I64, count
+  if covered < span:numel() then
+    local tail = span:narrow(1, covered + 1, span:numel() - covered)
+    local host = tail:to { device = "cpu" }
+    rest = ffi.string(handle.of(WHERE, "a tensor", host).data, host:nbytes())
+    storage.free { tail, host }
+  end
+  return words, rest
+end
+
+---Unlike a comparison of values, this tells -0 from 0, and one NaN from another.
+---@param a ropelab.Tensor dense, of one dimension, and starting at a multiple of 8 bytes
+---@param b ropelab.Tensor likewise, with the same size, dtype and device
+---@return boolean
+function storage.same_bits(a, b)
+  local a_words, a_rest = split_words(a)
+  local b_words, b_rest = split_words(b)
+  local mismatches = compare(a_words, b_words, { atol = 0, rtol = 0 }).mismatches
+  storage.free { a_words, b_words }
+  return mismatches == 0 and a_rest == b_rest
 end
 
 ---@param values table
