@@ -46,6 +46,15 @@ describe("ropelab test", function()
     assert.matches("no test was run", result.stderr)
   end)
 
+  it("fails when every test is skipped, and says why", function()
+    local result = run_spec 'it("needs one #cuda", function() end)'
+    assert.same({ 1, "0 passed, 0 failed, 1 skipped" }, { result.status, result.summary })
+    assert.matches("no test was run.*every one was skipped.*need a GPU", result.stderr)
+    result = run_spec 'pending "later"'
+    assert.equal(1, result.status)
+    assert.matches("every one was skipped\n", result.stderr)
+  end)
+
   it("skips tagged specs and their fixtures without a GPU", function()
     local result = run_spec(TAGGED)
     assert.same({ 0, "2 passed, 0 failed, 2 skipped" }, { result.status, result.summary })

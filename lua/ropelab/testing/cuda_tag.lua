@@ -1,7 +1,7 @@
 -- Keeps specs tagged #cuda from running where there is no GPU.
 local gpu = require "ropelab.cli.gpu"
 
-local cuda_tag = {}
+local cuda_tag = { skipped = 0 }
 
 local FIXTURES =
   { "strict_setup", "strict_teardown", "lazy_setup", "lazy_teardown", "before_each", "after_each" }
@@ -36,6 +36,7 @@ function cuda_tag.attach(busted)
       return nil, true
     end
     local complaint = gpu.unmet_requirement()
+    cuda_tag.skipped = cuda_tag.skipped + (complaint and 0 or 1)
     replacing = true
     busted.publish({ "register", complaint and "it" or "pending" }, name, function()
       busted.fail(("%s:%d: %s"):format(trace.short_src, trace.currentline, complaint), 0)

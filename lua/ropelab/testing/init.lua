@@ -1,6 +1,7 @@
 -- Runs busted inside the host.
 local assertions = require "ropelab.testing.assertions"
 local cuda_tag = require "ropelab.testing.cuda_tag"
+local gpu = require "ropelab.cli.gpu"
 local host = require "ropelab.host"
 local paths = require "ropelab.cli.paths"
 local script = require "ropelab.cli.script"
@@ -77,6 +78,15 @@ local function parse(args)
   return options
 end
 
+---@return string
+local function why_none_ran()
+  if tally.skipped == 0 then
+    return "the paths, filters and tags select none"
+  end
+  local no_gpu = cuda_tag.skipped > 0 and " (specs tagged #cuda need a GPU: %s)" or ""
+  return "every one was skipped" .. no_gpu:format(gpu.why_missing())
+end
+
 ---@param args string[] busted's arguments
 ---@return integer # the exit status
 function testing.run(args)
@@ -103,15 +113,15 @@ function testing.run(args)
     return ok and status.OK or status.FAILED
   end
 
-  local found_none = tally.passed + tally.failed + tally.skipped == 0
-  if found_none then
-    io.stderr:write "ropelab: no test was run\n"
+  local ran_none = tally.passed + tally.failed == 0
+  if ran_none then
+    io.stderr:write("ropelab: no test was run, which is a failure: ", why_none_ran(), "\n")
   end
   local stream = FOR_PEOPLE[options.output] and io.stdout or io.stderr
   stream:write(
     ("%d passed, %d failed, %d skipped\n"):format(tally.passed, tally.failed, tally.skipped)
   )
-  return ok and not found_none and status.OK or status.FAILED
+  return ok and not ran_none and status.OK or status.FAILED
 end
 
 return testing
