@@ -11,10 +11,33 @@ enum { HISTORY_LINES = 1000 };
 static EditLine *editor;
 static History *past_lines;
 static const char *prompt;
+static lua_State *caller; /* of edit_line, whose arguments are on its stack */
 
 static const char *current_prompt(EditLine *unused) {
     (void)unused;
     return prompt;
+}
+
+static unsigned char complete(EditLine *unused, int key) {
+    (void)unused;
+    (void)key;
+    lua_State *L = caller;
+    const int top = lua_gettop(L);
+    const LineInfo *line = el_line(editor);
+    lua_pushvalue(L, 2);
+    lua_pushlstring(L, line->buffer, (size_t)(line->cursor - line->buffer));
+    unsigned char outcome = CC_REFRESH_BEEP;
+    /* An error must not unwind through the editor, which would leave the terminal raw. */
+    if (lua_pcall(L, 1, 2, 0) == 0) {
+        if (lua_isstring(L, -1)) {
+            printf("\n%s", lua_tostring(L, -1));
+            outcome = CC_REDISPLAY;
+        } else if (el_insertstr(editor, lua_tostring(L, -2)) == 0) {
+            outcome = CC_REFRESH;
+        }
+    }
+    lua_settop(L, top);
+    return outcome;
 }
 
 static void start_editor(lua_State *L) {
@@ -36,12 +59,16 @@ static void start_editor(lua_State *L) {
     el_set(editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
     el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", NULL);
     el_set(editor, EL_BIND, "\\e[3~", "ed-delete-next-char", NULL);
+    el_set(editor, EL_ADDFN, "complete", "Complete a name", complete);
+    el_set(editor, EL_BIND, "^I", "complete", NULL);
     el_source(editor, NULL);
 }
 
-/* host.edit_line(prompt): the line; nil at the end of input; false after Ctrl-C. */
+/* host.edit_line(prompt, complete): the line; nil at the end of input; false after Ctrl-C. */
 static int edit_line(lua_State *L) {
     prompt = luaL_checkstring(L, 1);
+    luaL_checktype(L, 2, LUA_TFUNCTION);
+    caller = L;
     start_editor(L);
     el_set(editor, EL_PREP_TERM, 1); /* before the prompt shows, or a quick Ctrl-D is lost */
     int count = 0;

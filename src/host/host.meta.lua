@@ -26,8 +26,9 @@ function host.on_interrupt(handler) end
 function host.interrupted() end
 
 ---@param prompt string
+---@param complete fun(line: string): string, string? gives what Tab inserts, or a listing to show
 ---@return string|false|nil # nil at the end of input; false after Ctrl-C
-function host.edit_line(prompt) end
+function host.edit_line(prompt, complete) end
 
 ---@param line string
 ---@return boolean
@@ -80,13 +81,26 @@ function host.log_cut(descriptor, bytes) end
 function host.start_worker(limit_s) end
 
 ---Waits for the worker to end. If a signal such as SIGTERM ended it, that ends this process too.
----@return "exit"|"signal"|"timeout"|"interrupted" ending
+---@return "exit"|"signal"|"timeout"|"interrupted"|"detached" ending
 ---@return integer|string|nil detail the exit status, or the signal in words
 function host.await_worker() end
 
 ---Starts or stops the clock of the worker's time limit.
 ---@param on boolean
 function host.watch(on) end
+
+---In the worker, ends the time limit and the passing on of Ctrl-C for good.
+function host.detach() end
+
+---@param name string
+---@param value? string nil removes it from the environment
+function host.set_variable(name, value) end
+
+---Replaces this process with a new program.
+---@param args string[]
+---@param executable string
+---@return string # why it could not
+function host.restart(args, executable) end
 
 ---Discards standard output and error, or brings them back.
 ---@param on boolean

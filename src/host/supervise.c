@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 /* Values of `deadline` that are not times. */
-enum { IDLE = 0, CONDEMNED = -1 };
+enum { IDLE = 0, CONDEMNED = -1, DETACHED = -2 };
 
 #define NS_PER_S 1000000000
 #define NEVER INT64_MAX
@@ -121,6 +121,8 @@ static int await_worker(lua_State *L) {
         if (ended < 0)
             luaL_error(L, "cannot wait for the script's process: %s", strerror(errno));
         const int number = await_signal(interrupted);
+        if (number == SIGINT && atomic_load(deadline) == DETACHED)
+            continue; /* the worker has it from the terminal */
         if (number == SIGINT) {
             interrupted = 1;
             sigqueue(worker, SIGINT, (union sigval){0}); /* interrupt.c tells this from a press */
@@ -135,8 +137,14 @@ static int await_worker(lua_State *L) {
         }
     }
     const int fatal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    if (fatal && fatal != SIGINT && is_request(fatal))
+    const int detached = atomic_load(deadline) == DETACHED;
+    if (fatal && (detached || (fatal != SIGINT && is_request(fatal))))
         die_by(fatal);
+    if (detached) {
+        lua_pushliteral(L, "detached");
+        lua_pushinteger(L, fatal ? RL_EXIT_FAILURE : WEXITSTATUS(status));
+        return 2;
+    }
     if (fatal ? interrupted || fatal == SIGINT : WEXITSTATUS(status) == RL_EXIT_INTERRUPTED) {
         lua_pushliteral(L, "interrupted");
         return 1;
@@ -155,6 +163,15 @@ static int watch(lua_State *L) {
         atomic_exchange(deadline, lua_toboolean(L, 1) ? next_deadline() : IDLE) == CONDEMNED)
         for (;;)
             pause();
+    return 0;
+}
+
+/* host.detach(): from now on the supervisor only waits, and ends as this process does. */
+static int detach(lua_State *L) {
+    (void)L;
+    if (deadline)
+        atomic_store(deadline, DETACHED);
+    deadline = NULL;
     return 0;
 }
 
@@ -191,6 +208,7 @@ void rl_host_open_supervise(lua_State *L) {
     static const luaL_Reg functions[] = {{"start_worker", start_worker},
                                          {"await_worker", await_worker},
                                          {"watch", watch},
+                                         {"detach", detach},
                                          {"mute", mute},
                                          {"abandon", abandon},
                                          {NULL, NULL}};

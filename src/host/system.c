@@ -1,11 +1,16 @@
 /* What the command line needs to know of the system, and plain Lua cannot ask. */
 #include "host/host.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <time.h>
 #include <unistd.h>
+
+enum { DESCRIPTORS_TO_CLOSE = 1024 };
 
 /* host.real_path(path): the absolute path without links, or nil if nothing is there. */
 static int real_path(lua_State *L) {
@@ -52,10 +57,41 @@ static void push_executable(lua_State *L) {
     lua_pushstring(L, found ? resolved : started_as);
 }
 
+/* host.set_variable(name, value): nil removes it from the environment. */
+static int set_variable(lua_State *L) {
+    const char *name = luaL_checkstring(L, 1), *value = luaL_optstring(L, 2, NULL);
+    if ((value ? setenv(name, value, 1) : unsetenv(name)) != 0)
+        return luaL_error(L, "cannot set %s: %s", name, strerror(errno));
+    return 0;
+}
+
+/* host.restart(args, executable): returns only if it fails, with the reason. */
+static int restart(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    const int count = (int)lua_objlen(L, 1);
+    luaL_checkstack(L, count + 3, "too many arguments");
+    const char **words = (const char **)lua_newuserdata(L, (size_t)(count + 2) * sizeof *words);
+    words[0] = luaL_checkstring(L, 2);
+    for (int i = 1; i <= count; i++) {
+        lua_rawgeti(L, 1, i);
+        words[i] = luaL_checkstring(L, -1);
+    }
+    words[count + 1] = NULL;
+    /* A descriptor of the GPU's driver that stayed open would keep the dead context's memory. */
+    for (int descriptor = STDERR_FILENO + 1; descriptor < DESCRIPTORS_TO_CLOSE; descriptor++)
+        (void)fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    fflush(NULL);
+    execv(words[0], (char *const *)words);
+    lua_pushstring(L, strerror(errno));
+    return 1;
+}
+
 void rl_host_open_system(lua_State *L) {
     static const luaL_Reg functions[] = {{"real_path", real_path},
                                          {"is_terminal", is_terminal},
                                          {"seconds", seconds},
+                                         {"set_variable", set_variable},
+                                         {"restart", restart},
                                          {"fingerprint", fingerprint},
                                          {NULL, NULL}};
     luaL_register(L, NULL, functions);

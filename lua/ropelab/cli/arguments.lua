@@ -1,6 +1,7 @@
 -- Reads the command line. Host options may stand anywhere before `--`; the first other word names
 -- a command or a script, and the rest belong to it.
 local argparse = require "argparse"
+local columns = require "ropelab.cli.columns"
 local commands = require "ropelab.cli.commands"
 local flags = require "ropelab.cli.flags"
 local status = require "ropelab.cli.status"
@@ -8,7 +9,7 @@ local status = require "ropelab.cli.status"
 local arguments = {}
 
 ---@class ropelab.Request
----@field options table each flag's values as a list, `e` likewise, and `help` and `version`
+---@field options table each flag's values as a list, `e` likewise, and the other switches
 ---@field command? ropelab.Command
 ---@field script? string
 ---@field args string[] for the command or the script
@@ -23,16 +24,15 @@ local function usage()
   for _, command in ipairs(commands) do
     forms[#forms + 1] = { command.name .. " " .. command.usage, command.summary }
   end
-  local lines = { "Usage:" }
   for _, form in ipairs(forms) do
-    lines[#lines + 1] = ("   ropelab %-20s %s"):format(form[1], form[2])
+    form[1] = "ropelab " .. form[1]
   end
-  return table.concat(lines, "\n")
+  return "Usage:\n" .. columns(forms, "   ")
 end
 
 ---@return table
 local function new_parser()
-  local parser = argparse("ropelab"):add_help(false):usage(usage())
+  local parser = argparse("ropelab"):add_help(false):usage(usage()):help_max_width(80)
   parser:epilog "Options may follow the script's name. Everything after -- goes to the script."
   for _, flag in ipairs(flags) do
     local option = parser:option("--" .. flag.name, flag.help):target(flag.name):count "*"
@@ -45,6 +45,7 @@ local function new_parser()
     end
   end
   parser:option("-e", "Run CODE, with `rl` loaded. May be repeated."):argname("CODE"):count "*"
+  parser:flag("-i --interactive", "Start the REPL after the script or -e, even if it fails.")
   parser:flag("-h --help", "Show this help.")
   parser:flag("--version", "Show the version.")
   return parser
@@ -69,6 +70,8 @@ end
 local function is_host_option(word, request)
   if not (request.command or request.script) then
     return word:find "^%-." ~= nil
+  elseif word == "-i" or word == "--interactive" then
+    return not request.command
   elseif word == "--help" or word == "--version" then
     return not (request.command and request.command.own_help)
   end
@@ -109,9 +112,23 @@ function arguments.parse(words)
     status.stop(status.USAGE, "%s\nTry `ropelab --help`.", options)
   elseif request.command and options.e[1] then
     status.stop(status.USAGE, "-e cannot be combined with %s", request.command.name)
+  elseif request.command and options.interactive then
+    status.stop(status.USAGE, "-i cannot be combined with %s", request.command.name)
   end
   request.options = options
   return request
+end
+
+---@param request ropelab.Request
+---@return string[] # a command line for the REPL alone, with the same device and format
+function arguments.for_restart(request)
+  local words = {}
+  for _, flag in ipairs(flags) do
+    for _, value in ipairs(flag.for_sweeps and {} or request.options[flag.name]) do
+      words[#words + 1] = "--" .. flag.name .. (flag.value and "=" .. value or "")
+    end
+  end
+  return words
 end
 
 ---@return string

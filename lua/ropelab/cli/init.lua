@@ -53,39 +53,6 @@ local function wait_for_gpus()
   end
 end
 
----@param request ropelab.Request
----@param text? string the script's
-local function run_lua(request, text)
-  for _, code in ipairs(request.options.e) do
-    script.run_code(code)
-  end
-  if text then
-    script.run_file(request.script, text, request.args)
-  elseif not request.options.e[1] then
-    require("ropelab.repl").run()
-  end
-end
-
----@param request ropelab.Request
----@param text? string the script's
----@return integer
-local function work(request, text)
-  apply_flags(request.options, true)
-  local command = request.command
-  if not (command and command.explains_no_gpu) then
-    check_gpu()
-  end
-  local code
-  if command then
-    code = command.run(request.args)
-    check_gpu()
-  else
-    run_lua(request, text)
-    wait_for_gpus()
-  end
-  return code or settings.failed and status.FAILED or status.OK
-end
-
 ---@param value any
 ---@return ropelab.Stop
 local function as_stop(value)
@@ -107,6 +74,58 @@ local function reported(body, ...)
   host.mute(false)
   io.stderr:write("ropelab: ", stop.message, "\n")
   return stop.status
+end
+
+---@param request ropelab.Request
+---@param text? string the script's
+---@param compile ropelab.Compiler
+---@return integer
+local function run_lua(request, text, compile)
+  for _, code in ipairs(request.options.e) do
+    script.run_code(code, compile)
+  end
+  if text then
+    script.run_file(request.script, text, request.args, compile)
+  end
+  wait_for_gpus()
+  return status.OK
+end
+
+---Runs any script or `-e`, and then the REPL, whatever became of them.
+---@param request ropelab.Request
+---@param text? string the script's
+---@return integer? # nil if nothing has decided the exit status
+local function interact(request, text)
+  local repl = require "ropelab.repl"
+  local code = reported(function()
+    repl.catch_interrupts()
+    return run_lua(request, text, require("ropelab.repl.scope").load_script)
+  end)
+  repl.ignore_interrupts()
+  supervisor.dismiss()
+  held.release()
+  return repl.run(arguments.for_restart(request)) or code ~= status.OK and code or nil
+end
+
+---@param request ropelab.Request
+---@param text? string the script's
+---@return integer
+local function work(request, text)
+  apply_flags(request.options, true)
+  local command = request.command
+  if not (command and command.explains_no_gpu) then
+    check_gpu()
+  end
+  local code
+  if command then
+    code = command.run(request.args)
+    check_gpu()
+  elseif request.options.interactive or not (text or request.options.e[1]) then
+    code = interact(request, text)
+  else
+    run_lua(request, text, loadstring)
+  end
+  return code or settings.failed and status.FAILED or status.OK
 end
 
 ---@param request ropelab.Request

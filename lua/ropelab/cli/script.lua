@@ -41,11 +41,14 @@ function script.search_first(folder)
   package.path = ("%s/?.lua;%s/?/init.lua;%s"):format(folder, folder, package.path)
 end
 
+---@alias ropelab.Compiler fun(code: string, chunk_name: string): function?, string?
+
 ---@param code string
-function script.run_code(code)
+---@param compile ropelab.Compiler
+function script.run_code(code, compile)
   _G.rl = require "ropelab"
   _G.arg = { [-1] = paths.executable }
-  compiled(loadstring(code, "=(command line)"))()
+  compiled(compile(code, "=(command line)"))()
 end
 
 ---Reads a script once, so that a restart runs the same text whatever has become of its file.
@@ -65,12 +68,13 @@ end
 ---@param path string or "-" for standard input
 ---@param text string
 ---@param args string[]
-function script.run_file(path, text, args)
+---@param compile ropelab.Compiler
+function script.run_file(path, text, args, compile)
   if path ~= "-" then
     script.search_first((host.real_path(path) or path):match "^(.*)/" or ".")
   end
   _G.arg = { [-1] = paths.executable, [0] = path, unpack(args) }
-  compiled(loadstring(text, path == "-" and "=stdin" or "@" .. path))(unpack(args))
+  compiled(compile(text, path == "-" and "=stdin" or "@" .. path))(unpack(args))
 end
 
 return script

@@ -63,6 +63,8 @@ function supervisor.run()
     local history = journal.read()
     if ending == "interrupted" then
       return status.INTERRUPTED
+    elseif ending == "detached" then
+      return detail --[[@as integer]]
     elseif history.attempt then
       record_failure(history, ending, detail)
     elseif ending ~= "exit" then
@@ -78,6 +80,13 @@ function supervisor.run()
     journal.past, settings.restarted = journal.read(), true
   end
   host.mute(settings.restarted)
+end
+
+---Ends supervision from within the worker: what is typed at a prompt cannot be run again.
+function supervisor.dismiss()
+  settings.supervised = false
+  host.mute(false)
+  host.detach()
 end
 
 return supervisor

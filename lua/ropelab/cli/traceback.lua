@@ -45,7 +45,7 @@ function traceback.describe(value)
       frames[#frames + 1] = describe_frame(frame)
     end
   end
-  local place = #frames == 1 and frames[1]:match "^.-:%d+:"
+  local place = #frames == 1 and (frames[1] .. ":"):match "^.-:%d+:"
   if #frames == 0 or place and message:sub(1, #place) == place then
     return message
   end

@@ -1,12 +1,21 @@
 -- The read-eval-print loop.
+local builtins = require "ropelab.repl.builtins"
+local device = require "ropelab.device"
 local host = require "ropelab.host"
 local input = require "ropelab.repl.input"
+local native = require "ropelab.native"
+local scope = require "ropelab.repl.scope"
 local show = require "ropelab.repl.show"
 local traceback = require "ropelab.cli.traceback"
 
 local repl = {}
 
 local CHUNK_NAME = "=repl"
+
+local FAULT_ADVICE = [[
+A kernel faulted, and CUDA cannot recover within a process: GPU tensors are lost,
+and every further GPU call will fail. CPU values are intact, and rl.save can keep
+them. Type restart() for a new process with the same history.]]
 
 ---@param problem? string a syntax error
 ---@return boolean # whether more lines could mend it
@@ -23,11 +32,11 @@ local function compile(text)
   if expression then
     -- A returned call is a tail call, whose errors would lose the user's line.
     local wrapped = "return (function(...) return ... end)(" .. text .. "\n)"
-    return loadstring(wrapped, CHUNK_NAME) or expression
+    return scope.load_entry(loadstring(wrapped) and wrapped or "return " .. text, CHUNK_NAME)
   end
   local statements, problem = loadstring(text, CHUNK_NAME)
   if statements then
-    return statements
+    return scope.load_entry(text, CHUNK_NAME)
   elseif is_unfinished(expression_problem) and not is_unfinished(problem) then
     return nil, expression_problem
   end
@@ -65,44 +74,102 @@ local function print_values(...)
   end
 end
 
-local function raise_interrupted()
-  error("interrupted", 0)
+---@return boolean
+local function is_on_terminal()
+  return host.is_terminal(0) and host.is_terminal(1)
 end
 
----@param chunk function
----@param interactive boolean whether Ctrl-C returns to the prompt
----@return string? problem
-local function evaluate(chunk, interactive)
-  jit.off(chunk, true) -- a compiled loop would not notice Ctrl-C
-  local ok, problem = xpcall(function()
-    if interactive then
-      host.on_interrupt(raise_interrupted)
-    end
-    print_values(chunk())
-  end, traceback.describe)
-  if interactive then
+---From now until the next prompt, Ctrl-C at a terminal raises an error instead of exiting.
+function repl.catch_interrupts()
+  if is_on_terminal() then
+    host.on_interrupt(function()
+      error("interrupted", 0)
+    end)
+  end
+end
+
+function repl.ignore_interrupts()
+  if is_on_terminal() then
     host.on_interrupt(function() end)
   end
-  return not ok and tostring(problem) or nil
 end
 
-function repl.run()
-  _G.rl = require "ropelab"
-  local interactive = host.is_terminal(0) and host.is_terminal(1)
-  if interactive then
-    print(("ropelab %s. The library is `rl`; Ctrl-D leaves."):format(host.version))
+---@param ok boolean
+---@param ... any
+---@return boolean, any ...
+local function settle(ok, ...)
+  repl.ignore_interrupts()
+  return ok, ...
+end
+
+---Does what `pcall` does, and lets Ctrl-C stop the call.
+---@param body function
+---@param ... any
+---@return boolean, any ...
+local function attempt(body, ...)
+  return settle(xpcall(function(...)
+    repl.catch_interrupts()
+    return body(...)
+  end, traceback.describe, ...))
+end
+
+---@param ok boolean
+---@param ... any the entry's values, or its error
+---@return boolean ok
+---@return any problem
+local function present(ok, ...)
+  if not ok then
+    return false, ...
   end
-  local read_line = interactive and input.from_terminal() or input.from_stream()
-  while true do
-    local chunk, problem = read_entry(read_line)
-    if chunk then
-      problem = evaluate(chunk, interactive)
-    elseif not problem then
-      return
+  return attempt(print_values, ...)
+end
+
+---@param problem any
+local function complain(problem)
+  io.stdout:flush()
+  io.stderr:write(tostring(problem), "\n")
+end
+
+local fault_explained = false
+
+---Waits for the GPU, so that an error in a kernel shows at the entry that launched it.
+local function check_gpu()
+  if not native.faulted then
+    local ok, problem = attempt(device.sync)
+    if not ok then
+      complain(problem)
     end
-    if problem then
-      io.stdout:flush()
-      io.stderr:write(problem, "\n")
+  end
+  if native.faulted and not fault_explained then
+    fault_explained = true
+    complain(FAULT_ADVICE)
+  end
+end
+
+---@param restart_args string[] the command line for `restart`
+---@return integer? # the status given to `exit`
+function repl.run(restart_args)
+  repl.ignore_interrupts()
+  ---@type ropelab.ReplState
+  local state = { restart_args = restart_args }
+  rawset(_G, "rl", rawget(_G, "rl") or require "ropelab")
+  builtins.install(state)
+  if is_on_terminal() then
+    print(("ropelab %s. The library is `rl`; help() explains, Ctrl-D leaves."):format(host.version))
+  end
+  local read_line = is_on_terminal() and input.from_terminal() or input.from_stream()
+  while true do
+    check_gpu()
+    local chunk, problem = read_entry(read_line)
+    local ok = false
+    if chunk then
+      jit.off(chunk, true) -- a compiled loop would not notice Ctrl-C
+      ok, problem = present(attempt(chunk))
+    end
+    if state.leaving or not (chunk or problem) then
+      return state.status
+    elseif not ok then
+      complain(problem)
     end
   end
 end

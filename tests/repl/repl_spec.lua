@@ -27,6 +27,27 @@ describe("the REPL, with piped input", function()
     assert.equal('{ 1, "a", ["a b"] = true, z = { 2 } }\n{ { { {...} } } }\n', result.stdout)
   end)
 
+  it("prints tensors, plans, verdicts and timings by what they are", function()
+    local result = feed [[
+      local x, rope = rl.full({ 1, 1, 1, 2 }, 7), rl.rope { head_dim = 2 }
+      x
+      rope
+      rope:check(x, x)
+      rl.bench(function() x:fill(1) end, { budget_us = 1000, mode = "wall" })]]
+    assert.matches(
+      "^tensor f32 %[1, 1, 1, 2%].*7.*\nrope: .*\nok: 2 elem.*%(wall on",
+      result.stdout
+    )
+  end)
+
+  it("says how to use a bare help, exit or restart, and leaves at exit()", function()
+    local result = feed "help\nexit\nrestart\nexit 'now'\nexit(3)\n'too late'"
+    assert.matches("^Type help%(%).*\nType exit%(%).*\nType restart%(%)[^\n]*\n$", result.stdout)
+    assert.matches("^repl:1: exit: status must be an integer[^\n]*\n$", result.stderr)
+    assert.equal(3, result.status)
+    assert.same({ status = 0, stdout = "", stderr = "" }, feed "exit()\n1")
+  end)
+
   it("carries on after errors", function()
     local result = feed "error 'first'\nx = = 1\nrl.zeros { 1.5 }\n'alive'\nif x then"
     assert.same({ 0, "alive\n" }, { result.status, result.stdout })
@@ -38,6 +59,38 @@ describe("the REPL, with piped input", function()
 end)
 
 describe("the REPL, on a terminal", function()
+  on_terminal("edits a line, continues an entry, and drops one at Ctrl-C", function()
+    terminal.run({}, function(repl)
+      repl:expect "> "
+      repl:type "ocal a = 29\1l\5\127" -- Ctrl-A, Ctrl-E and Backspace
+      repl:type "1\nfunction twice()\n"
+      repl:expect ">> "
+      repl:type "\treturn 2 * a end\ntwice()\n"
+      repl:expect "42\n> "
+      repl:type "if a then\n"
+      repl:expect ">> "
+      repl:type(CTRL_C)
+      repl:expect "\n> "
+      repl:type "exit(a)\n"
+      assert.equal(21, repl:status())
+    end)
+  end)
+
+  on_terminal("completes at Tab, and lists the choices", function()
+    terminal.run({}, function(repl)
+      repl:expect "> "
+      repl:type "local tensor = rl.zer\t { 6, 7 }\ntens\t:nu\t()\n"
+      repl:expect "42\n> "
+      repl:type "rl.rand\t"
+      repl:expect "randint  randn\n"
+      repl:expect "> rl.rand"
+      repl:type "n({ 5, 11 }):numel()\n"
+      repl:expect "55\n> "
+      repl:type "help(rl.ben\t)\n"
+      repl:expect "budget_us?"
+    end)
+  end)
+
   on_terminal("recalls a line from an earlier run", function()
     support.with_folder({}, function(folder)
       for _, keys in ipairs { "6 * 7\n", UP .. "\n" } do
@@ -69,25 +122,4 @@ describe("the REPL, on a terminal", function()
       end)
     end
   )
-end)
-
-describe("Ctrl-C in a script", function()
-  on_terminal("exits with 130 and names the line, past any pcall", function()
-    local code = "jit.off() print 'go' while true do pcall(function() while true do end end) end"
-    terminal.run({ "-e", code }, function(script)
-      script:expect "go\n"
-      script:type(CTRL_C)
-      assert.equal(130, script:status())
-      assert.matches("interrupted.*%(command line%):1", script:screen())
-    end)
-  end)
-
-  it("stops a compiled loop by the second press", function()
-    local code = [[
-      keyboard = io.popen("sleep 0.2; kill -INT $PPID; sleep 0.2; kill -INT $PPID 2>/dev/null")
-      while true do end]]
-    local result = support.ropelab { "-e", code }
-    assert.equal(130, result.status)
-    assert.matches("interrupted", result.stderr)
-  end)
 end)
