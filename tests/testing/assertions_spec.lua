@@ -74,6 +74,14 @@ for device, title in devices.each "the assertions" do
       end
     end)
 
+    it("pass on the error of a function unchanged", function()
+      local function broken()
+        error("kernel.lua:3: broken", 0)
+      end
+      local message = failure(assert.rope_matches, rope, randn { 1, 4, 2, 16 }, broken)
+      assert.equal("kernel.lua:3: broken", message)
+    end)
+
     it("name a bad argument", function()
       local x = randn { 1, 4, 2, 16 }
       assert.matches("must be one of.*fused", failure(assert.rope_matches, rope, x, "fast"))

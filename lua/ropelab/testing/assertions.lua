@@ -17,8 +17,12 @@ local function register(name, test)
   luassert:register("assertion", name, function(state, arguments, level)
     local ok, matches, account = pcall(test, unpack(arguments, 1, arguments.n))
     if not ok then
-      -- The library took luassert for the user, so move the error to the spec's line.
-      local message = tostring(matches):gsub("^[^\n]-assert%.lua:%d+: ", "")
+      -- The library took luassert for the user, so move the error to the spec's line. One from
+      -- the user's own function has its place already.
+      local message, moved = tostring(matches):gsub("^[^\n]-assert%.lua:%d+: ", "")
+      if moved == 0 and message:find "^[^\n]-:%d+: " or type(matches) ~= "string" then
+        error(matches, 0)
+      end
       error(message, (level or util.errorlevel()) + 1)
     end
     local expectation = state.mod and "expected a match" or "expected a mismatch"
