@@ -36,6 +36,7 @@ local rl = {
   rope_from_config = require("ropelab.model").rope_from_config,
   rope_impls = require("ropelab.rope.impls").names,
   register_rope = require("ropelab.rope.impls").register,
+  conform = require "ropelab.conform",
 
   kernel = require("ropelab.kernel").new,
 

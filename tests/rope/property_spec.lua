@@ -1,7 +1,10 @@
 -- ROPELAB_PROPERTY_CASES and ROPELAB_PROPERTY_SEED set the number of cases and the first seed.
+local IMPLS = require("support.rope_cases").IMPLS
+local cases = require "ropelab.conform.case"
 local devices = require "support.devices"
-local draw = require "support.random_case"
-local run = require "support.run_case"
+local draw = require "ropelab.conform.draw"
+local run = require "ropelab.conform.run"
+local scenes = require "ropelab.conform.scene"
 
 -- What it takes to reach the most heads for each thread on a large GPU, and threads on a CPU.
 local LARGE_ELEMENTS = { cuda = 9e6, cpu = 1e5 }
@@ -20,12 +23,26 @@ end
 local COUNT = setting("ROPELAB_PROPERTY_CASES", 300, 1)
 local FIRST = setting("ROPELAB_PROPERTY_SEED", 1, 0)
 
+-- Gives nil, or what went wrong and a line that shows it again.
+local function run_all(case, device)
+  local scene = scenes.build(case, device)
+  for _, impl in ipairs(IMPLS) do
+    local outcome = run(scene, impl)
+    assert.is_nil(outcome.unsupported)
+    if outcome.failure then
+      local line = cases.reproduction(impl, case, { device = device })
+      return ("seed %d, %s: %s\n%s"):format(case.seed, impl, outcome.failure.text, line)
+    end
+    assert.is_true(outcome.count > 0)
+  end
+end
+
 for device, title in devices.each "random RoPE calls" do
   describe(title, function()
     it(("are right for seeds %d to %d"):format(FIRST, FIRST + COUNT - 1), function()
       local failures = {}
       for seed = FIRST, FIRST + COUNT - 1 do
-        failures[#failures + 1] = run(draw(seed, LARGE_ELEMENTS[device]), device)
+        failures[#failures + 1] = run_all(draw(seed, LARGE_ELEMENTS[device]), device)
         if #failures == MAX_FAILURES then
           break
         end

@@ -1,4 +1,5 @@
 -- Builds RoPE problems in many arrangements of memory, and judges implementations on them.
+local arrange = require "ropelab.conform.arrange"
 local assert = require "luassert"
 local rl = require "ropelab"
 
@@ -11,12 +12,8 @@ local cases = {
   IMPLS = { "fused", "naive", "unfused" },
 }
 
--- No input or right output comes near it, and every dtype holds it.
-local GUARD = 512
-local GUARD_ELEMENTS = 64
+local GUARD = arrange.GUARD
 
--- `order` lists the axes outermost first, `pad` lengthens each innermost run, `step` spaces its
--- elements, and `start` shifts the first element off its alignment.
 cases.MEMORY = {
   dense = {},
   padded = { pad = 8 },
@@ -43,27 +40,7 @@ function cases.can_overlap()
   return gpu.arch >= 90
 end
 
--- The shape of sizes { b, s, h, d } in a layout.
-function cases.shape(layout, sizes)
-  local shape = {}
-  for axis in layout:gmatch "." do
-    shape[#shape + 1] = sizes[axis]
-  end
-  return shape
-end
-
--- A view in the middle of a buffer that holds GUARD everywhere, and that buffer.
-function cases.place(layout, sizes, memory, options)
-  local order, strides, reach = memory.order or layout, {}, memory.step or 1
-  for i = #order, 1, -1 do
-    local axis = order:sub(i, i)
-    strides[axis] = reach
-    reach = reach * sizes[axis] + (i == #order and memory.pad or 0)
-  end
-  local start = GUARD_ELEMENTS + (memory.start or 0)
-  local buffer = rl.full({ start + reach + GUARD_ELEMENTS }, GUARD, options)
-  return buffer:as_strided(cases.shape(layout, sizes), cases.shape(layout, strides), start), buffer
-end
+cases.shape, cases.place = arrange.shape, arrange.place
 
 function cases.assert_equal(got, want, context)
   local verdict = rl.compare(got, want, { atol = 0, equal_nan = true })
