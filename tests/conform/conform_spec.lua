@@ -38,6 +38,18 @@ local WRONG = {
     { cause = "pairing" },
     { plan = { head_dim = 4, pairing = "interleaved" } },
   },
+  ["a fixed base"] = {
+    { forward = with_plan { base = 10000 } },
+    { cause = "base", value = 10000 },
+  },
+  ["a distant start"] = {
+    {
+      forward = function(x, y, problem)
+        helpers.delegate("forward", x, y, problem, { offset = 1000 })
+      end,
+    },
+    { cause = "offset", value = 1000 },
+  },
   ["one layout for all"] = {
     {
       forward = function(x, y, problem)
@@ -111,8 +123,8 @@ local WRONG = {
         helpers.delegate("forward", x, y, problem, { positions = positions })
       end,
     },
-    { check = "values" },
-    { seq = 1 },
+    { check = "values", cause = "unknown" },
+    { seq = 2 }, -- one token would pass for a wrong offset
   },
   ["positions held in bf16"] = {
     {

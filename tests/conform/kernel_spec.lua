@@ -23,7 +23,18 @@ local function register(name, blocks)
     return function(x, y, problem, tables)
       local count, half = x:numel() / 2, problem.rope.head_dim / 2
       local launch = { grid = blocks(count / BLOCK), block = BLOCK }
-      kernel:launch(launch, x, y, tables[1], tables[2], count, problem.seq, problem.heads, half, sign)
+      kernel:launch(
+        launch,
+        x,
+        y,
+        tables[1],
+        tables[2],
+        count,
+        problem.seq,
+        problem.heads,
+        half,
+        sign
+      )
     end
   end
   rl.register_rope(name, {
@@ -31,7 +42,10 @@ local function register(name, blocks)
     supports = function(problem)
       local rope = problem.rope
       local is_usual = rope.layout == "bshd" and rope.pairing == "half"
-      return problem.plain and problem.dtype == "f32" and is_usual and rope.rotary_dim == rope.head_dim
+      return problem.plain
+        and problem.dtype == "f32"
+        and is_usual
+        and rope.rotary_dim == rope.head_dim
     end,
     prepare = function(problem)
       return { problem.rope:tables(problem.seq, { device = problem.device }) }

@@ -29,7 +29,8 @@ local validate = require "ropelab.validate"
 local cases = {}
 
 local DEFAULTS = { seed = 1, dtype = "f32", batch = 1, output = "out", call = {}, x = {}, y = {} }
-local KEYS = validate.set(DEFAULTS, { "seq", "heads", "plan", "v_heads", "backward_first", "configs" })
+local KEYS =
+  validate.set(DEFAULTS, { "seq", "heads", "plan", "v_heads", "backward_first", "configs" })
 local OUTPUTS = validate.set { "new", "out", "inplace" }
 local MAX_DEPTH = 8
 
@@ -92,7 +93,7 @@ function cases.source(value, depth)
     if not name or not text then
       return nil
     end
-    name = name:match '^"([%a_][%w_]*)"$' or "[" .. name .. "]"
+    name = name:match '^"([%a_][%w_]*)"$' or ("[%s]"):format(name)
     parts[#parts + 1] = is_list and text or name .. " = " .. text
   end
   if not is_list then
@@ -119,7 +120,8 @@ function cases.reproduction(name, case, options)
       brief[key] = nil
     end
   end
-  local config = options.config ~= nil and ", config = " .. (cases.source(options.config) or "config")
+  local config = options.config ~= nil
+    and ", config = " .. (cases.source(options.config) or "config")
   return ("rl.conform(%s, { device = %q%s, case = %s })"):format(
     cases.source(name),
     options.device,

@@ -80,7 +80,10 @@ local VARIANTS = {
 ---@return table
 local function plain(shape, dtype, plan)
   local batch, seq, heads, head_dim, rotary_dim, rotary_offset = unpack(shape)
-  plan = merge(plan or {}, { head_dim = head_dim, rotary_dim = rotary_dim, rotary_offset = rotary_offset })
+  plan = merge(
+    plan or {},
+    { head_dim = head_dim, rotary_dim = rotary_dim, rotary_offset = rotary_offset }
+  )
   if plan.layout == "thd" then
     batch, seq = 1, batch * seq
   end

@@ -32,6 +32,7 @@ local OPTIONS = validate.set { "device", "cases", "seed", "config", "case" }
 local RANDOM_CASES = 200
 -- The size of the few large random cases.
 local CPU_ELEMENTS, GPU_ELEMENTS = 2e4, 2e6
+local FIT_TOLERANCE = 1e-3
 
 ---@param subject ropelab.ConformSubject
 ---@param case ropelab.ConformCase
@@ -42,14 +43,28 @@ local function build_valid(subject, case)
   return scene
 end
 
----Shrinks a case while it fails the same check, and for the same cause where that is known.
+---A tiny case fits many stories, so it must still tell the one that the first failure told.
+---@param first ropelab.Explanation
+---@param later ropelab.Explanation
+---@return boolean
+local function explains_alike(first, later)
+  local value = first.value
+  if later.cause ~= first.cause then
+    return false
+  elseif type(value) == "number" and type(later.value) == "number" and value % 1 ~= 0 then
+    return math.abs(later.value - value) <= FIT_TOLERANCE * math.abs(value)
+  end
+  return later.value == value
+end
+
+---Shrinks a case while it fails the same check, with the same explanation.
 ---@param subject ropelab.ConformSubject
 ---@param case ropelab.ConformCase
 ---@param failure ropelab.ConformFailure
 ---@return ropelab.ConformCase
 ---@return ropelab.ConformFailure
 local function minimise(subject, case, failure)
-  local cause = failure.explain and failure.explain().cause
+  local explanation = failure.explain and failure.explain()
   local smallest = shrink(case, function(candidate)
     if native.faulted and subject.device ~= "cpu" then
       return false
@@ -62,7 +77,7 @@ local function minimise(subject, case, failure)
     -- A fault ends the search, and is the more urgent news.
     local is_kept = native.faulted and subject.device ~= "cpu"
       or found.check == failure.check
-        and (not cause or cause == "unknown" or found.explain().cause == cause)
+        and (not explanation or explains_alike(explanation, found.explain()))
     failure = is_kept and found or failure
     return is_kept
   end)
@@ -104,7 +119,8 @@ end
 ---@param subject ropelab.ConformSubject
 ---@param options ropelab.ConformOptions
 local function run_suite(result, subject, options)
-  local count = validate.integer(WHERE, "cases", options.cases == nil and RANDOM_CASES or options.cases, 0)
+  local count =
+    validate.integer(WHERE, "cases", options.cases == nil and RANDOM_CASES or options.cases, 0)
   local first = validate.integer(WHERE, "seed", options.seed == nil and 1 or options.seed, 0)
   local on_gpu = subject.device ~= "cpu"
   local listed = fixed(on_gpu)

@@ -95,7 +95,10 @@ local function check_memory(scene, values)
     local verdict = compare(input, values[i], IDENTICAL)
     if verdict.mismatches > 0 then
       local first = handle.show_list(verdict.worst.index)
-      fail("input", ("it changed %d of its input's elements, such as %s"):format(verdict.mismatches, first))
+      fail(
+        "input",
+        ("it changed %d of its input's elements, such as %s"):format(verdict.mismatches, first)
+      )
     end
   end
   fill_all(scene.slots, arrange.GUARD)
@@ -106,7 +109,10 @@ local function check_memory(scene, values)
       local start = storage.offset(buffer.view)
       local template = "it wrote outside its output, to %d of the elements in or around %s; one is "
         .. "at offset %d from that tensor's first"
-      fail("guard", template:format(verdict.mismatches, buffer.name, verdict.worst.index[1] - 1 - start))
+      fail(
+        "guard",
+        template:format(verdict.mismatches, buffer.name, verdict.worst.index[1] - 1 - start)
+      )
     end
   end
 end
@@ -230,7 +236,10 @@ local function run(scene, name, config)
   local inplace = scene.case.output == "inplace"
   local trial = {
     scene = scene,
-    options = merge(scene.call, { impl = name, config = config, out = scene.outputs, inplace = inplace }),
+    options = merge(
+      scene.call,
+      { impl = name, config = config, out = scene.outputs, inplace = inplace }
+    ),
     arithmetic = impls.arithmetic(name),
     outcome = { count = 0, max_abs = 0, max_ulp = 0, backward = false },
     step = "supports",

@@ -51,7 +51,8 @@ local function place(scene, name, recipe, guard)
   end
   local options = { dtype = recipe.dtype, device = scene.device }
   local view, whole = arrange.place(recipe.axes, sizes, memory, options, guard)
-  local buffer = { name = name, view = view, whole = whole, before = whole:clone(), recipe = recipe }
+  local buffer =
+    { name = name, view = view, whole = whole, before = whole:clone(), recipe = recipe }
   table.insert(scene.buffers, buffer)
   return view:expand(arrange.shape(recipe.axes, recipe.sizes)), buffer
 end

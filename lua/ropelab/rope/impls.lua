@@ -7,7 +7,8 @@ local C = require("ropelab.native").C
 
 ---@alias ropelab.Arithmetic "exact"|"f32_angles"|"dtype"
 
----@alias ropelab.Rotation fun(x: ropelab.Tensor, y: ropelab.Tensor, problem: ropelab.Problem, state: any)
+---@alias ropelab.Rotation
+---| fun(x: ropelab.Tensor, y: ropelab.Tensor, problem: ropelab.Problem, state: any)
 
 ---@class ropelab.RopeDefinition
 ---@field forward ropelab.Rotation writes all of `y`, which is `x` in a call in place
@@ -77,6 +78,7 @@ function impls.register(name, definition)
       kept[key] = validate.type(where, key, definition[key], "function")
     end
   end
+  ---@type any
   local arithmetic = definition.arithmetic == nil and "f32_angles" or definition.arithmetic
   validate.choice(where, "arithmetic", arithmetic, impls.ARITHMETICS)
   if not by_name[name] then

@@ -1,4 +1,4 @@
--- Readies a registered implementation for a problem: asks `supports`, and keeps what `prepare` made.
+-- Readies a registered implementation for a problem: asks `supports`, and keeps prepared states.
 local errors = require "ropelab.errors"
 local impls = require "ropelab.rope.impls"
 local plan = require "ropelab.rope.plan"
