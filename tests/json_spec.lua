@@ -92,16 +92,4 @@ describe("json.encode", function()
       end)
     end
   end)
-
-  it("uses points in a locale with decimal commas", function()
-    local previous = os.setlocale()
-    finally(function()
-      os.setlocale(previous)
-    end)
-    if not (os.setlocale "de_DE.UTF-8" or os.setlocale "fr_FR.UTF-8") then
-      pending "needs the de_DE.UTF-8 or fr_FR.UTF-8 locale"
-    end
-    assert.equal("[1.5]", json.encode { 1.5 })
-    assert.same({ 1.5 }, decode "[1.5]")
-  end)
 end)

@@ -20,7 +20,11 @@ local function run(study, overrides, replaced)
   end
   local globals = {
     print = write,
-    io = { write = write, stderr = { write = function() end } },
+    io = { write = write, stderr = {
+      write = function(_, ...)
+        write(...)
+      end,
+    } },
     require = function()
       return library
     end,

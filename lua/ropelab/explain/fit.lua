@@ -203,7 +203,8 @@ function fit.base(seen, scales)
     end
     log_base, error = log_base + along / curvature, 2 * math.sqrt(scatter) / curvature
   end
-  return math.exp(log_base), error, steepest
+  -- A few angles can agree by chance, more closely than f32 could have held them.
+  return math.exp(log_base), math.max(error, 2 ^ -23 / steepest / math.sqrt(#sightings)), steepest
 end
 
 ---Numbers within `margin` of a fitted one, the roundest first.

@@ -49,10 +49,10 @@ local function join_outlines(parts)
     return parts[1].outline
   end
   local outline = { axes = parts[1].outline.axes, sections = {} }
-  local sets = {} ---@type table<any, ropelab.PointSet> by axis; false for none
+  local sets = {}
   for _, part in ipairs(parts) do
     for _, section in ipairs(part.outline.sections) do
-      local axis = section.axis or false
+      local axis = section.axis or ""
       local known = sets[axis]
       local set = unite(known, section.points)
       if not known then

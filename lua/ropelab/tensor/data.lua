@@ -52,12 +52,14 @@ function Tensor:to(options)
   return convert(where, self, dtype_id, device_id)
 end
 
----@return ropelab.Tensor # a dense copy with storage of its own
+---A dense copy with storage of its own.
+---@return ropelab.Tensor
 function Tensor:clone()
   return convert("tensor:clone", self)
 end
 
----@return ropelab.Tensor # a dense tensor, which shares the storage if this one is dense already
+---A dense tensor, which shares the storage if this one is dense already.
+---@return ropelab.Tensor
 function Tensor:contiguous()
   local where = "tensor:contiguous"
   local view = handle.of(where, "self", self)

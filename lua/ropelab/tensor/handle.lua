@@ -27,6 +27,7 @@ local handle = { methods = Tensor, metatable = { __name = "tensor" } }
 local new_view = ffi.typeof "rl_tensor"
 local new_sizes = ffi.typeof "int64_t[RL_MAX_DIMS]"
 
+---Whether a value is a tensor.
 ---@param value any
 ---@return boolean
 function handle.is_tensor(value)
@@ -151,17 +152,20 @@ function Tensor:free()
   end
 end
 
----@return integer # the number of elements
+---The number of elements.
+---@return integer
 function Tensor:numel()
   return tonumber(C.rl_tensor_numel(handle.of("tensor:numel", "self", self))) --[[@as integer]]
 end
 
----@return integer # the bytes that the elements would take side by side
+---The bytes that the elements would take side by side.
+---@return integer
 function Tensor:nbytes()
   return Tensor.numel(self) * dtype.size(self.dtype)
 end
 
----@return boolean # whether the elements lie side by side in row-major order
+---Whether the elements lie side by side in row-major order.
+---@return boolean
 function Tensor:is_contiguous()
   return C.rl_tensor_is_contiguous(handle.of("tensor:is_contiguous", "self", self))
 end

@@ -120,17 +120,20 @@ function handle.metatable.__unm(tensor)
   return unary("tensor -", C.RL_OP_NEG, tensor)
 end
 
----@return ropelab.Tensor # the sine of each element
+---The sine of each element.
+---@return ropelab.Tensor
 function Tensor:sin()
   return unary("tensor:sin", C.RL_OP_SIN, self)
 end
 
----@return ropelab.Tensor # the cosine of each element
+---The cosine of each element.
+---@return ropelab.Tensor
 function Tensor:cos()
   return unary("tensor:cos", C.RL_OP_COS, self)
 end
 
----@return ropelab.Tensor # the size of each element
+---The size of each element.
+---@return ropelab.Tensor
 function Tensor:abs()
   return unary("tensor:abs", C.RL_OP_ABS, self)
 end
