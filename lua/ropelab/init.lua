@@ -47,6 +47,7 @@ local rl = {
 
   sweep = sweep.run,
   points = sweep.points,
+  tune = require "ropelab.tune",
   load_results = require "ropelab.report.load",
   rope_case = require "ropelab.sweep.rope_case",
 }

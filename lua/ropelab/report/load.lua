@@ -1,11 +1,13 @@
 -- A results file as the object that a sweep gives.
 local Results = require "ropelab.sweep.results"
+local Tuned = require "ropelab.tune.tuned"
 local file = require "ropelab.results.file"
 local merge = require "ropelab.report.merge"
 local params = require "ropelab.sweep.params"
 local validate = require "ropelab.validate"
 
 ---Reads a results file. `rows`, `print` and `plot` cover all of it; `sweeps` has each sweep apart.
+---A file that holds just one search reads as the result of `rl.tune`.
 ---@param path string
 ---@return ropelab.Results
 local function load_results(path)
@@ -14,7 +16,12 @@ local function load_results(path)
   end
   local contents = file.read(path)
   local sweeps = merge.files { contents }
+  local tunings = Tuned.find(sweeps)
+  if #tunings == 1 and #sweeps == 2 then
+    return tunings[1] --[[@as any]]
+  end
   local whole = #sweeps == 1 and params.merge(sweeps[1]) or { name = path }
+  whole.tunings = tunings[1] and tunings
   whole.header, whole.sweeps, whole.rows = contents.header, sweeps, {}
   for _, sweep in ipairs(sweeps) do
     table.move(sweep.rows, 1, #sweep.rows, #whole.rows + 1, whole.rows)

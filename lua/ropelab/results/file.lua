@@ -116,6 +116,28 @@ function file.point_lines(sweep_number, point_number, rows, outline)
   return table.concat(lines)
 end
 
+---@param sweeps table[] finished ones, each with `header`, `outline`, `points` and `rows`
+---@return string # the text of a file
+function file.whole(sweeps)
+  local parts = { file.header_line(sweeps[1] and sweeps[1].header or {}) }
+  for sweep_number, sweep in ipairs(sweeps) do
+    local numbers, by_point = number_points(sweep.points), {}
+    for _, row in ipairs(sweep.rows) do
+      local number = numbers[params.key(row.params)]
+      by_point[number] = by_point[number] or {}
+      table.insert(by_point[number], row)
+    end
+    local outline = file.pack_outline(sweep) ---@type table?
+    for number = 1, #sweep.points do
+      if by_point[number] then
+        parts[#parts + 1] = file.point_lines(sweep_number, number, by_point[number], outline)
+        outline = nil
+      end
+    end
+  end
+  return table.concat(parts)
+end
+
 ---@param line string
 ---@param path string
 ---@return ropelab.Header

@@ -14,6 +14,7 @@ local validate = require "ropelab.validate"
 ---@field outline ropelab.Outline for renderers; not a stable interface
 ---@field header? ropelab.Header where the rows were measured
 ---@field sweeps? ropelab.Results[] from `rl.load_results`: each sweep of the file
+---@field tunings? ropelab.Tuned[] from `rl.load_results`: each search of the file
 ---@field missing? ropelab.Params[] from `rl.load_results`: a sweep's points that have no rows
 local Results = { __name = "set of results" }
 Results.__index = Results

@@ -1,0 +1,144 @@
+-- rl.tune: two sweeps. The first checks and times each candidate at each point, on its own; the
+-- second races the finalists on fresh samples, since the fastest of many is partly the luckiest.
+local Tuned = require "ropelab.tune.tuned"
+local course = require "ropelab.sweep.course"
+local describe = require "ropelab.results.header"
+local entries = require "ropelab.sweep.entries"
+local errors = require "ropelab.errors"
+local final = require "ropelab.tune.final"
+local job = require "ropelab.sweep.job"
+local params = require "ropelab.sweep.params"
+local plan = require "ropelab.timing.plan"
+local points = require "ropelab.sweep.points"
+local ranking = require "ropelab.tune.ranking"
+local runner = require "ropelab.sweep.runner"
+local settings = require "ropelab.settings"
+local space = require "ropelab.sweep.space"
+local validate = require "ropelab.validate"
+
+local WHERE = "rl.tune"
+local OPTIONS =
+  validate.set(space.OPTIONS, plan.OPTIONS, { "name", "case", "space", "allow", "finalists" })
+local MOST_TRIALS = 100000
+
+---@class ropelab.TuneOptions: ropelab.SpaceOptions, ropelab.TimingOptions
+---@field space table each setting's values: a map of lists, or `{ name, values }` pairs
+---@field allow? fun(candidate: table): any keeps the candidates for which it is true
+---@field case fun(point: ropelab.Params, candidate: table): table a job with one implementation
+---@field finalists? integer how many are raced again at each point; 3 by default
+---@field name? string default "tune"
+
+---@param options ropelab.TuneOptions
+---@param point_count integer
+---@return table[]
+local function list_candidates(options, point_count)
+  local axes, count =
+    entries("space", validate.type(WHERE, "space", options.space, "table"), "values"), point_count
+  for _, axis in ipairs(axes) do
+    if #validate.list(WHERE, "space." .. axis.name, axis.value) == 0 then
+      errors.raise("%s: space.%s is empty; it needs at least one value", WHERE, axis.name)
+    end
+    params.check_value("space." .. axis.name, axis.value)
+    count = count * #axis.value
+  end
+  if #axes == 0 then
+    errors.raise("%s: space is empty; it needs at least one setting", WHERE)
+  elseif count > MOST_TRIALS then
+    local template =
+      "%s: %.0f candidates times points are over the limit of %d, counted before allow"
+    errors.raise(template, WHERE, count, MOST_TRIALS)
+  end
+  local allowed = {}
+  for _, candidate in
+    ipairs((points.expand { defaults = {}, points = { {} }, vary = {}, grid = axes }))
+  do
+    if not options.allow or options.allow(params.merge(candidate)) then
+      allowed[#allowed + 1] = candidate
+    end
+  end
+  if #allowed == 0 then
+    errors.raise("%s: allow refuses every candidate", WHERE)
+  end
+  return allowed
+end
+
+---@param name string
+---@param all ropelab.Params[]
+---@param axes string[]
+---@param timing table
+---@param run fun(point: ropelab.Params): ropelab.Row[]
+---@return table? # nil after a dry run
+local function run_sweep(name, all, axes, timing, run)
+  local outline = { axes = axes, defaults = {}, sections = { { points = all } } }
+  local sweep = { name = name, outline = outline, points = all, header = describe(timing.device) }
+  sweep.rows = course.run(sweep, run)
+  return sweep.rows and sweep
+end
+
+---@param options any
+---@return ropelab.TuneOptions
+local function read_options(options)
+  options = validate.options(WHERE, options, OPTIONS)
+  validate.type(WHERE, "case", options.case, "function")
+  for name, kind in pairs { name = "string", allow = "function" } do
+    if options[name] ~= nil then
+      validate.type(WHERE, name, options[name], kind)
+    end
+  end
+  if settings.shard then
+    errors.raise("%s: --shard cannot split a search, whose finalists must share a device", WHERE)
+  end
+  return options
+end
+
+---Finds the fastest right candidate at each point, and the best single one for them all. One that
+---is wrong, raises, faults or times out is rejected with its reason.
+---@param options ropelab.TuneOptions
+---@return ropelab.Tuned
+local function tune(options)
+  options = read_options(options)
+  local name, timing = options.name or "tune", plan.read(WHERE, options)
+  local count =
+    validate.integer(WHERE, "finalists", options.finalists == nil and 3 or options.finalists, 1)
+  local traits = job.traits[options.case] or {}
+  if traits.impls and #validate.sorted_keys(traits.impls) ~= 1 then
+    errors.raise('%s: the case must have one implementation, as in impls = { "fused" }', WHERE)
+  end
+  local shapes, outline = points.expand(space.read(options, traits.parameters))
+  local trials, candidates = {}, list_candidates(options, #shapes)
+  for _, shape in ipairs(shapes) do
+    if shape.candidate ~= nil then
+      errors.raise('%s: a point cannot have a parameter called "candidate"', WHERE)
+    end
+    for _, candidate in ipairs(candidates) do
+      trials[#trials + 1] = params.merge(shape, { candidate = candidate })
+    end
+  end
+
+  ---@param trial ropelab.Params
+  ---@return table
+  local function case(trial)
+    return options.case(ranking.shape_of(trial), params.merge(trial.candidate))
+  end
+  local search = run_sweep(name, trials, outline.axes, timing, function(trial)
+    local rows = runner.point({ name = name, case = case, timing = timing }, trial)
+    if #rows > 1 then
+      errors.raise("%s: the case must give one implementation, but gave %d", WHERE, #rows)
+    end
+    return rows
+  end)
+  if not search then
+    return Tuned.new {}
+  end
+
+  local finalists = ranking.finalists(search.rows, count)
+  local study = { name = name .. Tuned.FINAL_SUFFIX, case = case, timing = timing }
+  local race = run_sweep(study.name, shapes, outline.axes, timing, function(shape)
+    return final.race(study, shape, finalists[params.key(shape)] or {})
+  end)
+  local tuned = Tuned.new { search, race }
+  settings.failed = settings.failed or #tuned.best < #shapes
+  return tuned
+end
+
+return tune

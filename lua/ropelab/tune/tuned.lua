@@ -1,0 +1,143 @@
+-- The outcome of a search: its winners, and how they print and are saved.
+local Results = require "ropelab.sweep.results"
+local disk = require "ropelab.files.disk"
+local file = require "ropelab.results.file"
+local number = require "ropelab.report.number"
+local params = require "ropelab.sweep.params"
+local ranking = require "ropelab.tune.ranking"
+local settings = require "ropelab.settings"
+local text = require "ropelab.report.text"
+local validate = require "ropelab.validate"
+
+---@class ropelab.Tuned
+---@field name? string
+---@field best ropelab.Choice[] for each point that has a right candidate
+---@field overall? ropelab.Overall absent if no candidate is right everywhere
+---@field rejected ropelab.Rejection[]
+---@field rows ropelab.Row[] of the search, with the candidate as `params.candidate`
+---@field sweeps ropelab.Results[] the search, then the race of finalists
+local Tuned = { __name = "tuning", FINAL_SUFFIX = ": finalists" }
+Tuned.__index = Tuned
+
+local MOST_REJECTIONS, MOST_REASON = 12, 200
+
+---@param sweeps table[] the search, and the race if it was reached; neither after a dry run
+---@return ropelab.Tuned
+function Tuned.new(sweeps)
+  local search, race = sweeps[1] or { rows = {} }, sweeps[2] or { rows = {} }
+  local self = { name = search.name, header = search.header, rows = search.rows, sweeps = sweeps }
+  self.best, self.overall, self.rejected = ranking.outcome(search.rows, race.rows)
+  for _, sweep in ipairs(sweeps) do
+    setmetatable(sweep, Results)
+  end
+  return setmetatable(self, Tuned)
+end
+
+---Finds the searches among a file's sweeps.
+---@param sweeps ropelab.Results[]
+---@return ropelab.Tuned[]
+function Tuned.find(sweeps)
+  local found = {}
+  for i, sweep in ipairs(sweeps) do
+    if i > 1 and sweep.name == sweeps[i - 1].name .. Tuned.FINAL_SUFFIX then
+      found[#found + 1] = Tuned.new { sweeps[i - 1], sweep }
+    end
+  end
+  return found
+end
+
+---@return string
+function Tuned:__tostring()
+  local lines, width = {}, text.default_width()
+  ---@param template string
+  ---@param ... any
+  local function add(template, ...)
+    text.wrap(lines, text.line(template:format(...)), width)
+  end
+  add("%s: %d trials, %d rejected", self.name or "tune", #self.rows, #self.rejected)
+  local common = params.merge(self.rows[1] and self.rows[1].params or {})
+  for _, row in ipairs(self.rows) do
+    for name, value in pairs(common) do
+      common[name] = name ~= "candidate"
+          and params.key(row.params[name]) == params.key(value)
+          and common[name]
+        or nil
+    end
+  end
+  ---@param point ropelab.Params
+  ---@return string # what tells it from the other points
+  local function place(point)
+    local own = params.merge(point)
+    for name in pairs(common) do
+      own[name] = nil
+    end
+    return next(own) and " at " .. params.label(own) or ""
+  end
+  for _, best in ipairs(self.best) do
+    add(
+      "best%s: %s, %s us",
+      place(best.params),
+      params.label(best.candidate),
+      number.significant(best.median_us)
+    )
+  end
+  local overall = self.overall
+  if not overall then
+    add "No candidate is right at every point."
+  elseif #self.best > 1 then
+    local template = "one for all: %s, which costs %.1f%% on average and %.1f%% at worst"
+    add(
+      template,
+      params.label(overall.candidate),
+      100 * overall.slowdown - 100,
+      100 * overall.worst_slowdown - 100
+    )
+  end
+  for i = 1, math.min(#self.rejected, MOST_REJECTIONS) do
+    local rejection = self.rejected[i]
+    local reason = text.shorten(text.line(rejection.reason or ""), MOST_REASON)
+    add(
+      "%s%s: %s: %s",
+      rejection.status,
+      place(rejection.params),
+      params.label(rejection.candidate),
+      reason
+    )
+  end
+  if #self.rejected > MOST_REJECTIONS then
+    add("%d more are in the field rejected.", #self.rejected - MOST_REJECTIONS)
+  end
+  return table.concat(lines, "\n")
+end
+
+---@param where string
+---@param self any
+local function require_self(where, self)
+  if getmetatable(self) ~= Tuned then
+    validate.fail(where, "self", "the result of rl.tune (call it with a colon)", self)
+  end
+end
+
+---Prints the winners and the rejections. With options, or `--format`, it prints the rows instead.
+---@param options? ropelab.PrintOptions
+function Tuned:print(options)
+  require_self("print", self)
+  if #self.sweeps == 0 then
+    return
+  elseif options == nil and (settings.format or "table") == "table" then
+    io.write(tostring(self), "\n")
+  else
+    setmetatable({ sweeps = self.sweeps }, Results):print(options)
+  end
+end
+
+---Writes a results file, which `rl.load_results` reads back.
+---@param path string
+function Tuned:save(path)
+  require_self("save", self)
+  disk.replace("save", validate.type("save", "path", path, "string"), function(write)
+    write(file.whole(self.sweeps))
+  end)
+end
+
+return Tuned
