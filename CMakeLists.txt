@@ -89,7 +89,7 @@ include(scripts/cmake/fuzz.cmake)
 install(TARGETS ropelab DESTINATION bin)
 install(TARGETS library DESTINATION lib)
 install(FILES src/ropelab.h DESTINATION include)
-install(DIRECTORY tests DESTINATION ${share_dir})
+install(DIRECTORY docs tests DESTINATION ${share_dir})
 install(DIRECTORY scripts DESTINATION ${share_dir} FILES_MATCHING
   PATTERN *.lua PATTERN *.cu PATTERN *.cuh PATTERN *.py PATTERN cmake EXCLUDE)
 install_busted(${share_dir}/lua ${private_lib_dir})

@@ -20,11 +20,14 @@ local function run(study, overrides, replaced)
   end
   local globals = {
     print = write,
-    io = { write = write, stderr = {
-      write = function(_, ...)
-        write(...)
-      end,
-    } },
+    io = {
+      write = write,
+      stderr = {
+        write = function(_, ...)
+          write(...)
+        end,
+      },
+    },
     require = function()
       return library
     end,

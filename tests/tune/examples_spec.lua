@@ -1,0 +1,108 @@
+local helpers = require "kernel.helpers"
+local rl = require "ropelab"
+local support = require "support"
+
+local KERNELS = support.scripts .. "/kernels"
+
+local function run(script, ...)
+  local result = support.ropelab { "--device", "cuda", KERNELS .. "/" .. script, ... }
+  assert.equal(0, result.status, result.stderr .. result.stdout)
+  return result.stdout
+end
+
+describe("the example kernels", function()
+  if not helpers.has_compiler then
+    pending "compile, but this build has no CUDA"
+    return
+  end
+
+  it("compile without spills, and the last rung has wide accesses", function()
+    for name, wide in pairs { rope_1d = false, rope_2d = false, rope_vector = true } do
+      for _, type in ipairs { "float", "half", "__nv_bfloat16" } do
+        local file, instance = ("%s/%s.cu"):format(KERNELS, name), ("%s<%s>"):format(name, type)
+        local info = rl.kernel({ file = file, name = instance, arch = 90 }):info()
+        assert.same({ 0, wide }, { info.spill_bytes, info.store_bits == 128 }, instance)
+      end
+    end
+    for _, name in ipairs { "matmul", "grouped_matmul" } do
+      local info = rl.kernel({ file = KERNELS .. "/matmul.cu", name = name, arch = 90 }):info()
+      assert.equal(0, info.spill_bytes)
+    end
+  end)
+
+  it("export from Triton, and load with their signatures", function()
+    local python = os.getenv "ROPELAB_PYTHON" or "python3"
+    if
+      not os.getenv "ROPELAB_PYTHON"
+      and support.execute({ python, "-c", "import triton" }).status ~= 0
+    then
+      pending "Triton is not installed"
+    end
+    support.with_folder({}, function(folder)
+      local result = support.execute { python, "-B", KERNELS .. "/triton_rope.py", folder }
+      assert.equal(0, result.status, result.stderr)
+      local path = folder .. "/rope_bf16_16_4"
+      local facts = dofile(path .. ".lua")
+      local kernel = rl.kernel {
+        cubin = path .. ".cubin",
+        name = facts.name,
+        signature = facts.signature,
+        arch = 90,
+      }
+      assert.matches("^rope%(bf16%* x, bf16%* y, f32%* cos", kernel:info().signature)
+    end)
+  end)
+
+  it("conform, and their study prints its tables #cuda #large", function()
+    local output = run("geometry_study.lua", "--set", "seq=32", "--set", "batch=2")
+    assert.matches("geometries by head_dim.*rope_vector: %d+ trials, 0 rejected", output)
+  end)
+
+  it("multiply matrices, alone and in groups #cuda", function()
+    assert.matches("TFLOP/s", run("matmul_study.lua", "--set", "n=250"))
+    assert.matches("skewed", run("grouped_study.lua", "--set", "experts=5", "--set", "tokens=300"))
+  end)
+end)
+
+describe("the check of a matrix product", function()
+  it("passes a product, and fails one wrong element", function()
+    local check = dofile(KERNELS .. "/product_check.lua")
+    local a, b = rl.randn { 20, 30 }, rl.randn { 30, 40 }
+    local c = (a:view { 20, 30, 1 } * b):sum(2):to { dtype = "f32" }
+    assert.is_true(check(a, b, c).ok)
+    assert.is_false(check(a, b, c:set(3, 4, c:get(3, 4) + 0.01)).ok)
+  end)
+end)
+
+describe("the tutorial", function()
+  local found, page = pcall(support.read, support.tests .. "/../docs/tutorial.md")
+  if not found or not helpers.has_compiler then
+    pending "runs, but the manual is not installed or this build has no CUDA"
+    return
+  end
+  local source, script = page:match "```cuda\n(.-)```", {}
+  for code in page:gmatch "```lua\n(.-)```" do
+    script[#script + 1] = code
+  end
+
+  it("has a kernel and a script that compile", function()
+    local defines = { THREADS = 32, HEADS = 4 }
+    assert.equal(
+      32,
+      rl.kernel({ source = source, name = "my_rope", defines = defines, arch = 90 })
+        :info().store_bits
+    )
+    assert(loadstring(table.concat(script)))
+  end)
+
+  it("runs to a tuned, right kernel #cuda", function()
+    local files = { ["my_rope.cu"] = source, ["my_rope.lua"] = table.concat(script) }
+    local result = support.ropelab({ "--device", "cuda", "my_rope.lua" }, { files = files })
+    assert.equal(0, result.status, result.stderr)
+    assert.matches(
+      "cause: correct.*14 trials, 0 rejected.*one for all.*\nok: [^\n]*\n$",
+      result.stdout
+    )
+    assert.not_matches("FAILED", result.stdout)
+  end)
+end)
