@@ -30,8 +30,9 @@ for device, title in devices.each "ropelab bench" do
       assert.equal(device == "cpu", run.stderr:find "shrunk" ~= nil)
     end)
 
-    it("runs one phase, from tables, without a model", function()
-      local run = bench("--set phase=decode --set batch=2 --set source=cos_sin --device " .. device)
+    it("runs one phase, from tables", function()
+      local run =
+        bench("--model vl.json --set phase=decode --set source=cos_sin --device " .. device)
       assert.equal(0, run.status, run.stdout .. run.stderr)
       assert.matches("decode", run.stdout)
       assert.not_matches("prefill", run.stdout)

@@ -135,7 +135,7 @@ describe("rope_case", function()
       ["margin must be an integer from 0 to 5"] = { margin = 6 },
       ["rotary must be a share of head_dim"] = { rotary = 8 },
       ["must be a positive even number"] = { rotary = 0.2 },
-      ["source must be one of base, cos_sin, freqs"] = { source = "table" },
+      ["source must be one of base, channel_tables"] = { source = "table" },
     } do
       assert.error_matches(function()
         build(point)

@@ -1,10 +1,10 @@
--- The sweeps of `ropelab bench`.
+-- The sweep of `ropelab bench --model`.
 local dtypes = require "ropelab.dtype"
 local job = require "ropelab.sweep.job"
 local model = require "ropelab.model"
 local params = require "ropelab.sweep.params"
 local rl = require "ropelab"
-local settings = require "ropelab.settings"
+local select_values = require "ropelab.bench.select"
 local validate = require "ropelab.validate"
 
 local bench = {}
@@ -36,7 +36,7 @@ local SIZES = {
 }
 
 ---A RoPE case that also reads `phase`, which stands for several of its parameters.
----@param rope? ropelab.Rope
+---@param rope ropelab.Rope
 ---@return ropelab.Case
 local function phased_case(rope)
   local inner = rl.rope_case { rope = rope }
@@ -50,35 +50,16 @@ local function phased_case(rope)
   return case
 end
 
----Takes `--set phase` out of the overrides: it picks among the points, and must not relabel them.
----@return table<string, any>
-local function take_phases()
-  local wanted, others = PHASES, {}
-  for _, override in ipairs(settings.overrides) do
-    if override.name == "phase" then
-      for _, value in ipairs(override.values) do
-        validate.choice("--set", "phase", value, PHASES)
-      end
-      wanted = validate.set(override.values)
-    else
-      others[#others + 1] = override
-    end
-  end
-  settings.overrides = others
-  return wanted
-end
-
----@param name string
 ---@param defaults ropelab.Params
----@param rope? ropelab.Rope
+---@param rope ropelab.Rope
 ---@return ropelab.Results
-local function run(name, defaults, rope)
-  local wanted, on_cpu = take_phases(), rl.default_device() == "cpu"
+local function run(defaults, rope)
+  local wanted, on_cpu = select_values("phase", PHASES), rl.default_device() == "cpu"
   if on_cpu then
     io.stderr:write "The shapes are shrunk for a CPU; --set batch and seq to choose.\n"
   end
   return rl.sweep {
-    name = name,
+    name = "model",
     defaults = defaults,
     points = on_cpu and SIZES.cpu or SIZES.cuda,
     where = function(point)
@@ -89,13 +70,7 @@ local function run(name, defaults, rope)
   }
 end
 
----Decode, prefill and training with the heads of a typical model.
----@return ropelab.Results
-function bench.general()
-  return run("bench", { heads = 32, kv_heads = 8, head_dim = 128, dtype = "bf16" })
-end
-
----The same phases with one model's plan, heads and dtype.
+---Decode, prefill and training with one model's plan, heads and dtype.
 ---@param path string
 ---@param layer_type? string
 ---@return ropelab.Results
@@ -109,7 +84,7 @@ function bench.model(path, layer_type)
     io.stderr:write(("The config gives %s, so bf16 is used; --set dtype to choose.\n"):format(said))
     dtype = "bf16"
   end
-  return run("model", { heads = heads, kv_heads = kv_heads, dtype = dtype }, read.rope)
+  return run({ heads = heads, kv_heads = kv_heads, dtype = dtype }, read.rope)
 end
 
 return bench

@@ -1,5 +1,6 @@
 -- The case that checks and times RoPE implementations.
 local create = require "ropelab.tensor.create"
+local device = require "ropelab.device"
 local errors = require "ropelab.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
@@ -16,27 +17,60 @@ local C = require("ropelab.native").C
 local new_fill = ffi.typeof "rl_fill"
 
 local WHERE = "rope_case"
-local OPTIONS = validate.set { "impls", "atol", "rtol", "rope" }
+local OPTIONS = validate.set { "impls", "atol", "rtol", "rope", "overlap" }
 local DEFAULT_IMPLS = { "unfused", "naive", "fused" }
+local OVERLAP, OVERLAP_ARCH = "overlap", 90
 
 ---@class ropelab.RopeCaseOptions
 ---@field impls? string[] built-in or registered; default: unfused, naive and fused
 ---@field atol? number with `rtol`, replaces the derived bound
 ---@field rtol? number
 ---@field rope? ropelab.Rope a ready plan, in place of `head_dim`, `rotary` and `pairing`
+---@field overlap? boolean adds the implementation "overlap": fused, with `config.overlap`
 
 ---@class ropelab.RopePass
 ---@field direction "forward"|"backward"
 ---@field input integer an index into the arguments
 ---@field output integer the same as `input` when in place
 
+---Q and K as views of one buffer that has room for V too.
+---@param problem ropelab.RopeProblem
+---@param axis integer the dimension of heads
+---@return ropelab.Tensor[]
+local function qkv_views(problem, axis)
+  local q, k = unpack(problem.shapes)
+  local shape = { unpack(q) }
+  shape[axis] = q[axis] + 2 * (k or q)[axis]
+  local buffer = create.zeros(shape, { dtype = problem.dtype })
+  local views = { buffer:narrow(axis, 1, q[axis]), k and buffer:narrow(axis, q[axis] + 1, k[axis]) }
+  buffer:free() -- the views now own the storage
+  return views
+end
+
+---@param shape integer[]
+---@param dtype string
+---@param axis integer the dimension that trades places in memory with the last
+---@return ropelab.Tensor
+local function swapped(shape, dtype, axis)
+  local stored = { unpack(shape) }
+  stored[axis], stored[#shape] = shape[#shape], shape[axis]
+  local buffer = create.empty(stored, { dtype = dtype })
+  local view = buffer:transpose(axis, #shape)
+  buffer:free()
+  return view
+end
+
 ---One argument, not yet written: a tensor, or the list of Q and K.
 ---@param problem ropelab.RopeProblem
+---@param order "dense"|"swapped"|"qkv"
 ---@return table
-local function new_operand(problem)
-  local tensors = {}
+local function new_operand(problem, order)
+  local axis = problem.rope.layout:find "h" --[[@as integer]]
+  local tensors = order == "qkv" and qkv_views(problem, axis) or {}
   for i, shape in ipairs(problem.shapes) do
-    tensors[i] = create.empty(shape, { dtype = problem.dtype })
+    tensors[i] = tensors[i]
+      or order == "swapped" and swapped(shape, problem.dtype, axis)
+      or create.empty(shape, { dtype = problem.dtype })
   end
   return #tensors == 1 and tensors[1] or tensors
 end
@@ -63,9 +97,9 @@ local function new_arguments(problem)
   local args, passes = {}, {}
   for i, direction in ipairs(problem.directions) do
     local input = #args + 1
-    args[input] = new_operand(problem)
+    args[input] = new_operand(problem, problem.memory)
     if not problem.inplace then
-      args[input + 1] = new_operand(problem)
+      args[input + 1] = new_operand(problem, "dense")
     end
     passes[i] = { direction = direction, input = input, output = #args }
   end
@@ -106,6 +140,15 @@ local function why_unsupported(problem, passes, args, choice)
   end
 end
 
+---@param args any[]
+---@return string? # nil if their device can overlap launches
+local function why_no_overlap(args)
+  local place = storage.tensors(args)[1].device
+  if place == "cpu" or device.describe(place).arch < OVERLAP_ARCH then
+    return ("needs a GPU of sm_%d or later"):format(OVERLAP_ARCH)
+  end
+end
+
 ---@param verdict any a failed verdict, or its explanation
 ---@param direction string
 ---@return ropelab.Finding # with a reason of one line
@@ -124,10 +167,12 @@ end
 ---@param problem ropelab.RopeProblem
 ---@param passes ropelab.RopePass[]
 ---@param tolerance table `atol` and `rtol`, or empty for the derived bound
+---@param kernels table<string, string> the implementation behind each name in the table
 ---@return function # gives the first failure, else the verdict with the largest error
-local function new_check(problem, passes, tolerance)
+local function new_check(problem, passes, tolerance, kernels)
   return function(before, after, impl)
-    local bound = next(tolerance) and tolerance or { arithmetic = impls.arithmetic(impl) }
+    local bound = next(tolerance) and tolerance
+      or { arithmetic = impls.arithmetic(kernels[impl] or impl) }
     local options, worst = params.merge(problem.placement, bound), nil
     for _, pass in ipairs(passes) do
       options.backward = pass.direction == "backward"
@@ -160,7 +205,8 @@ end
 
 ---A sweep's case for RoPE, on seeded inputs in [-1, 1). It reads the parameters `batch`, `seq`,
 ---`margin`, `past`, `heads`, `kv_heads`, `head_dim`, `rotary`, `dtype`, `layout`, `pairing`,
----`inplace`, `direction`, `source`, `positions` and `lengths`.
+---`inplace`, `direction`, `source`, `positions`, `lengths`, `trailing`, `mrope`, `memory`,
+---`table_dtype` and `count_table`.
 ---Its second argument is each call's `config`.
 ---@param options? ropelab.RopeCaseOptions
 ---@return ropelab.Case
@@ -172,7 +218,13 @@ local function rope_case(options)
       tolerance[name] = validate.number(WHERE, name, options[name], 0)
     end
   end
-  local rope = options.rope
+  local rope, kernels = options.rope, {}
+  if validate.flag(WHERE, "overlap", options.overlap) then
+    if validate.set(names)[OVERLAP] then
+      errors.raise('%s: overlap = true adds "%s", which impls already names', WHERE, OVERLAP)
+    end
+    names[#names + 1], kernels[OVERLAP] = OVERLAP, "fused"
+  end
 
   ---@type ropelab.Case
   local function case(point, config)
@@ -180,9 +232,13 @@ local function rope_case(options)
     local args, passes = new_arguments(problem)
     local runs, skip, written = {}, {}, {}
     for i, name in ipairs(names) do
-      local choice = { impl = name, config = config }
+      local choice = { impl = kernels[name] or name, config = config }
+      if kernels[name] then
+        choice.config = params.merge(config or {}, { overlap = true })
+        skip[name] = why_no_overlap(args)
+      end
       runs[i] = { name, new_impl(problem, passes, choice) }
-      skip[name] = why_unsupported(problem, passes, args, choice)
+      skip[name] = skip[name] or why_unsupported(problem, passes, args, choice)
     end
     for i, pass in ipairs(passes) do
       written[i] = pass.output
@@ -194,7 +250,7 @@ local function rope_case(options)
       impls = runs,
       skip = skip,
       constants = judge.side_inputs(problem.rope, problem.placement),
-      check = new_check(problem, passes, tolerance),
+      check = new_check(problem, passes, tolerance, kernels),
       refill = function(current, seed)
         fill_inputs(passes, current, seed)
       end,

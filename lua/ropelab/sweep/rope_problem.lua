@@ -29,6 +29,11 @@ problem.DEFAULTS = {
   source = "base",
   positions = "dense",
   lengths = "equal",
+  trailing = false,
+  mrope = "none",
+  memory = "dense",
+  table_dtype = "f32",
+  count_table = false,
 }
 
 local DIRECTIONS = {
@@ -40,26 +45,43 @@ local DTYPES = validate.set { "f32", "f16", "bf16" }
 local LAYOUTS = validate.set { "bshd", "sbhd", "bhsd", "thd" }
 local NO_FREQUENCIES = { base = false, scaling = false, seq_len = false, inv_freq = false }
 local POSITIONS = validate.set { "dense", "ids", "packed" }
+local MEMORY_ORDERS = validate.set { "dense", "swapped", "qkv" }
+local TABLE_DTYPES = validate.set { "f32", "input" }
+-- The share of the pairs that follows height, and again width, as in Qwen2-VL and Qwen3-VL.
+local MROPE_SHARES = { none = 0, blocks = 3 / 8, interleaved = 5 / 16 }
 
--- Each gives the plan's options for a source of angles, from a plan that computes them.
----@type table<string, fun(rope: ropelab.Rope, rows: integer): table>
+---@param rope ropelab.Rope
+---@param values ropelab.Tensor a column for each pair
+---@return ropelab.Tensor # in f32, with a column for each channel
+local function per_channel(rope, values)
+  local rows, count, is_half = values.shape[1], values.shape[2], rope.pairing == "half"
+  local wide = create.empty(is_half and { rows, 2, count } or { rows, count, 2 })
+  wide:copy(values:view(is_half and { rows, 1, count } or { rows, count, 1 }))
+  return wide:view { rows, rope.rotary_dim }
+end
+
+-- Each gives the tables of a source of angles, by option name, from a plan that computes them.
+---@type table<string, fun(rope: ropelab.Rope, rows: integer): table<string, ropelab.Tensor>>
 local SOURCES = {
   freqs = function(rope, rows)
-    local pairs_count, is_half = rope.rotary_dim / 2, rope.pairing == "half"
-    local positions = create.arange(rows, { dtype = "f64" }):view { rows, 1, 1 }
+    local positions = create.arange(rows, { dtype = "f64" }):view { rows, 1 }
     local inv_freq = rope:inv_freq():to { device = positions.device }
-    local freqs = create.empty(is_half and { rows, 2, pairs_count } or { rows, pairs_count, 2 })
-    freqs:copy(
-      positions * inv_freq:view(is_half and { 1, 1, pairs_count } or { 1, pairs_count, 1 })
-    )
-    return { freqs = freqs:view { rows, rope.rotary_dim }, amplitude = rope.amplitude }
+    return { freqs = per_channel(rope, positions * inv_freq) }
   end,
   cos_sin = function(rope, rows)
     local cos, sin = rope:tables(rows)
     local cos_sin = create.empty { rows, 2, rope.rotary_dim / 2 }
     cos_sin:select(2, 1):copy(cos)
     cos_sin:select(2, 2):copy(sin)
-    return { cos_sin = cos_sin:view { rows, rope.rotary_dim }, amplitude = false }
+    return { cos_sin = cos_sin:view { rows, rope.rotary_dim } }
+  end,
+  pair_tables = function(rope, rows)
+    local cos, sin = rope:tables(rows)
+    return { cos = cos, sin = sin }
+  end,
+  channel_tables = function(rope, rows)
+    local cos, sin = rope:tables(rows)
+    return { cos = per_channel(rope, cos), sin = per_channel(rope, sin) }
   end,
 }
 
@@ -75,7 +97,12 @@ local function read_point(point, planned)
   validate.integer(WHERE, "kv_heads", p.kv_heads, 0)
   validate.integer(WHERE, "margin", p.margin, 0, p.seq - 1)
   validate.integer(WHERE, "past", p.past, 0)
-  validate.flag(WHERE, "inplace", p.inplace)
+  for _, name in ipairs { "inplace", "trailing", "count_table" } do
+    validate.flag(WHERE, name, p[name])
+  end
+  validate.choice(WHERE, "mrope", p.mrope, MROPE_SHARES)
+  validate.choice(WHERE, "memory", p.memory, MEMORY_ORDERS)
+  validate.choice(WHERE, "table_dtype", p.table_dtype, TABLE_DTYPES)
   validate.choice(WHERE, "direction", p.direction, DIRECTIONS)
   validate.choice(WHERE, "layout", p.layout, LAYOUTS)
   validate.choice(WHERE, "positions", p.positions, POSITIONS)
@@ -85,6 +112,8 @@ local function read_point(point, planned)
   p.layout = p.positions == "packed" and "thd" or p.layout
   if p.lengths ~= "equal" and (p.layout ~= "thd" or p.positions == "ids") then
     errors.raise('%s: lengths = "%s" needs positions = "packed"', WHERE, p.lengths)
+  elseif p.mrope ~= "none" and p.positions ~= "ids" then
+    errors.raise('%s: mrope = "%s" needs positions = "ids"', WHERE, p.mrope)
   end
   return p
 end
@@ -139,10 +168,11 @@ end
 ---@field rope ropelab.Rope
 ---@field shapes integer[][] of Q, and of K if there is one
 ---@field dtype string
+---@field memory "dense"|"swapped"|"qkv" how the inputs are stored
 ---@field inplace boolean
 ---@field placement table
 ---@field directions ("forward"|"backward")[]
----@field bytes number the fewest bytes of Q and K that all the directions together must move
+---@field bytes number the fewest bytes that all the directions together must move
 
 ---The parameters that a point may set.
 ---@param ready? ropelab.Rope a plan, which settles some of them
@@ -154,27 +184,46 @@ function problem.parameters(ready)
       validate.fail(WHERE, "rope", "a plan from rl.rope or rl.rope_from_config", ready)
     end
     names.head_dim, names.rotary, names.pairing = nil, nil, nil
+    names.trailing, names.mrope = nil, nil
   end
   return names
 end
 
 ---@param p ropelab.Params
+---@return ropelab.Rope # one that computes its angles
+local function new_plan(p)
+  local width = rotated_width(p)
+  local options = { head_dim = p.head_dim, layout = p.layout, pairing = p.pairing }
+  options.rotary_dim, options.rotary_offset = width, p.trailing and p.head_dim - width or 0
+  if p.mrope ~= "none" then
+    local side = math.floor(width / 2 * MROPE_SHARES[p.mrope])
+    options.sections, options.section_order = { width / 2 - 2 * side, side, side }, p.mrope
+  end
+  return new_rope(options)
+end
+
+---@param p ropelab.Params
 ---@param ready? ropelab.Rope
 ---@return ropelab.Rope
+---@return number table_bytes of the rows that a call can read, each once
 local function plan_of(p, ready)
-  local rope = ready and ready:with { layout = p.layout }
-    or new_rope {
-      head_dim = p.head_dim,
-      rotary_dim = rotated_width(p),
-      layout = p.layout,
-      pairing = p.pairing,
-    }
+  local rope = ready and ready:with { layout = p.layout } or new_plan(p)
   if p.source == "base" then
-    return rope
+    return rope, 0
   end
-  local _, longest = lengths.boundaries(p.lengths, p.batch, p.batch * (p.seq - p.margin))
+  local tokens = p.batch * (p.seq - p.margin)
+  local _, longest = lengths.boundaries(p.lengths, p.batch, tokens)
   local rows = p.past + math.max(p.seq, longest)
-  return rope:with(params.merge(NO_FREQUENCIES, SOURCES[p.source](rope, rows)))
+  local dtype, row_bytes = p.table_dtype == "input" and p.dtype or "f32", 0
+  -- Cosines and sines already hold the amplitude; angles cannot.
+  local changes =
+    params.merge(NO_FREQUENCIES, { amplitude = p.source == "freqs" and rope.amplitude })
+  for name, values in pairs(SOURCES[p.source](rope, rows)) do
+    changes[name] = values:to { dtype = dtype }
+    row_bytes = row_bytes + values.shape[2] * dtypes.size(dtype)
+  end
+  return rope:with(changes),
+    row_bytes * (p.positions == "ids" and math.min(rows, tokens) or longest)
 end
 
 ---@param point ropelab.Params
@@ -182,17 +231,19 @@ end
 ---@return ropelab.RopeProblem
 function problem.read(point, ready)
   local p = read_point(point, ready and { head_dim = ready.head_dim, layout = ready.layout } or {})
-  local rope, directions = plan_of(p, ready), DIRECTIONS[p.direction]
-  local width = rope.rotary_dim
+  local rope, table_bytes = plan_of(p, ready)
+  local directions, width = DIRECTIONS[p.direction], p.inplace and rope.rotary_dim or p.head_dim
   local vectors = p.batch * (p.seq - p.margin) * (p.heads + p.kv_heads)
   return {
     rope = rope,
     shapes = { shape_of(p, p.heads), p.kv_heads > 0 and shape_of(p, p.kv_heads) or nil },
     dtype = p.dtype,
+    memory = p.memory,
     inplace = p.inplace,
     placement = placement_of(p, rope),
     directions = directions,
-    bytes = 2 * #directions * vectors * (p.inplace and width or p.head_dim) * dtypes.size(p.dtype),
+    bytes = #directions
+      * (2 * vectors * width * dtypes.size(p.dtype) + (p.count_table and table_bytes or 0)),
   }
 end
 

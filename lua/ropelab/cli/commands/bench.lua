@@ -12,10 +12,11 @@ local function run(args)
   elseif options.layer_type and not options.model then
     status.stop(status.USAGE, "bench: --layer-type needs --model")
   end
-  local bench = require "ropelab.model.bench"
-  local results = options.model and bench.model(options.model, options.layer_type)
-    or bench.general()
-  results:print()
+  if options.model then
+    require("ropelab.model.bench").model(options.model, options.layer_type):print()
+  else
+    require("ropelab.bench").run()
+  end
 end
 
 ---@type ropelab.Command

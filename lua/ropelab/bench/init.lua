@@ -1,0 +1,102 @@
+-- Runs the suite of `ropelab bench`: a sweep for each group of named rows.
+local groups = require "ropelab.bench.groups"
+local job = require "ropelab.sweep.job"
+local params = require "ropelab.sweep.params"
+local rl = require "ropelab"
+local select_values = require "ropelab.bench.select"
+local validate = require "ropelab.validate"
+
+local bench = {}
+
+local BUDGET_US = 30000
+local CPU_DIVISORS = { seq = 32, batch = 8 }
+
+---@param group ropelab.BenchGroup
+---@param on_cpu boolean
+---@return table<string, ropelab.Params> # by row name
+local function problems_of(group, on_cpu)
+  local problems = {}
+  for _, row in ipairs(group.rows) do
+    local problem = params.merge(group.base, row[2])
+    if on_cpu and problem.seq > 1 then
+      for name, divisor in pairs(CPU_DIVISORS) do
+        problem[name] = math.ceil(problem[name] / divisor)
+      end
+    end
+    problems[row[1]] = problem
+  end
+  return problems
+end
+
+---A RoPE case that also reads `row`, which stands for several of its parameters.
+---@param group ropelab.BenchGroup
+---@param on_cpu boolean
+---@return ropelab.Case
+local function case_of(group, on_cpu)
+  local inner = rl.rope_case { impls = { "fused" }, overlap = group.overlap }
+  local problems, traits = problems_of(group, on_cpu), job.traits[inner]
+  ---@type ropelab.Case
+  local function case(point)
+    return inner(params.merge(problems[point.row], point))
+  end
+  job.traits[case] =
+    { parameters = validate.set(traits.parameters, { "row" }), impls = traits.impls }
+  return case
+end
+
+---@param group ropelab.BenchGroup
+---@param wanted table<string, any> row names
+---@return ropelab.Params[]
+local function points_of(group, wanted)
+  local points = {}
+  for _, row in ipairs(group.rows) do
+    for _, dtype in ipairs(wanted[row[1]] and (row.dtypes or { "bf16" }) or {}) do
+      points[#points + 1] = { row = row[1], dtype = dtype }
+    end
+  end
+  return points
+end
+
+---@return ropelab.BenchGroup[] # those that `--set group` picks
+---@return table<string, any> rows the names that `--set row` picks among theirs
+local function choose()
+  local names, chosen, rows = {}, {}, {}
+  for _, group in ipairs(groups) do
+    names[group.name] = true
+  end
+  local wanted = select_values("group", names)
+  for _, group in ipairs(groups) do
+    if wanted[group.name] then
+      chosen[#chosen + 1] = group
+      for _, row in ipairs(group.rows) do
+        rows[row[1]] = true
+      end
+    end
+  end
+  return chosen, select_values("row", rows)
+end
+
+---Checks and times the rows that `--set` picks, and prints each group as it finishes.
+function bench.run()
+  local chosen, rows = choose()
+  local on_cpu = rl.default_device() == "cpu"
+  if on_cpu then
+    local template = "The shapes are shrunk for a CPU, but for the small batches: "
+      .. "seq / %d, batch / %d.\n"
+    io.stderr:write(template:format(CPU_DIVISORS.seq, CPU_DIVISORS.batch))
+  end
+  for _, group in ipairs(chosen) do
+    local points = points_of(group, rows)
+    if #points > 0 then
+      rl.sweep({
+        name = group.name,
+        points = points,
+        grid = { direction = group.directions or { "forward" } },
+        case = case_of(group, on_cpu),
+        budget_us = BUDGET_US,
+      }):print()
+    end
+  end
+end
+
+return bench
