@@ -95,6 +95,28 @@ end
 
 local NO_OPTIONS = {}
 
+---Whether a table has at most four keys, all known. Launches check their options every time, and
+---a loop here would keep LuaJIT from compiling a launch as one trace.
+---@param options table
+---@param known table<string, any>
+---@return boolean
+local function has_few_known_keys(options, known)
+  local key = next(options)
+  if known[key] then
+    key = next(options, key)
+  end
+  if known[key] then
+    key = next(options, key)
+  end
+  if known[key] then
+    key = next(options, key)
+  end
+  if known[key] then
+    key = next(options, key)
+  end
+  return key == nil
+end
+
 ---Checks an options table against a set of keys. Nil reads as an empty table, which is shared.
 ---@param where string
 ---@param options any
@@ -106,6 +128,9 @@ function validate.options(where, options, known)
   end
   if type(options) ~= "table" or getmetatable(options) and getmetatable(options).__name then
     validate.fail(where, "options", "a table", options)
+  end
+  if has_few_known_keys(options, known) then
+    return options
   end
   for key in pairs(options) do
     if not known[key] then
@@ -197,12 +222,16 @@ function validate.choice(where, name, value, choices)
   return chosen
 end
 
+local SHORT_LISTS = { [0] = {}, { true }, { true, true }, { true, true, true } }
+
 ---Whether a value is a plain table with the keys 1 to n and no others.
 ---@param value any
 ---@return boolean
 function validate.is_list(value)
   if type(value) ~= "table" or getmetatable(value) then
     return false
+  elseif #value <= 3 and has_few_known_keys(value, SHORT_LISTS[#value]) then
+    return #value < 2 or value[1] ~= nil and value[2] ~= nil
   end
   local count = 0
   for _ in pairs(value) do

@@ -99,7 +99,12 @@ bool rl_gpu_is_open(rl_device device) {
 
 rl_status rl_gpu_enter(rl_device device, rl_gpu **gpu) {
     static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-    RL_TRY_CUDA(cudaSetDevice(device));
+    /* Asking is far cheaper than setting. Only a set gives a new thread its context. */
+    static _Thread_local rl_device entered = RL_CPU;
+    int current;
+    if (entered != device || cudaGetDevice(&current) != cudaSuccess || current != device)
+        RL_TRY_CUDA(cudaSetDevice(device));
+    entered = device;
     *gpu = &gpus[device];
     if (is_open[device])
         return RL_OK;
