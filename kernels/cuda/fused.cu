@@ -11,9 +11,10 @@ rl_status make_plan(rl_fused_plan *plan, const rl_gpu *gpu, rl_rope_problem *pro
 }
 
 // Code built for an older GPU does not wait for the kernel before it, even on a newer one.
-rl_status require_overlap(FusedKernel kernel) {
-    static thread_local FusedKernel checked;
-    if (kernel == checked)
+template <typename Kernel>
+rl_status require_overlap(const Launch &launch, Kernel kernel) {
+    static thread_local Kernel checked;
+    if (!launch.overlap || kernel == checked)
         return RL_OK;
     cudaFuncAttributes attributes;
     RL_TRY_CUDA(cudaFuncGetAttributes(&attributes, kernel));
@@ -42,14 +43,22 @@ rl_status rope_fused(const rl_rope_problem *problem, const rl_rope_config *confi
     RL_TRY(prepare(&launch, problem, &prepared));
     rl_fused_plan plan;
     RL_TRY(make_plan(&plan, launch.gpu, &prepared, config));
+    launch.block = plan.config.block_size;
+    launch.overlap = plan.grid.overlap;
+    rl_direct_plan direct;
+    if (rl_direct_plan_make(&direct, &prepared, &plan)) {
+        const DirectKernel kernel =
+            direct_kernel_for(plan, problem->dtype, problem->slice.interleaved);
+        RL_TRY(require_overlap(launch, kernel));
+        return launch.run_grid(dim3(direct.grid[0], direct.grid[1], direct.grid[2]),
+                               dim3(direct.block[0], direct.block[1]), kernel, direct.problem);
+    }
+
     const auto select = problem->dtype == RL_F32   ? fused_kernel_f32
                         : problem->dtype == RL_F16 ? fused_kernel_f16
                                                    : fused_kernel_bf16;
     const FusedKernel kernel = select(plan, problem->slice.interleaved);
-    launch.block = plan.config.block_size;
-    launch.overlap = plan.grid.overlap;
-    if (launch.overlap)
-        RL_TRY(require_overlap(kernel));
+    RL_TRY(require_overlap(launch, kernel));
     rl_fused_grid grid;
     for (int64_t index = 0; rl_fused_plan_grid(&plan, index, &grid); index++)
         RL_TRY(launch.run(grid.threads, kernel, prepared, grid));

@@ -8,10 +8,14 @@
 
 #include "cuda/fused_angles.cuh"
 #include "cuda/kernels.cuh"
+#include "rope/direct.h"
 
 namespace ropelab {
 
 using FusedKernel = void (*)(rl_rope_problem, rl_fused_grid);
+using DirectKernel = void (*)(rl_direct_problem);
+
+DirectKernel direct_kernel_for(const rl_fused_plan &plan, rl_dtype dtype, bool interleaved);
 
 // Each dtype has a file of its own, so that they compile side by side.
 FusedKernel fused_kernel_f32(const rl_fused_plan &plan, bool interleaved);
@@ -93,8 +97,16 @@ __device__ __forceinline__ void overlap_with_neighbours() {
 #endif
 }
 
+// Left to itself (0), ptxas chooses well for wide 16-bit vectors, but elsewhere spills a few bytes
+// to fit another block. Two blocks mean 64 registers.
+constexpr int blocks_to_fit(size_t element_bytes, int width, int heads, rl_angle_path path) {
+    if (element_bytes == 2 && width >= 4)
+        return 0;
+    return path != RL_PATH_GATHER && heads <= 2 ? 2 : 1;
+}
+
 template <typename T, int WIDTH, int HEADS, bool INTERLEAVED, rl_angle_path PATH>
-__global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE)
+__global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(sizeof(T), WIDTH, HEADS, PATH))
     fused_kernel(const __grid_constant__ rl_rope_problem problem,
                  const __grid_constant__ rl_fused_grid grid) {
     using L = Lane<WIDTH, INTERLEAVED>;

@@ -30,16 +30,21 @@ struct Launch {
     bool overlap = false;
 
     // At least `threads` threads, but no more blocks than a grid holds: see `for_each_index`.
+    template <typename Kernel, typename... Arguments>
+    rl_status run(int64_t threads, Kernel kernel, const Arguments &...arguments) const {
+        const dim3 grid((unsigned)rl_min(rl_ceil_div(threads, block), INT32_MAX));
+        return run_grid(grid, dim3((unsigned)block), kernel, arguments...);
+    }
+
     template <typename... Parameters, typename... Arguments>
-    rl_status run(int64_t threads, void (*kernel)(Parameters...),
-                  const Arguments &...arguments) const {
+    rl_status run_grid(dim3 grid, dim3 threads, void (*kernel)(Parameters...),
+                       const Arguments &...arguments) const {
         cudaLaunchAttribute early_start = {};
         early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
         early_start.val.programmaticStreamSerializationAllowed = 1;
         cudaLaunchConfig_t config = {};
-        config.gridDim.x = (unsigned)rl_min(rl_ceil_div(threads, block), INT32_MAX);
-        config.blockDim.x = (unsigned)block;
-        config.gridDim.y = config.gridDim.z = config.blockDim.y = config.blockDim.z = 1;
+        config.gridDim = grid;
+        config.blockDim = threads;
         config.stream = stream ? (cudaStream_t)stream : gpu->stream;
         config.attrs = &early_start;
         config.numAttrs = overlap;

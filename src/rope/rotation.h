@@ -15,11 +15,16 @@ typedef struct rl_matrix {
     float uu, uv, vu, vv;
 } rl_matrix;
 
+/* What a position's top 32 bits add to the phase. */
+RL_INLINE uint32_t rl_high_phase(int64_t position, uint64_t turns_high) {
+    return (uint32_t)((uint64_t)(position >> 32) * turns_high >> 32);
+}
+
 RL_INLINE uint32_t rl_phase_at(const rl_rope_angles *angles, int32_t pair, uint64_t turns,
                                int64_t position) {
     uint32_t phase = rl_phase((uint32_t)position, turns);
     if (position >> 32)
-        phase += (uint32_t)((uint64_t)(position >> 32) * angles->turns_high[pair] >> 32);
+        phase += rl_high_phase(position, angles->turns_high[pair]);
     return phase;
 }
 

@@ -1,5 +1,5 @@
 /* The fused GPU kernel's launch plans and indexing, on made-up addresses that are never read. */
-#include "rope/launch.h"
+#include "rope/direct.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -342,7 +342,37 @@ static void test_vast_problems(void) {
     }
 }
 
+static bool is_direct(const rl_rope_problem *problem, rl_direct_plan *direct) {
+    const rl_rope_config config = {.heads_per_thread = 2, .block_size = 64};
+    rl_fused_plan plan;
+    const rl_status status = rl_fused_plan_make(&plan, problem, &config, limits);
+    assert(status == RL_OK);
+    return rl_direct_plan_make(direct, problem, &plan);
+}
+
+static void test_direct_plans(void) {
+    rl_direct_plan direct;
+    rl_rope_problem plain = large_problem(RL_BF16, sbhd, sbhd);
+    plain.positions.counted_from_offset = true;
+    assert(is_direct(&plain, &direct));
+    assert(direct.block[0] == 8 && direct.block[1] == 8 && direct.problem.groups == 20);
+    assert(direct.grid[0] == 3 && direct.grid[1] == 64 && direct.grid[2] == 4096);
+    assert(direct.problem.ids.inner == 0 && direct.problem.ids.outer == 1);
+    const rl_direct_side k = direct.problem.operand[1].y;
+    assert(k.head == 256 && k.inner == 8 * 256 && k.outer == 64 * 8 * 256);
+
+    rl_rope_problem others[] = {plain, plain, plain, plain, large_problem(RL_BF16, bhsd, bhsd)};
+    others[0].seq = 65536;
+    others[1].operand[1].x_strides[RL_SEQ] = INT64_C(1) << 31;
+    others[2].positions.counted_from_offset = false;
+    others[3].slice.pairs = 32;
+    others[4].positions.counted_from_offset = true;
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        assert(!is_direct(&others[i], &direct));
+}
+
 int main(void) {
+    test_direct_plans();
     test_widths();
     test_swapped_sides();
     test_angle_paths();
