@@ -7,8 +7,9 @@ ffi.cdef [[
   int cuModuleLoadData(void **module, const char *image);
   int cuModuleGetFunction(void **function, void *module, const char *name);
   int cuStreamCreate(void **stream, unsigned flags);
-  int cuLaunchKernel(void *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-                     unsigned bz, unsigned shared, void *stream, void **arguments, void **extra);
+  int cuLaunchKernel(void *function, unsigned gx, unsigned gy, unsigned gz,
+                     unsigned bx, unsigned by, unsigned bz, unsigned shared, void *stream,
+                     void **arguments, void **extra);
 ]]
 
 local kernel = rl.kernel {

@@ -49,7 +49,7 @@ end
 ---Registers a kernel whose backward is its forward with negated sines.
 ---@param name string
 ---@param supports fun(problem: ropelab.Problem): boolean, string
----@param prepare fun(problem: ropelab.Problem): fun(x: ropelab.Tensor, y: ropelab.Tensor, direction: integer)
+---@param prepare fun(problem: ropelab.Problem): function gives launch(x, y, direction)
 function plain.register(name, supports, prepare)
   rl.register_rope(name, {
     arithmetic = "exact",

@@ -2,7 +2,7 @@
 local rl = require "ropelab"
 
 ---@param path string without its extension
----@return fun(grid: integer|integer[], ...: any) # takes the kernel's arguments that are not constants
+---@return fun(grid: integer|integer[], ...: any) # takes the arguments but the constants
 return function(path)
   local facts = dofile(path .. ".lua")
   local kernel =

@@ -177,7 +177,9 @@ describe("rl.tune", function()
         return {
           args = { rl.randn { n }, rl.empty { n } },
           outputs = { 2 },
-          impls = { twice = function(x, y) kernel:launch({ grid = n / 256, block = 256 }, x, y, n) end },
+          impls = { twice = function(x, y)
+            kernel:launch({ grid = n / 256, block = 256 }, x, y, n)
+          end },
           check = function(before, after) return rl.compare(after[2], 2 * before[1]) end,
         }
       end }):print()]=]

@@ -41,7 +41,7 @@ local runner = {}
 ---@field timing table the timing options
 ---@field baseline? string default: each point's first implementation
 
-local TIMING_FIELDS = {
+runner.TIMING_FIELDS = {
   "mode",
   "median_us",
   "low_us",
@@ -100,7 +100,7 @@ end
 ---@param row ropelab.Row
 ---@param timing ropelab.Timing
 local function record_timing(job, row, timing)
-  for _, field in ipairs(TIMING_FIELDS) do
+  for _, field in ipairs(runner.TIMING_FIELDS) do
     row[field] = timing[field]
   end
   if not job.check then

@@ -7,12 +7,10 @@ local paired = require "ropelab.timing.paired"
 local params = require "ropelab.sweep.params"
 local plans = require "ropelab.timing.plan"
 local stopping = require "ropelab.timing.stopping"
+local sweep_runner = require "ropelab.sweep.runner"
 local storage = require "ropelab.tensor.storage"
 
 local final = {}
-
-local TIMING_FIELDS =
-  { "mode", "median_us", "low_us", "high_us", "noise", "gbps", "tflops", "warnings" }
 
 ---@param study ropelab.Study
 ---@param shape ropelab.Params
@@ -33,7 +31,7 @@ local function time_finalists(study, shape, finalists, rows)
       if trial.failed then
         row.status, row.reason = "error", tostring(trial.failure)
       end
-      for _, field in ipairs(trial.timing and TIMING_FIELDS or {}) do
+      for _, field in ipairs(trial.timing and sweep_runner.TIMING_FIELDS or {}) do
         row[field] = trial.timing[field]
       end
       if trial.timing and trials[1].timing then

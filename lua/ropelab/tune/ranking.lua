@@ -123,13 +123,14 @@ function ranking.finalists(search, count)
   local fields, finalists = standings(search, {}), {}
   local all_rounder = overall(fields, false)
   for _, field in ipairs(fields) do
-    local chosen = {}
     for place, choice in ipairs(field) do
       if
         place <= count
         or all_rounder and params.key(all_rounder.candidate) == params.key(choice.candidate)
       then
-        chosen[#chosen + 1], finalists[params.key(choice.params)] = choice.candidate, chosen
+        local key = params.key(choice.params)
+        finalists[key] = finalists[key] or {}
+        table.insert(finalists[key], choice.candidate)
       end
     end
   end
