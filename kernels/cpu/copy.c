@@ -34,7 +34,7 @@ RL_INLINE void store(void *to, const float *from, rl_dtype dtype, int64_t stride
             rl_store_f32(to, dtype, i * stride, from[i]);
 }
 
-RL_VECTORISED void rl_cpu_load_row(float *to, const void *from, rl_dtype dtype, int64_t stride,
+RL_VECTORISED static void load_row(float *to, const void *from, rl_dtype dtype, int64_t stride,
                                    int64_t count) {
     switch (dtype) {
     case RL_F32: load(to, from, RL_F32, stride, count); break;
@@ -43,13 +43,21 @@ RL_VECTORISED void rl_cpu_load_row(float *to, const void *from, rl_dtype dtype, 
     }
 }
 
-RL_VECTORISED void rl_cpu_store_row(void *to, const float *from, rl_dtype dtype, int64_t stride,
+RL_VECTORISED static void store_row(void *to, const float *from, rl_dtype dtype, int64_t stride,
                                     int64_t count) {
     switch (dtype) {
     case RL_F32: store(to, from, RL_F32, stride, count); break;
     case RL_F16: store(to, from, RL_F16, stride, count); break;
     default: store(to, from, RL_BF16, stride, count);
     }
+}
+
+void rl_cpu_load_row(float *to, const void *from, rl_dtype dtype, int64_t stride, int64_t count) {
+    load_row(to, from, dtype, stride, count);
+}
+
+void rl_cpu_store_row(void *to, const float *from, rl_dtype dtype, int64_t stride, int64_t count) {
+    store_row(to, from, dtype, stride, count);
 }
 
 void rl_cpu_move_row(void *to, int64_t to_stride, const void *from, int64_t from_stride,

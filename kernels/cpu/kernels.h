@@ -7,7 +7,8 @@
 /* Below this many elements, waking the threads costs more than they save. */
 enum { RL_PARALLEL_ELEMENTS = 1 << 15 };
 
-/* Compiles a function for AVX2 as well, and picks the version when the program loads. */
+/* Compiles a function for AVX2 as well, and picks the version when the program loads. Only for
+ * static functions: Clang 14 gives the others no symbol that another file can call. */
 #if defined(__x86_64__) && defined(__GLIBC__)
 #define RL_VECTORISED __attribute__((target_clones("avx2", "default")))
 #else
