@@ -1,7 +1,6 @@
 /* The fused CPU kernel. Threads share runs of tokens. A token's coefficients are worked out once
  * and serve all its heads, which are visited in the order of the output's memory. */
 #include "cpu/rows.h"
-#include "rope/rotation.h"
 
 #include <omp.h>
 #include <stdlib.h>
@@ -13,48 +12,12 @@ enum { RUN_COEFFICIENTS = 4096, MAX_THREADS = 1024 };
 /* One thread's state. Tokens form a grid whose inner axis is the one closer in memory. */
 typedef struct worker {
     const rl_rope_problem *problem;
-    rl_rotate_rows *rotate;
+    rl_rotate_rows *rotate[RL_ROPE_MAX_TENSORS];
     int32_t inner_axis;
     int64_t run_length, token_floats;
     float *coefficients, *scratch;
     rl_token cached; /* whose coefficients the first slot holds, if it rotates */
 } worker;
-
-RL_INLINE void set_pair(float *restrict own, rl_rope_slice slice, int32_t pair, rl_matrix matrix) {
-    float *other = own + 2 * (int64_t)slice.pairs;
-    own[rl_slice_u(slice, pair)] = matrix.uu;
-    own[rl_slice_v(slice, pair)] = matrix.vv;
-    other[rl_slice_u(slice, pair)] = matrix.uv;
-    other[rl_slice_v(slice, pair)] = matrix.vu;
-}
-
-/* The commonest case has a loop of its own, which vectorises. */
-RL_VECTORISED static void compute_from_turns(const rl_rope_problem *problem, uint32_t position,
-                                             float *restrict sines, float *restrict cosines) {
-    const uint64_t *turns = problem->angles.turns;
-    for (int32_t pair = 0, pairs = problem->slice.pairs; pair < pairs; pair++) {
-        const rl_sincos angle = rl_sincos_of_phase(rl_phase(position, turns[pair]));
-        sines[pair] = angle.sin;
-        cosines[pair] = angle.cos;
-    }
-}
-
-static void compute_coefficients(const worker *worker, const rl_token *token, float *own) {
-    const rl_rope_problem *problem = worker->problem;
-    const rl_rope_slice slice = problem->slice;
-    if (problem->angles.source != RL_FROM_TURNS || problem->angles.has_axes || token->t >> 32) {
-        for (int32_t pair = 0; pair < slice.pairs; pair++)
-            set_pair(own, slice, pair,
-                     rl_rotation(problem, rl_angles_of_pair(problem, token, pair)));
-        return;
-    }
-    float *sines = worker->scratch, *cosines = sines + slice.pairs;
-    compute_from_turns(problem, (uint32_t)token->t, sines, cosines);
-    for (int32_t pair = 0; pair < slice.pairs; pair++) {
-        const rl_sincos angle = {sines[pair], cosines[pair]};
-        set_pair(own, slice, pair, rl_rotation(problem, (rl_pair_angles){angle, angle}));
-    }
-}
 
 static rl_rows rows_at(const worker *worker, const rl_rope_operand *operand, const rl_token *token,
                        uint32_t head) {
@@ -94,7 +57,7 @@ static void rotate_tokens(const worker *worker, const rl_token *first, int64_t c
             rows.x_step = operand->x_strides[axis];
             rows.y_step = operand->y_strides[axis];
             rows.coefficient_step = count > 1 ? worker->token_floats : 0;
-            worker->rotate(worker->problem, &rows);
+            worker->rotate[i](worker->problem, &rows);
         }
     }
 }
@@ -119,8 +82,8 @@ static void process_run(worker *worker, uint32_t outer, uint32_t begin, uint32_t
             continue;
         }
         if (ready > 0 || !is_cached(worker, &token))
-            compute_coefficients(worker, &token,
-                                 worker->coefficients + ready * worker->token_floats);
+            rl_compute_coefficients(worker->coefficients + ready * worker->token_floats,
+                                    worker->scratch, worker->problem, &token);
         if (ready++ == 0)
             first = worker->cached = token;
     }
@@ -132,7 +95,6 @@ static worker plan_work(const rl_rope_problem *problem) {
     const bool along_batch =
         problem->seq == 1 || (problem->batch > 1 && strides[RL_BATCH] < strides[RL_SEQ]);
     worker worker = {.problem = problem,
-                     .rotate = rl_rotate_rows_portable,
                      .inner_axis = along_batch ? RL_BATCH : RL_SEQ,
                      .run_length = 1,
                      .token_floats = 4 * (int64_t)problem->slice.pairs};
@@ -161,7 +123,8 @@ rl_status rl_cpu_rope_fused(const rl_rope_problem *problem, const rl_rope_config
     rl_rope_problem prepared;
     RL_TRY(rl_cpu_prepare(&prepared, problem, &report));
 
-    const worker plan = plan_work(&prepared);
+    worker plan = plan_work(&prepared);
+    RL_TRY(rl_choose_rows(plan.rotate, problem));
     const int64_t inner = plan.inner_axis == RL_SEQ ? problem->seq : problem->batch;
     const int64_t runs_per_line = rl_ceil_div(inner, plan.run_length);
     const int64_t runs =
@@ -176,12 +139,13 @@ rl_status rl_cpu_rope_fused(const rl_rope_problem *problem, const rl_rope_config
         worker worker = plan;
         worker.scratch = memory + omp_get_thread_num() * floats;
         worker.coefficients = worker.scratch + plan.token_floats;
-#pragma omp for schedule(static)
+#pragma omp for schedule(static) nowait
         for (int64_t run = 0; run < runs; run++) {
             const int64_t begin = run % runs_per_line * plan.run_length;
             process_run(&worker, (uint32_t)(run / runs_per_line), (uint32_t)begin,
                         (uint32_t)rl_min(begin + plan.run_length, inner));
         }
+        rl_finish_streaming();
     }
     free(memory);
     return rl_report_take(&report);

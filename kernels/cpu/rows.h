@@ -3,6 +3,10 @@
 #define RL_KERNELS_CPU_ROWS_H
 
 #include "cpu/kernels.h"
+#include "rope/token.h"
+
+/* Floats in a vector, and the width and alignment of a streaming store. */
+enum { RL_LANES = 8, RL_STREAM_BYTES = 16, RL_CACHE_LINE = 64 };
 
 /* A token's coefficients are two arrays, each with a value for each channel of the slice:
  * y[k] = own[k] x[k] + other[k] x[partner of k]. `other` follows `own`. */
@@ -18,7 +22,20 @@ typedef struct rl_rows {
 
 typedef void rl_rotate_rows(const rl_rope_problem *problem, const rl_rows *rows);
 
+/* For a token that rotates. A NaN among the coefficients has no payload. */
+void rl_compute_coefficients(float *coefficients, float *scratch, const rl_rope_problem *problem,
+                             const rl_token *token);
+
+/* Gives each of the problem's tensors its loop. ROPELAB_PORTABLE=1 forces the portable one. */
+rl_status rl_choose_rows(rl_rotate_rows **chosen, const rl_rope_problem *problem);
+
 rl_rotate_rows rl_rotate_rows_portable;
+
+/* The loop for channel strides of 1, or NULL on a processor that cannot run it. With `streams`,
+ * stores bypass the cache: they must be aligned, and the slice must be whole vectors. */
+rl_rotate_rows *rl_avx2_rows(bool streams);
+/* Makes this thread's streaming stores visible to the others. */
+void rl_finish_streaming(void);
 
 /* Copies the channels outside the slice. */
 static inline void rl_pass_channels(const rl_rope_problem *problem, const rl_rows *rows, void *y,

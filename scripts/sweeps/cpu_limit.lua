@@ -1,0 +1,17 @@
+-- The fused CPU kernel against a copy with the same threads, on the reference shape at seq 1024.
+-- Read the `copy` column. OMP_NUM_THREADS sets the threads, and ROPELAB_PORTABLE=1 shows the path
+-- that processors without AVX2 take.
+local rl = require "ropelab"
+
+if rl.default_device() ~= "cpu" then
+  error("this study is of the CPU: run it with --device cpu", 0)
+end
+
+local results = rl.sweep {
+  name = "CPU limit",
+  defaults = { seq = 1024, batch = 16, heads = 32, head_dim = 128, layout = "sbhd" },
+  grid = { dtype = { "f32", "f16", "bf16" } },
+  case = rl.rope_case { impls = { "fused" } },
+  budget_us = 1000000,
+}
+results:print()
