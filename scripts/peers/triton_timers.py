@@ -5,20 +5,18 @@ Needs a GPU, PyTorch and Triton. Prints one Markdown table, in microseconds a ca
 """
 
 import argparse
-import ctypes
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from libropelab import DTYPES, LEGACY_DEFAULT_STREAM, Rope, find
+
 TOKENS = (1, 256, 2048, 8192)
 HEADS, KV_HEADS, HEAD_DIM = 32, 8, 128
 MODES = ("steady", "cold", "warm", "graph", "host", "wall")
 
-# From ropelab.h.
-RL_F32, RL_BF16, RL_IMPL_UNFUSED, RL_ERROR_UNSUPPORTED = 0, 2, 2, 2
-# To ropelab a null stream means its own, so CUDA's default stream goes by its other name.
-LEGACY_DEFAULT_STREAM = 1
+RL_F32, RL_BF16 = DTYPES["float32"], DTYPES["bfloat16"]
 
 ROPELAB_SCRIPT = """
 local rl = require "ropelab"
@@ -36,81 +34,6 @@ end
 """
 
 Times = dict[str, dict[int, float]]
-
-
-class Struct(ctypes.Structure):
-    """Room for an rl_tensor, or for an rl_rope_options, which starts with head_dim."""
-
-    _fields_ = (("first", ctypes.c_int64), ("rest", ctypes.c_int64 * 255))
-
-
-class Call(ctypes.Structure):
-    """An rl_rope_call, with zeros after it for any fields that a later release adds."""
-
-    _fields_ = (
-        ("x", ctypes.POINTER(Struct) * 2),
-        ("y", ctypes.POINTER(Struct) * 2),
-        ("inplace", ctypes.c_bool),
-        ("backward", ctypes.c_bool),
-        ("offset", ctypes.c_int64),
-        ("position_tensors", ctypes.c_void_p * 3),
-        ("context_parallel", ctypes.c_int32 * 2),
-        ("impl", ctypes.c_int32),
-        ("config", ctypes.c_int32 * 5),
-        ("stream", ctypes.c_void_p),
-        ("later", ctypes.c_int64 * 32),
-    )
-
-
-class Rope:
-    """A plan in libropelab.so, which rotates the caller's memory in place."""
-
-    def __init__(self, library: Path, head_dim: int) -> None:
-        self.c = ctypes.CDLL(str(library))
-        self.c.rl_last_error.restype = ctypes.c_char_p
-        self.plan = ctypes.c_void_p()
-        self.check(self.c.rl_rope_create(ctypes.byref(self.plan), ctypes.byref(Struct(head_dim))))
-
-    def check(self, status: int) -> None:
-        if status != 0:
-            raise RuntimeError(self.c.rl_last_error().decode())
-
-    def wrap(self, address: int, shape: Sequence[int], dtype: int, device: int) -> Struct:
-        tensor, sizes = Struct(), (ctypes.c_int64 * len(shape))(*shape)
-        data = ctypes.c_void_p(address)
-        self.check(
-            self.c.rl_tensor_wrap(
-                ctypes.byref(tensor), data, len(shape), sizes, None, dtype, device
-            )
-        )
-        return tensor
-
-    def bind(self, q: Struct, k: Struct) -> Callable[[int | None], None]:
-        """Gives a function that rotates q and k on a stream."""
-        call = Call(x=(ctypes.pointer(q), ctypes.pointer(k)), inplace=True)
-        self.require_layout(call)
-
-        def rotate(stream: int | None) -> None:
-            call.stream = stream
-            self.check(self.c.rl_rope_apply(self.plan, ctypes.byref(call)))
-
-        return rotate
-
-    def require_layout(self, call: Call) -> None:
-        """A misplaced stream would time nothing. `unfused` refuses one, which tests the field."""
-        probe = Call.from_buffer_copy(call)
-        probe.impl, probe.stream = RL_IMPL_UNFUSED, LEGACY_DEFAULT_STREAM
-        status = self.c.rl_rope_validate(self.plan, ctypes.byref(probe))
-        if status != RL_ERROR_UNSUPPORTED or b"stream" not in self.c.rl_last_error():
-            raise RuntimeError("this script's rl_rope_call does not match the library's")
-
-
-def find(folder: Path, subfolder: str, name: str) -> Path:
-    """A file of an installed folder, or of a build folder."""
-    for path in (folder / subfolder / name, folder / name):
-        if path.is_file():
-            return path.resolve()
-    sys.exit(f"{folder} has no {subfolder}/{name}; give the folder that ropelab is installed in")
 
 
 def time_with_ropelab(executable: Path, device: str, modes: Sequence[str]) -> Times:
@@ -168,7 +91,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where ropelab is installed or built")
     folder = parser.parse_args().folder
-    executable, library = find(folder, "bin", "ropelab"), find(folder, "lib", "libropelab.so")
+    try:
+        executable, library = find(folder, "bin", "ropelab"), find(folder, "lib", "libropelab.so")
+    except FileNotFoundError as error:
+        sys.exit(str(error))
     # First, while this process has no context on the GPU.
     times = time_with_ropelab(executable, "cuda:0", MODES)
     triton_times, setting = time_with_triton(library)
