@@ -3,6 +3,7 @@
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 build_dir=${ROPELAB_BUILD_DIR:-$root/build}
+cmake_options=() # a script may add to these before it builds
 
 say() {
   echo "ropelab: $*" >&2
@@ -38,7 +39,7 @@ install_packages() {
 
 # Configures every time, so that a CUDA Toolkit that came or went is noticed.
 configure() {
-  local log options=(-S "$root" -B "$build_dir")
+  local log options=(-S "$root" -B "$build_dir" "${cmake_options[@]}")
   [[ -f $build_dir/CMakeCache.txt ]] || options+=(-G Ninja)
   [[ -z ${ROPELAB_CUDA:-} ]] || options+=("-DROPELAB_CUDA=$ROPELAB_CUDA")
   if ! log=$(cmake "${options[@]}"); then

@@ -8,8 +8,6 @@ function(find_or_advise kind variable package)
   endif()
 endfunction()
 
-find_package(Threads REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS C)
 set(openmp_runtime OpenMP::OpenMP_C)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libgomp.a

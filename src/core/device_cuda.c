@@ -37,7 +37,7 @@ static rl_status explain_missing_code(void) {
     const rl_device_info *info = &gpus[device].info;
     return RL_FAIL(RL_ERROR_UNSUPPORTED,
                    "this build has no code for the %s (sm_%d); rebuild with "
-                   "-DCMAKE_CUDA_ARCHITECTURES=%d",
+                   "-DCMAKE_CUDA_ARCHITECTURES=%d and a CUDA Toolkit that supports it",
                    info->name, info->arch, info->arch);
 }
 
@@ -48,6 +48,7 @@ rl_status rl_cuda_status(cudaError_t error) {
     switch (error) {
     case cudaErrorMemoryAllocation: return RL_FAIL(RL_ERROR_MEMORY, "out of memory on the GPU");
     case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction: /* what a query about such a kernel may give */
     case cudaErrorUnsupportedPtxVersion: return explain_missing_code();
     case cudaErrorIllegalAddress:
     case cudaErrorMisalignedAddress:
