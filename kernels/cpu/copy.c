@@ -3,15 +3,42 @@
 
 #include <omp.h>
 
-/* One stretch for each thread, so that memcpy sees large sizes and can bypass the cache. */
+#ifdef __x86_64__
+#include <emmintrin.h>
+
+/* memcpy may not stream until a size near the whole socket's cache, and so fall well short of the
+ * memory's limit, which timings take this copy to be. */
+static void copy_large(char *to, const char *from, size_t bytes) {
+    size_t at = (size_t)rl_min((int64_t)(-(uintptr_t)to % RL_CACHE_LINE), (int64_t)bytes);
+    memcpy(to, from, at);
+    for (; at + RL_CACHE_LINE <= bytes; at += RL_CACHE_LINE) {
+        __builtin_prefetch(from + at + RL_PREFETCH_BYTES);
+        for (size_t i = 0; i < RL_CACHE_LINE / sizeof(__m128i); i++)
+            _mm_stream_si128((__m128i *)(to + at) + i,
+                             _mm_loadu_si128((const __m128i *)(from + at) + i));
+    }
+    _mm_sfence();
+    memcpy(to + at, from + at, bytes - at);
+}
+#else
+static void copy_large(char *to, const char *from, size_t bytes) {
+    memcpy(to, from, bytes);
+}
+#endif
+
+/* One stretch for each thread. */
 rl_status rl_cpu_copy_bytes(rl_device device, void *to, const void *from, int64_t bytes) {
     (void)device;
     const int64_t parts = bytes >= 4 * (int64_t)RL_PARALLEL_ELEMENTS ? omp_get_max_threads() : 1;
     const int64_t share = rl_ceil_div(bytes, parts * 64) * 64;
 #pragma omp parallel for if (parts > 1)
-    for (int64_t first = 0; first < bytes; first += share)
-        memcpy((char *)to + first, (const char *)from + first,
-               (size_t)rl_min(share, bytes - first));
+    for (int64_t first = 0; first < bytes; first += share) {
+        const size_t length = (size_t)rl_min(share, bytes - first);
+        if (bytes >= RL_STREAMED_BYTES)
+            copy_large((char *)to + first, (const char *)from + first, length);
+        else
+            memcpy((char *)to + first, (const char *)from + first, length);
+    }
     return RL_OK;
 }
 

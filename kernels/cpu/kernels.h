@@ -7,6 +7,9 @@
 /* Below this many elements, waking the threads costs more than they save. */
 enum { RL_PARALLEL_ELEMENTS = 1 << 15 };
 
+/* Outputs from this size bypass the cache. A smaller one may still be there for its reader. */
+enum { RL_STREAMED_BYTES = 16 << 20, RL_CACHE_LINE = 64, RL_PREFETCH_BYTES = 2048 };
+
 /* Compiles a function for AVX2 as well, and picks the version when the program loads. Only for
  * static functions: Clang 14 gives the others no symbol that another file can call. */
 #if defined(__x86_64__) && defined(__GLIBC__)

@@ -3,15 +3,12 @@
 
 #include <stdlib.h>
 
-/* A smaller output may still be in the cache when its reader comes. */
-enum { STREAMED_OUTPUT_BYTES = 16 << 20 };
-
 /* Streaming stores skip the read of each output line, but only pay where they fill whole lines. */
 static bool should_stream(const rl_rope_problem *problem, const rl_rope_operand *operand) {
     const rl_rope_slice slice = problem->slice;
     const int64_t size = rl_size_of(problem->dtype), row_bytes = slice.head_dim * size;
     const int64_t rows = (int64_t)problem->batch * problem->seq * operand->heads;
-    if (problem->inplace || rows * row_bytes < STREAMED_OUTPUT_BYTES)
+    if (problem->inplace || rows * row_bytes < RL_STREAMED_BYTES)
         return false;
     uint64_t edges = (uintptr_t)operand->y | (uint64_t)row_bytes;
     bool rows_abut = false;

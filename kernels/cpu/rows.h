@@ -6,7 +6,7 @@
 #include "rope/token.h"
 
 /* Floats in a vector, and the width and alignment of a streaming store. */
-enum { RL_LANES = 8, RL_STREAM_BYTES = 16, RL_CACHE_LINE = 64 };
+enum { RL_LANES = 8, RL_STREAM_BYTES = 16 };
 
 /* A token's coefficients are two arrays, each with a value for each channel of the slice:
  * y[k] = own[k] x[k] + other[k] x[partner of k]. `other` follows `own`. */

@@ -8,8 +8,6 @@
 
 #define AVX2 __attribute__((target("avx2,f16c,fma")))
 
-enum { PREFETCH_BYTES = 2048 };
-
 /* Constant in each copy of the loops. */
 typedef struct variant {
     rl_dtype dtype;
@@ -138,7 +136,7 @@ AVX2 RL_INLINE void rotate_rows(variant kind, const rl_rope_problem *problem, co
         char *y = rl_element_at(rows.y, kind.dtype, i * rows.y_step);
         const float *own = rows.coefficients + i * rows.coefficient_step;
         for (int64_t at = 0; kind.streams && at < row_bytes; at += RL_CACHE_LINE)
-            __builtin_prefetch(x + at + PREFETCH_BYTES);
+            __builtin_prefetch(x + at + RL_PREFETCH_BYTES);
         if (kind.streams)
             stream_bytes(y, x, 0, begin);
         rotate_slice(kind, (row){x + begin, y + begin, own, own + 2 * pairs}, pairs);

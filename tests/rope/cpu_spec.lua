@@ -108,6 +108,18 @@ for portable, path in pairs { ["0"] = "the processor's best path", ["1"] = "the 
   end)
 end
 
+describe("a CPU copy that is large enough to stream", function()
+  it("moves every element and no more, at any alignment", function()
+    local count, options = STREAMED_BYTES / 4 + 37, on_cpu "i32"
+    local from = rl.arange(count + 1, { dtype = "i32", device = "cpu" }):narrow(1, 2, count)
+    for _, skipped in ipairs { 1, 16, 27 } do
+      local buffer = rl.full({ skipped + count + 1 }, -1, options)
+      cases.assert_equal(buffer:narrow(1, skipped + 1, count):copy(from), from)
+      assert.same({ -1, -1 }, { buffer:get(skipped), buffer:get(skipped + count + 1) })
+    end
+  end)
+end)
+
 describe("the fused CPU kernel", function()
   after_each(restore)
 
