@@ -8,10 +8,13 @@
 
 #define AVX2 __attribute__((target("avx2,f16c,fma")))
 
+enum { SPLIT_CHANNELS = 2 * RL_LANES, SPLIT_ROWS = 4 };
+
 /* Constant in each copy of the loops. */
 typedef struct variant {
     rl_dtype dtype;
     bool interleaved, streams;
+    bool split; /* bf16, with each 16 coefficients sorted into even and odd channels */
 } variant;
 
 /* One row's slice. */
@@ -101,6 +104,52 @@ AVX2 RL_INLINE void rotate_vectors(variant kind, row row, int64_t pairs, int64_t
         store(kind, row.y, first + pairs, y_v, count);
 }
 
+/* Even and odd bf16 channels widen and narrow where they lie, which saves most shuffles. */
+typedef struct split_vector {
+    __m256 even, odd;
+} split_vector;
+
+AVX2 RL_INLINE split_vector load_split(const void *x, int64_t at) {
+    const __m256i bits = _mm256_loadu_si256(rl_element_at(x, RL_BF16, at));
+    return (split_vector){_mm256_castsi256_ps(_mm256_slli_epi32(bits, 16)),
+                          _mm256_castsi256_ps(_mm256_and_si256(bits, _mm256_set1_epi32(~0xffff)))};
+}
+
+/* Rounds as round_to_bf16 does. The top bit of the average is the carry out of the low half. */
+AVX2 RL_INLINE void mix_split(variant kind, row row, int64_t at, split_vector x,
+                              split_vector partner) {
+    const __m256i even = _mm256_castps_si256(mix(row, at, x.even, partner.even));
+    const __m256i odd = _mm256_castps_si256(mix(row, at + RL_LANES, x.odd, partner.odd));
+    const __m256i high = _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, 0xaa);
+    const __m256i low = _mm256_blend_epi16(even, _mm256_slli_epi32(odd, 16), 0xaa);
+    const __m256i nudge =
+        _mm256_or_si256(_mm256_and_si256(high, _mm256_set1_epi16(1)), _mm256_set1_epi16(0x7ffe));
+    const __m256i carry = _mm256_srli_epi16(_mm256_avg_epu16(low, nudge), 15);
+    store_wide(kind, rl_element_at(row.y, RL_BF16, at), _mm256_add_epi16(high, carry));
+}
+
+AVX2 RL_INLINE void rotate_split(variant kind, row row, int64_t pairs) {
+    for (int64_t u = 0; u < (kind.interleaved ? 2 * pairs : pairs); u += SPLIT_CHANNELS) {
+        const split_vector x_u = load_split(row.x, u);
+        const split_vector x_v =
+            kind.interleaved ? (split_vector){x_u.odd, x_u.even} : load_split(row.x, u + pairs);
+        mix_split(kind, row, u, x_u, x_v);
+        if (!kind.interleaved)
+            mix_split(kind, row, u + pairs, x_v, x_u);
+    }
+}
+
+AVX2 RL_INLINE void split_coefficients(float *to, const float *from, int64_t count) {
+    const __m256i order = _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7);
+    for (int64_t at = 0; at < count; at += SPLIT_CHANNELS) {
+        const __m256 a = _mm256_loadu_ps(from + at), b = _mm256_loadu_ps(from + at + RL_LANES);
+        const __m256 even = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0));
+        const __m256 odd = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1));
+        _mm256_storeu_ps(to + at, _mm256_permutevar8x32_ps(even, order));
+        _mm256_storeu_ps(to + at + RL_LANES, _mm256_permutevar8x32_ps(odd, order));
+    }
+}
+
 AVX2 RL_INLINE void rotate_pair(rl_dtype dtype, row row, int64_t u, int64_t v) {
     const float x_u = rl_load_f32(row.x, dtype, u), x_v = rl_load_f32(row.x, dtype, v);
     rl_store_f32(row.y, dtype, u, fmaf(row.own[u], x_u, row.other[u] * x_v));
@@ -131,15 +180,22 @@ AVX2 RL_INLINE void rotate_rows(variant kind, const rl_rope_problem *problem, co
     const int64_t begin = problem->slice.offset * size, end = begin + 2 * pairs * size;
     const int64_t row_bytes = problem->slice.head_dim * size;
     const bool passes = !problem->inplace && end - begin < row_bytes;
+    if (kind.split)
+        split_coefficients(rows.scratch, rows.coefficients, 4 * pairs);
     for (int64_t i = 0; i < rows.count; i++) {
         const char *x = rl_element_at(rows.x, kind.dtype, i * rows.x_step);
         char *y = rl_element_at(rows.y, kind.dtype, i * rows.y_step);
-        const float *own = rows.coefficients + i * rows.coefficient_step;
+        const float *own =
+            kind.split ? rows.scratch : rows.coefficients + i * rows.coefficient_step;
         for (int64_t at = 0; kind.streams && at < row_bytes; at += RL_CACHE_LINE)
             __builtin_prefetch(x + at + RL_PREFETCH_BYTES);
         if (kind.streams)
             stream_bytes(y, x, 0, begin);
-        rotate_slice(kind, (row){x + begin, y + begin, own, own + 2 * pairs}, pairs);
+        const row slice = {x + begin, y + begin, own, own + 2 * pairs};
+        if (kind.split)
+            rotate_split(kind, slice, pairs);
+        else
+            rotate_slice(kind, slice, pairs);
         if (kind.streams)
             stream_bytes(y, x, end, row_bytes);
         else if (passes)
@@ -147,19 +203,27 @@ AVX2 RL_INLINE void rotate_rows(variant kind, const rl_rope_problem *problem, co
     }
 }
 
-AVX2 RL_INLINE void rotate_dtype(rl_dtype dtype, bool streams, const rl_rope_problem *problem,
-                                 const rl_rows *rows) {
+AVX2 RL_INLINE void rotate_dtype(rl_dtype dtype, bool streams, bool split,
+                                 const rl_rope_problem *problem, const rl_rows *rows) {
     if (problem->slice.interleaved)
-        rotate_rows((variant){dtype, true, streams}, problem, rows);
+        rotate_rows((variant){dtype, true, streams, split}, problem, rows);
     else
-        rotate_rows((variant){dtype, false, streams}, problem, rows);
+        rotate_rows((variant){dtype, false, streams, split}, problem, rows);
 }
 
 AVX2 RL_INLINE void rotate_any(bool streams, const rl_rope_problem *problem, const rl_rows *rows) {
+    /* Sorting the coefficients pays where several rows share them. */
+    const int32_t run = problem->slice.pairs * (problem->slice.interleaved ? 2 : 1);
+    const bool split =
+        !rows->coefficient_step && rows->count >= SPLIT_ROWS && run % SPLIT_CHANNELS == 0;
     switch (problem->dtype) {
-    case RL_F32: rotate_dtype(RL_F32, streams, problem, rows); break;
-    case RL_F16: rotate_dtype(RL_F16, streams, problem, rows); break;
-    default: rotate_dtype(RL_BF16, streams, problem, rows);
+    case RL_F32: rotate_dtype(RL_F32, streams, false, problem, rows); break;
+    case RL_F16: rotate_dtype(RL_F16, streams, false, problem, rows); break;
+    default:
+        if (split)
+            rotate_dtype(RL_BF16, streams, true, problem, rows);
+        else
+            rotate_dtype(RL_BF16, streams, false, problem, rows);
     }
 }
 

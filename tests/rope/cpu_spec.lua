@@ -71,14 +71,14 @@ for portable, path in pairs { ["0"] = "the processor's best path", ["1"] = "the 
     end)
 
     it("rounds to nearest even, through ties, subnormals and overflow", function()
-      local shape = { 1, 1, 200, 54 }
       local axes = { dtype = { "f16", "bf16" }, pairing = cases.PAIRINGS }
+      axes.pair_count = { 27, 32 }
       axes.factor = { 1.5, 1.5 * 2 ^ -16, 1.5 * 2 ^ 15, 1.5 * 2 ^ -126, 1.5 * 2 ^ 127 }
       cases.combine({}, axes, function(case)
         local factor = rl.full({ 1 }, case.factor, on_cpu "f32")
-        local x = rl.randn(shape, on_cpu(case.dtype, 3))
+        local x = rl.randn({ 1, 1, 200, 2 * case.pair_count }, on_cpu(case.dtype, 3))
         local want = (x:to { dtype = "f32" } * factor):to { dtype = case.dtype }
-        local got = scaling_by(factor, 27, case.pairing):forward(x)
+        local got = scaling_by(factor, case.pair_count, case.pairing):forward(x)
         assert.same(want:totable(), got:totable(), cases.describe(case))
       end)
     end)
@@ -96,13 +96,14 @@ for portable, path in pairs { ["0"] = "the processor's best path", ["1"] = "the 
           return rl.load(folder .. "/t.safetensors", { device = "cpu" }).t
         end)
       end
-      cases.combine({}, { dtype = cases.DTYPES, pairing = cases.PAIRINGS }, function(case)
-        local shape = { 1, 1, 1, 54 }
+      local axes = { dtype = cases.DTYPES, pairing = cases.PAIRINGS, width = { 54, 64 } }
+      cases.combine({}, axes, function(case)
+        local shape = { 1, 1, 4, case.width }
         local nans = rl.full(shape, 0 / 0, on_cpu(case.dtype))
-        local from_table = scaling_by(all_ones("f32", 1), 27, case.pairing)
+        local from_table = scaling_by(all_ones("f32", 1), case.width / 2, case.pairing)
         cases.assert_equal(from_table:forward(rl.full(shape, 1, on_cpu(case.dtype))), nans)
-        local plain = rl.rope { head_dim = 54, pairing = case.pairing }
-        cases.assert_equal(plain:forward(all_ones(case.dtype, 54):view(shape)), nans)
+        local plain = rl.rope { head_dim = case.width, pairing = case.pairing }
+        cases.assert_equal(plain:forward(all_ones(case.dtype, 4 * case.width):view(shape)), nans)
       end)
     end)
   end)
