@@ -105,6 +105,30 @@ describe("ropelab compare", function()
     assert.matches("Only in the old file\n[^\n]*n=5.*Only in the new file\n[^\n]*n=6", text)
   end)
 
+  it("fails where an unfinished run lacks old points, and only there", function()
+    local function first(count, shard_name)
+      local rows = { unpack({ at(1, 10), at(2, 10), at(3, 10) }, 1, count) }
+      return saved.text({ sweep("s", "n", rows, POINTS) }, { shard = shard_name })
+    end
+    local result = run({ a = first(3), b = first(1) }, "compare", "a", "b")
+    assert.equal(1, result.status)
+    assert.matches("b is unfinished, and lacks 2 of the points in a", result.stderr)
+    result = run({ a = first(1), b = first(2) }, "compare", "a", "b")
+    assert.equal(0, result.status)
+    assert.matches("b is unfinished", result.stderr)
+    result = run({ a = first(3), b = first(1, "1/3") }, "compare", "a", "b")
+    assert.same({ 0, "" }, { result.status, result.stderr })
+    assert.equal(1, run({ a = first(3), b = first(1, "1/2") }, "compare", "a", "b").status)
+  end)
+
+  it("sees that a run stopped between two sweeps", function()
+    local s, t = sweep("s", "n", { at(1, 10) }), sweep("t", "n", { at(1, 10) })
+    local files = { a = saved.text { s, t }, b = saved.text { s } }
+    assert.matches("b is unfinished, and lacks 1", run(files, "compare", "a", "b").stderr)
+    files.b = saved.text({ s }, { script_hash = "2" })
+    assert.equal(0, run(files, "compare", "a", "b").status)
+  end)
+
   it("counts a point that failed as a whole against each of its rows", function()
     local crashed = row({ n = 1 }, nil, nil, { status = "crashed" })
     local result = compare({ at(1, 10), row({ n = 1 }, "y", 10) }, { crashed })

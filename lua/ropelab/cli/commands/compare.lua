@@ -41,6 +41,18 @@ local function run(args)
   end
   local found = require("ropelab.report.changes").between(old.sweeps, new.sweeps, threshold)
   command.print("compare", render(found, threshold))
+  local unfinished = require "ropelab.report.unfinished"
+  local lost = unfinished.lost(old, new)
+  if unfinished.is(old) then
+    errors.warn("compare: %s is unfinished", options.old)
+  end
+  if lost > 0 then
+    local template = "compare: %s is unfinished, and lacks %d of the points in %s; "
+      .. "finish its run with --resume"
+    status.stop(status.FAILED, template, options.new, lost, options.old)
+  elseif unfinished.is(new) then
+    errors.warn("compare: %s is unfinished", options.new)
+  end
   local regressions = #found.broken + #found.slower
   if regressions + #found.faster + #found.unchanged + #found.fixed + #found.failing == 0 then
     status.stop(status.FAILED, "compare: the files share no row that can be compared")

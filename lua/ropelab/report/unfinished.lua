@@ -1,0 +1,87 @@
+-- What a run that stopped early left undone.
+local params = require "ropelab.sweep.params"
+
+local unfinished = {}
+
+---@param sweep table
+---@return table<string, true> # the keys of the points that have rows
+local function done(sweep)
+  local keys = {}
+  for _, row in ipairs(sweep.rows) do
+    keys[params.key(row.params)] = true
+  end
+  return keys
+end
+
+---@param sweep table
+---@param shard? string
+---@return string[] # the keys of this shard's points that have no rows
+local function undone(sweep, shard)
+  local stride = tonumber(shard and shard:match "/(%d+)$") or 1
+  local has_rows, own_turns, keys = done(sweep), {}, {}
+  for i, point in ipairs(sweep.points) do -- points are dealt to the shards in turn
+    own_turns[i % stride] = own_turns[i % stride] or has_rows[params.key(point)]
+  end
+  for i, point in ipairs(sweep.points) do
+    local key = params.key(point)
+    keys[#keys + 1] = own_turns[i % stride] and not has_rows[key] and key or nil
+  end
+  return keys
+end
+
+---A file cut between two sweeps looks whole, except beside a longer run of the same work.
+---@param old ropelab.ResultsFile
+---@param new ropelab.ResultsFile
+---@return boolean
+local function is_start_of(old, new)
+  for _, name in ipairs { "script_hash", "arguments", "shard" } do
+    if params.key(old.header[name]) ~= params.key(new.header[name]) then
+      return false
+    end
+  end
+  for i, sweep in ipairs(new.sweeps) do
+    local other = old.sweeps[i] or {}
+    if other.name ~= sweep.name or params.key(other.points) ~= params.key(sweep.points) then
+      return false
+    end
+  end
+  return #new.sweeps < #old.sweeps
+end
+
+---@param file ropelab.ResultsFile
+---@return boolean # whether a sweep that it began has points left
+function unfinished.is(file)
+  for _, sweep in ipairs(file.sweeps) do
+    if undone(sweep, file.header.shard)[1] then
+      return true
+    end
+  end
+  return false
+end
+
+---@param old ropelab.ResultsFile
+---@param new ropelab.ResultsFile
+---@return integer # how many of the old file's points the new run did not reach
+function unfinished.lost(old, new)
+  local by_name, count = {}, 0
+  for _, sweep in ipairs(new.sweeps) do
+    by_name[sweep.name] = by_name[sweep.name] or {}
+    table.insert(by_name[sweep.name], sweep)
+  end
+  local stopped, last = unfinished.is(new) or is_start_of(old, new), new.sweeps[#new.sweeps]
+  for _, sweep in ipairs(old.sweeps) do
+    local has_rows, twin = done(sweep), table.remove(by_name[sweep.name] or {}, 1)
+    if twin then
+      for _, key in ipairs(undone(twin, new.header.shard)) do
+        count = count + (has_rows[key] and 1 or 0)
+      end
+    elseif stopped and (not last or sweep.number > last.number) then
+      for _ in pairs(has_rows) do
+        count = count + 1
+      end
+    end
+  end
+  return count
+end
+
+return unfinished
