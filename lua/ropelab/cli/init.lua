@@ -125,7 +125,11 @@ local function work(request, text)
   else
     run_lua(request, text, loadstring)
   end
-  return code or settings.failed and status.FAILED or status.OK
+  if not code and settings.failed then
+    require("ropelab.sweep.unseen").report()
+    return status.FAILED
+  end
+  return code or status.OK
 end
 
 ---@param request ropelab.Request

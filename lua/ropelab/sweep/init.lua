@@ -10,6 +10,7 @@ local points = require "ropelab.sweep.points"
 local runner = require "ropelab.sweep.runner"
 local settings = require "ropelab.settings"
 local space = require "ropelab.sweep.space"
+local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
 
 local sweep = {}
@@ -89,9 +90,7 @@ function sweep.run(options)
   if not results.rows then -- a dry run has listed the points, and has nothing else to show
     results.rows, results.print, results.plot = {}, do_nothing, do_nothing
   end
-  for _, row in ipairs(results.rows) do
-    settings.failed = settings.failed or row.status ~= "ok" and row.status ~= "skipped"
-  end
+  settings.failed = unseen.note(results.rows) or settings.failed
   results.baseline = choose_baseline(results.rows, options.baseline, not settings.shard)
   return setmetatable(results, Results)
 end

@@ -5,6 +5,7 @@ local held = require "ropelab.report.held"
 local params = require "ropelab.sweep.params"
 local report = require "ropelab.report"
 local settings = require "ropelab.settings"
+local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
 
 ---@class ropelab.Results
@@ -80,6 +81,7 @@ function Results:print(options)
   local name = options.format or settings.format or "table"
   local format = validate.choice("print", "format", name, report.formats)
   local sweeps, in_repl = self.sweeps or { self }, package.loaded["ropelab.repl"]
+  unseen.shown(options.file and {} or sweeps)
   if format.whole and name == settings.format and not (options.file or in_repl) then
     for _, sweep in ipairs(sweeps) do
       held.add(format, sweep)
@@ -102,6 +104,7 @@ end
 
 ---@return string
 function Results:__tostring()
+  unseen.shown(self.sweeps or { self })
   return report.formats.table.render(self.sweeps or { self }, {})
 end
 

@@ -14,6 +14,7 @@ local ranking = require "ropelab.tune.ranking"
 local runner = require "ropelab.sweep.runner"
 local settings = require "ropelab.settings"
 local space = require "ropelab.sweep.space"
+local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
 
 local WHERE = "rl.tune"
@@ -137,7 +138,10 @@ local function tune(options)
     return final.race(study, shape, finalists[params.key(shape)] or {})
   end)
   local tuned = Tuned.new { search, race }
-  settings.failed = settings.failed or #tuned.best < #shapes
+  if #tuned.best < #shapes then
+    settings.failed = true
+    unseen.note(race and race.rows or {})
+  end
   return tuned
 end
 

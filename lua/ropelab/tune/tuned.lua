@@ -7,6 +7,7 @@ local params = require "ropelab.sweep.params"
 local ranking = require "ropelab.tune.ranking"
 local settings = require "ropelab.settings"
 local text = require "ropelab.report.text"
+local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
 
 ---@class ropelab.Tuned
@@ -48,6 +49,7 @@ end
 
 ---@return string
 function Tuned:__tostring()
+  unseen.shown(self.sweeps)
   local lines, width = {}, text.default_width()
   ---@param template string
   ---@param ... any
