@@ -94,6 +94,7 @@ describe("ropelab test", function()
 
   it("finds ropelab's own specs from any folder", function()
     local result = support.ropelab({ "test", "--list", "--pattern=^test_spec" }, { cwd = "/" })
+    assert.matches("ropelab's own specs", result.stderr)
     assert.equal(0, result.status)
     assert.matches("finds ropelab's own specs", result.stdout)
   end)

@@ -101,6 +101,7 @@ function testing.run(args)
   local roots = type(options.ROOT) == "table" and options.ROOT or { options.ROOT }
   if #roots == 1 and roots[1] == "spec" and not validate.set(args).spec then
     table.insert(_G.arg, paths.tests) -- in place of busted's default
+    io.stderr:write "ropelab: no path given, so these are ropelab's own specs; try `test .`\n"
   end
   package.path = ("%s;%s/?.lua;%s/?/init.lua"):format(package.path, paths.tests, paths.tests)
 
