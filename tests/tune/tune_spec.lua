@@ -24,6 +24,18 @@ describe("ranking", function()
     assert.same({ { k = 2 }, { k = 3 } }, finalists["{n=2}"])
   end)
 
+  it("says when the race did not separate the best from the runner-up", function()
+    local function printed(second_us, verdict)
+      local race = { row(1, 4, 10, "k=4"), row(1, 1, second_us, "k=1") }
+      race[1].ratio_to, race[2].ratio_to, race[2].verdict = "k=4", "k=4", verdict
+      return tostring(require("ropelab.tune.tuned").new { { rows = search }, { rows = race } })
+    end
+    assert.matches("did not separate it from k=1", printed(11, "unresolved"))
+    assert.matches("did not separate it from k=4", printed(9.9, "same"))
+    assert.not_matches("separate", printed(11, "slower"))
+    assert.not_matches("separate", printed(9, "faster"))
+  end)
+
   it("believes the race over the search, and prices one setting for all", function()
     local race =
       { row(1, 4, 12, "k=4"), row(1, 3, 11, "k=3"), row(2, 2, 20, "k=2"), row(2, 3, 25, "k=3") }

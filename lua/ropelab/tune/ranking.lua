@@ -151,4 +151,35 @@ function ranking.outcome(search, race)
   return best, overall(fields, true) or overall(fields, false), rejected
 end
 
+---@param fast ropelab.Row
+---@param slow ropelab.Row
+---@return boolean
+local function is_separated(fast, slow)
+  if fast.impl == fast.ratio_to then
+    return slow.verdict == "slower"
+  elseif slow.impl == slow.ratio_to then
+    return fast.verdict == "faster"
+  end
+  -- Each was compared only with a third finalist.
+  return (fast.ratio_high or math.huge) < (slow.ratio_low or 0)
+end
+
+---@param best ropelab.Choice
+---@param race ropelab.Row[]
+---@return string? # the runner-up's label, if the race did not tell it from the best
+function ranking.tied_with(best, race)
+  local key, label = params.key(best.params), params.label(best.candidate)
+  local own, second
+  for _, row in ipairs(race) do
+    if row.status == "ok" and params.key(row.params) == key then
+      if row.impl == label then
+        own = row
+      elseif not second or row.median_us < second.median_us then
+        second = row
+      end
+    end
+  end
+  return own and second and not is_separated(own, second) and second.impl or nil
+end
+
 return ranking

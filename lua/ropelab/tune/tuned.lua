@@ -82,6 +82,10 @@ function Tuned:__tostring()
       params.label(best.candidate),
       number.significant(best.median_us)
     )
+    local rival = ranking.tied_with(best, self.sweeps[2] and self.sweeps[2].rows or {})
+    if rival then
+      add("The race did not separate it from %s.", rival)
+    end
   end
   local overall = self.overall
   if not overall then
