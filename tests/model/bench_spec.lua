@@ -44,7 +44,7 @@ describe("ropelab bench", function()
   it("takes a layer type where the model needs one", function()
     local run = bench "--model gemma.json"
     assert.equal(1, run.status)
-    assert.matches("full_attention, sliding_attention", run.stderr)
+    assert.matches("give %-%-layer%-type, one of full_attention, sliding_attention", run.stderr)
     run = bench "--model gemma.json --layer-type full_attention --set phase=decode --set batch=1"
     assert.equal(0, run.status, run.stderr)
     assert.matches("base +1000000\n", run.stderr)

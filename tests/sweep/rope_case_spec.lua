@@ -15,6 +15,14 @@ describe("rope_case", function()
     settings.failed, settings.overrides = false, {}
   end)
 
+  it("offers only the dtypes that it takes", function()
+    for _, dtype in ipairs { "bf17", "f64" } do
+      assert.error_matches(function()
+        build { dtype = dtype }
+      end, 'one of bf16, f16, f32, got "' .. dtype)
+    end
+  end)
+
   it("passes every implementation under every parameter", function()
     local points = rl.points {
       points = {

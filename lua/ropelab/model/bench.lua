@@ -75,7 +75,7 @@ end
 ---@param layer_type? string
 ---@return ropelab.Results
 function bench.model(path, layer_type)
-  local read = model.read("bench", path, { layer_type = layer_type })
+  local read = model.read("bench", path, { layer_type = layer_type }, "--layer-type")
   local heads, kv_heads = read.heads()
   io.stderr:write(tostring(read.rope), "\n")
   local known, dtype = pcall(dtypes.canonical, read.dtype)

@@ -81,12 +81,13 @@ end
 ---@param config table
 ---@param family ropelab.Family
 ---@param given table
+---@param option string what the user calls layer_type
 ---@return ropelab.Layer
 ---@return string[] kinds those that it stands for
-local function choose_layer(where, config, family, given)
+local function choose_layer(where, config, family, given, option)
   local present, known = layers.kinds(where, config, family)
   if given.layer_type ~= nil then
-    validate.choice(where, "layer_type", given.layer_type, known)
+    validate.choice(where, option, given.layer_type, known)
     present = { given.layer_type }
   end
   local chosen, kinds, plans = nil, {}, {}
@@ -100,8 +101,8 @@ local function choose_layer(where, config, family, given)
   if not chosen then
     errors.raise("%s: layers of type %s do not use RoPE", where, table.concat(present, ", "))
   elseif #validate.sorted_keys(plans) > 1 then
-    local template = "%s: its kinds of layer rotate differently; give layer_type, one of %s"
-    errors.raise(template, where, table.concat(kinds, ", "))
+    local template = "%s: its kinds of layer rotate differently; give %s, one of %s"
+    errors.raise(template, where, option, table.concat(kinds, ", "))
   end
   ---@cast chosen -nil
   return chosen, kinds
@@ -158,14 +159,15 @@ end
 ---@param caller string
 ---@param path any
 ---@param options any
+---@param layer_flag? string what a command calls layer_type
 ---@return ropelab.Model
-function model.read(caller, path, options)
+function model.read(caller, path, options, layer_flag)
   local given = check_options(caller, options)
   local file = json.read_file(validate.type(caller, "path", path, "string"), caller)
   local where = ("%s: %s"):format(caller, path)
   local config, model_type = text_part(where, file)
   local family = find_family(where, config, model_type)
-  local layer, kinds = choose_layer(where, config, family, given)
+  local layer, kinds = choose_layer(where, config, family, given, layer_flag or "layer_type")
   local settings, reader = translate.options(where, family, layer, given)
   reader:ignore_unread(layers.keys(family))
   if family.caveat then

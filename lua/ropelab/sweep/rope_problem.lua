@@ -108,7 +108,8 @@ local function read_point(point, planned)
   validate.choice(WHERE, "positions", p.positions, POSITIONS)
   validate.choice(WHERE, "source", p.source, validate.set(SOURCES, { "base" }))
   validate.choice(WHERE, "lengths", p.lengths, lengths.DISTRIBUTIONS)
-  validate.choice(WHERE, "dtype", dtypes.name(dtypes.id(p.dtype, WHERE)), DTYPES)
+  local known, canonical = pcall(dtypes.canonical, p.dtype)
+  validate.choice(WHERE, "dtype", known and canonical or p.dtype, DTYPES)
   p.layout = p.positions == "packed" and "thd" or p.layout
   if p.lengths ~= "equal" and (p.layout ~= "thd" or p.positions == "ids") then
     errors.raise('%s: lengths = "%s" needs positions = "packed"', WHERE, p.lengths)
