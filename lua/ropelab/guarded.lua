@@ -2,7 +2,7 @@
 local compare = require("ropelab.verdict").compare
 local create = require "ropelab.tensor.create"
 local dtype = require "ropelab.dtype"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local native = require "ropelab.native"
 local storage = require "ropelab.tensor.storage"
 local validate = require "ropelab.validate"

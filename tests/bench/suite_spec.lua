@@ -1,7 +1,7 @@
 local devices = require "support.devices"
 local groups = require "ropelab.bench.groups"
 local json = require "ropelab.json"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 local refuses = require "support.refuses"
 local rl = require "ropelab"
 local support = require "support"

@@ -1,6 +1,6 @@
 local devices = require "support.devices"
 local faulty = require "support.faulty_rope"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 local rl = require "ropelab"
 
 local ROUNDS = tonumber(os.getenv "ROPELAB_EXPLAIN_ROUNDS") or 1

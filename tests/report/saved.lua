@@ -2,6 +2,7 @@
 local file = require "ropelab.results.file"
 local params = require "ropelab.sweep.params"
 local support = require "support"
+local tables = require "ropelab.tables"
 
 local saved = {}
 
@@ -13,7 +14,7 @@ function saved.row(point, impl, median_us, fields)
     row.low_us, row.high_us = 0.99 * median_us, 1.01 * median_us
     row.gbps, row.copy_ratio = 1000 / median_us, 1 / median_us
   end
-  return params.merge(row, fields or {})
+  return tables.merge(row, fields or {})
 end
 
 -- A sweep along one axis. Its points are those of its rows, unless they are given.
@@ -33,7 +34,7 @@ end
 function saved.text(sweeps, header)
   local usual = { device = "cuda:0", device_name = "GPU A", script = "s.lua", script_hash = "1" }
   return support.with_folder({}, function(folder)
-    file.write(folder .. "/f", { header = params.merge(usual, header or {}), sweeps = sweeps })
+    file.write(folder .. "/f", { header = tables.merge(usual, header or {}), sweeps = sweeps })
     return support.read(folder .. "/f")
   end)
 end

@@ -2,7 +2,7 @@ local rl = require "ropelab"
 local settings = require "ropelab.settings"
 local verify = require "ropelab.sweep.verify"
 local jobs = require "ropelab.sweep.job"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 
 local SMALL = { batch = 2, seq = 6, heads = 3, head_dim = 16 }
 

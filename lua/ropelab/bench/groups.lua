@@ -1,5 +1,5 @@
 -- The rows of `ropelab bench`, at their sizes on a GPU.
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 
 ---@class ropelab.BenchRow
 ---@field [1] string its name

@@ -1,9 +1,9 @@
 -- Runs the suite of `ropelab bench`: a sweep for each group of named rows.
 local groups = require "ropelab.bench.groups"
 local job = require "ropelab.sweep.job"
-local params = require "ropelab.sweep.params"
 local rl = require "ropelab"
 local select_values = require "ropelab.bench.select"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 local bench = {}
@@ -17,7 +17,7 @@ local CPU_DIVISORS = { seq = 32, batch = 8 }
 local function problems_of(group, on_cpu)
   local problems = {}
   for _, row in ipairs(group.rows) do
-    local problem = params.merge(group.base, row[2])
+    local problem = tables.merge(group.base, row[2])
     if on_cpu and problem.seq > 1 then
       for name, divisor in pairs(CPU_DIVISORS) do
         problem[name] = math.ceil(problem[name] / divisor)
@@ -37,7 +37,7 @@ local function case_of(group, on_cpu)
   local problems, traits = problems_of(group, on_cpu), job.traits[inner]
   ---@type ropelab.Case
   local function case(point)
-    return inner(params.merge(problems[point.row], point))
+    return inner(tables.merge(problems[point.row], point))
   end
   job.traits[case] =
     { parameters = validate.set(traits.parameters, { "row" }), impls = traits.impls }

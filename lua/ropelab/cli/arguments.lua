@@ -4,7 +4,7 @@ local argparse = require "argparse"
 local columns = require "ropelab.cli.columns"
 local commands = require "ropelab.cli.commands"
 local flags = require "ropelab.cli.flags"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 local arguments = {}
 

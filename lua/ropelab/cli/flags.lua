@@ -1,7 +1,7 @@
 -- The options that every command takes. They are applied in this order.
 local read_shard = require "ropelab.cli.shard"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 local validate = require "ropelab.validate"
 
 ---@class ropelab.Flag

@@ -1,5 +1,5 @@
 -- ROPELAB_REQUIRE_CUDA, which turns a missing GPU from a skip into a failure.
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 local gpu = {}
 

@@ -7,7 +7,7 @@ local host = require "ropelab.host"
 local script = require "ropelab.cli.script"
 local session = require "ropelab.cli.session"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 local supervisor = require "ropelab.cli.supervisor"
 local traceback = require "ropelab.cli.traceback"
 

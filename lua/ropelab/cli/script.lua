@@ -2,7 +2,7 @@
 local commands = require "ropelab.cli.commands"
 local host = require "ropelab.host"
 local paths = require "ropelab.cli.paths"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 local validate = require "ropelab.validate"
 
 local script = {}

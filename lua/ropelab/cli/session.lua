@@ -6,7 +6,7 @@ local journal = require "ropelab.sweep.journal"
 local out = require "ropelab.results.out"
 local partial = require "ropelab.sweep.partial"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 local supervisor = require "ropelab.cli.supervisor"
 
 local session = {}

@@ -7,7 +7,7 @@ local json = require "ropelab.json"
 local params = require "ropelab.sweep.params"
 local progress = require "ropelab.sweep.progress"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 local supervisor = {}
 

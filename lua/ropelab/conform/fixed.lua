@@ -1,7 +1,7 @@
 -- The fixed cases: sizes and arrangements at which RoPE kernels are known to break. Plain ones come
 -- first, and small before large, so that the first failure is the easiest to understand.
 local cases = require "ropelab.conform.case"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 
 local DTYPES = { "f32", "bf16", "f16" }
 local LAYOUTS = { "bshd", "sbhd", "bhsd", "thd" }

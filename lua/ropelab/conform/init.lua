@@ -1,5 +1,5 @@
 -- rl.conform: the conformance suite for an implementation of RoPE.
-local attempt = require "ropelab.timing.attempt"
+local attempt = require "ropelab.attempt"
 local cases = require "ropelab.conform.case"
 local device = require "ropelab.device"
 local draw = require "ropelab.conform.draw"

@@ -6,7 +6,7 @@ local device = require "ropelab.device"
 local dtype = require "ropelab.dtype"
 local handle = require "ropelab.tensor.handle"
 local impls = require "ropelab.rope.impls"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 local scenes = require "ropelab.conform.scene"
 local storage = require "ropelab.tensor.storage"
 

@@ -2,7 +2,7 @@
 local arrange = require "ropelab.conform.arrange"
 local create = require "ropelab.tensor.create"
 local dtype = require "ropelab.dtype"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 local plan = require "ropelab.rope.plan"
 local validate = require "ropelab.validate"
 

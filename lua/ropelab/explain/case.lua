@@ -2,9 +2,9 @@
 -- every token, and tables that positions index.
 local cat = require("ropelab.tensor.math").cat
 local create = require "ropelab.tensor.create"
-local params = require "ropelab.sweep.params"
 local plan = require "ropelab.rope.plan"
 local reference = require "ropelab.rope.reference"
+local tables = require "ropelab.tables"
 
 ---@class ropelab.ExplainCase
 ---@field rope ropelab.Rope
@@ -98,7 +98,7 @@ function case.sample(whole)
     end
     return cat(parts, batch_dim + 1)
   end
-  return params.merge(whole, {
+  return tables.merge(whole, {
     x = gather(whole.x:narrow(3, 1, math.min(heads, SAMPLE_HEADS)), 1),
     y = gather(whole.y:narrow(3, 1, math.min(heads, SAMPLE_HEADS)), 1),
     positions = gather(whole.positions, 2),
@@ -112,7 +112,7 @@ function case.call_options(subject)
   if ids and ids.shape[1] == 1 then
     ids = ids:select(1, 1)
   end
-  return params.merge(subject.placement or {}, { positions = ids, backward = subject.backward })
+  return tables.merge(subject.placement or {}, { positions = ids, backward = subject.backward })
 end
 
 ---@param subject ropelab.ExplainCase
@@ -120,7 +120,7 @@ end
 ---@param wrong? ropelab.Tensor gets 1 at each mismatch
 ---@return ropelab.Verdict
 function case.judge(subject, bound, wrong)
-  local options = params.merge(case.call_options(subject), bound)
+  local options = tables.merge(case.call_options(subject), bound)
   return reference.judge(case.WHERE, subject.rope, subject.x, subject.y, options, wrong)
 end
 

@@ -1,7 +1,7 @@
 -- Guesses that the output is a right rotation for other options than the user's.
 local case = require "ropelab.explain.case"
 local fit = require "ropelab.explain.fit"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 
 ---@class ropelab.Guess
 ---@field cause ropelab.Cause

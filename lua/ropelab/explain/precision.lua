@@ -1,6 +1,6 @@
 -- Guesses that the kernel had the right options, and lost precision.
 local case = require "ropelab.explain.case"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 
 local NO_FREQUENCIES = require("ropelab.explain.guesses").NO_FREQUENCIES
 

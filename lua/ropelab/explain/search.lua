@@ -2,7 +2,7 @@
 local case = require "ropelab.explain.case"
 local guesses = require "ropelab.explain.guesses"
 local measure = require "ropelab.explain.measure"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 local native = require "ropelab.native"
 local precision = require "ropelab.explain.precision"
 

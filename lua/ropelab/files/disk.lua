@@ -1,7 +1,7 @@
 -- Reading parts of a file, and replacing a file in one step.
 local errors = require "ropelab.errors"
 local ffi = require "ffi"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local host = require "ropelab.host"
 
 local C = require("ropelab.native").C

@@ -2,7 +2,7 @@
 local cache = require "ropelab.kernel.cache"
 local errors = require "ropelab.errors"
 local ffi = require "ffi"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local headers = require "ropelab.kernel.headers"
 local host = require "ropelab.host"
 local native = require "ropelab.native"

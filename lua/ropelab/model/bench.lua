@@ -2,9 +2,9 @@
 local dtypes = require "ropelab.dtype"
 local job = require "ropelab.sweep.job"
 local model = require "ropelab.model"
-local params = require "ropelab.sweep.params"
 local rl = require "ropelab"
 local select_values = require "ropelab.bench.select"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 local bench = {}
@@ -42,7 +42,7 @@ local function phased_case(rope)
   local inner = rl.rope_case { rope = rope }
   ---@type ropelab.Case
   local function case(point)
-    return inner(params.merge(PHASES[point.phase], point))
+    return inner(tables.merge(PHASES[point.phase], point))
   end
   local traits = job.traits[inner]
   job.traits[case] =

@@ -6,6 +6,7 @@ local layers = require "ropelab.model.layers"
 local names = require "ropelab.model.names"
 local params = require "ropelab.sweep.params"
 local plan = require "ropelab.rope.plan"
+local tables = require "ropelab.tables"
 local translate = require "ropelab.model.translate"
 local validate = require "ropelab.validate"
 
@@ -41,7 +42,7 @@ local function text_part(where, file)
     end
   end
   if type(config.attn_config) == "table" then
-    config = params.merge(config.attn_config, config)
+    config = tables.merge(config.attn_config, config)
   end
   return config, validate.type(where, "model_type", model_type or "", "string")
 end

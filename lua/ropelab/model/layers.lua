@@ -1,6 +1,6 @@
 -- A config's kinds of layer, and the config as one kind sees it.
 local errors = require "ropelab.errors"
-local params = require "ropelab.sweep.params"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 local layers = {}
@@ -106,7 +106,7 @@ local function overrides(where, config, kind)
   for _, index in ipairs(validate.sorted_keys(by_index)) do
     if kind and (config.layer_types or {})[(tonumber(index) or -1) + 1] == kind then
       local values = validate.type(where, "per_layer_config." .. index, by_index[index], "table")
-      return params.merge(own, values)
+      return tables.merge(own, values)
     end
   end
   return own
@@ -132,7 +132,7 @@ function layers.view(where, config, family, kind)
 
   ---@type ropelab.LayerRule
   local rule = (family.layers or {})[kind] or {}
-  local seen = params.merge(config)
+  local seen = tables.merge(config)
   if rule.base_key then
     seen.rope_theta = config[rule.base_key]
   end
@@ -150,13 +150,13 @@ function layers.view(where, config, family, kind)
   elseif block and rule.unscaled then
     block = { rope_theta = not rule.base_key and block.rope_theta or nil }
   elseif block and rule.base_key and config[rule.base_key] then
-    block = params.merge(block, { rope_theta = config[rule.base_key] })
+    block = tables.merge(block, { rope_theta = config[rule.base_key] })
   end
   local fallback = not block and (rule.block or family.block) or nil
   return {
-    config = params.merge(seen, own),
-    defaults = params.merge(family.defaults, rule.defaults or {}),
-    block = params.merge(block or fallback or {}, { rope_theta = own.rope_theta }),
+    config = tables.merge(seen, own),
+    defaults = tables.merge(family.defaults, rule.defaults or {}),
+    block = tables.merge(block or fallback or {}, { rope_theta = own.rope_theta }),
     block_assumed = fallback ~= nil,
   }
 end

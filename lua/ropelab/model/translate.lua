@@ -1,8 +1,8 @@
 -- Turns one kind of layer's config into the options of a plan.
 local Reader = require "ropelab.model.reader"
 local errors = require "ropelab.errors"
-local params = require "ropelab.sweep.params"
 local scaling = require "ropelab.rope.scaling"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 local translate = {}
@@ -186,7 +186,7 @@ function translate.options(where, family, layer, given)
     read_scaling(reader, family, block, options)
   elseif given.scaling then
     local length = { max_position_embeddings = reader:get("max_position_embeddings", count) }
-    options.scaling = params.merge(length, given.scaling)
+    options.scaling = tables.merge(length, given.scaling)
   end
   if given.sections ~= false then
     read_sections(reader, family, block, options)

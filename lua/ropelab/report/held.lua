@@ -1,7 +1,7 @@
 -- Sweeps that wait for the script to end, so that all of them make one document on standard output.
 local errors = require "ropelab.errors"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 local held = {}
 

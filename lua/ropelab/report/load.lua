@@ -3,7 +3,7 @@ local Results = require "ropelab.sweep.results"
 local Tuned = require "ropelab.tune.tuned"
 local file = require "ropelab.results.file"
 local merge = require "ropelab.report.merge"
-local params = require "ropelab.sweep.params"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 ---Reads a results file. `rows`, `print` and `plot` cover all of it; `sweeps` has each sweep apart.
@@ -20,7 +20,7 @@ local function load_results(path)
   if #tunings == 1 and #sweeps == 2 then
     return tunings[1] --[[@as any]]
   end
-  local whole = #sweeps == 1 and params.merge(sweeps[1]) or { name = path }
+  local whole = #sweeps == 1 and tables.merge(sweeps[1]) or { name = path }
   whole.tunings = tunings[1] and tunings
   whole.header, whole.sweeps, whole.rows = contents.header, sweeps, {}
   for _, sweep in ipairs(sweeps) do

@@ -1,5 +1,6 @@
 -- Joins the sweeps of several results files, such as the shards of one run.
 local params = require "ropelab.sweep.params"
+local tables = require "ropelab.tables"
 
 local merge = {}
 
@@ -98,7 +99,7 @@ local function join(parts)
     table.move(found, 1, #found, #rows + 1, rows)
     missing[#missing + 1] = #found == 0 and all.points[i] or nil
   end
-  local sweep = params.merge(parts[1])
+  local sweep = tables.merge(parts[1])
   sweep.baseline, sweep.outline = baseline, join_outlines(parts)
   sweep.points, sweep.rows, sweep.missing = all.points, rows, missing
   return sweep, repeats

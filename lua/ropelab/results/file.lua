@@ -3,6 +3,7 @@
 local errors = require "ropelab.errors"
 local json = require "ropelab.json"
 local params = require "ropelab.sweep.params"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 local file = {}
@@ -66,7 +67,7 @@ local OPTIONAL_FIELDS = {
 ---@param header table the environment
 ---@return string # with its line break
 function file.header_line(header)
-  local rest = params.merge(header)
+  local rest = tables.merge(header)
   rest.format, rest.version = nil, nil
   return HEADER_START .. (next(rest) and "," .. json.encode(rest):sub(2) or "}") .. "\n"
 end
@@ -85,11 +86,11 @@ end
 ---@param sweep { baseline?: string, outline: ropelab.Outline, points: ropelab.Params[] }
 ---@return table
 function file.pack_outline(sweep)
-  local packed, numbers = params.merge(sweep.outline), number_points(sweep.points)
+  local packed, numbers = tables.merge(sweep.outline), number_points(sweep.points)
   packed.baseline, packed.points, packed.sections = sweep.baseline, {}, {}
-  packed.defaults = json.object(params.merge(packed.defaults or {}))
+  packed.defaults = json.object(tables.merge(packed.defaults or {}))
   for i, point in ipairs(sweep.points) do
-    packed.points[i] = json.object(params.merge(point))
+    packed.points[i] = json.object(tables.merge(point))
   end
   for i, section in ipairs(sweep.outline.sections) do
     packed.sections[i] = { axis = section.axis, points = {} }
@@ -108,8 +109,8 @@ end
 function file.point_lines(sweep_number, point_number, rows, outline)
   local lines = {}
   for i, row in ipairs(rows) do
-    local stored = params.merge(row)
-    stored.params, stored.outline = json.object(params.merge(row.params)), i == 1 and outline or nil
+    local stored = tables.merge(row)
+    stored.params, stored.outline = json.object(tables.merge(row.params)), i == 1 and outline or nil
     stored.sweep_number, stored.point, stored.point_rows = sweep_number, point_number, #rows
     lines[i] = json.encode(stored) .. "\n"
   end

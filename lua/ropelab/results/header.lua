@@ -4,14 +4,14 @@ local device = require "ropelab.device"
 local gpu_state = require "ropelab.timing.gpu_state"
 local host = require "ropelab.host"
 local native = require "ropelab.native"
-local params = require "ropelab.sweep.params"
 local settings = require "ropelab.settings"
+local tables = require "ropelab.tables"
 
 ---@param device_id? integer default: the default device
 ---@return ropelab.Header
 local function describe(device_id)
   local id, shard = device_id or device.id(), settings.shard
-  local header = params.merge(settings.origin, {
+  local header = tables.merge(settings.origin, {
     format = "ropelab-results",
     version = 1,
     device = device.name(id),

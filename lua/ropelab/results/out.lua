@@ -5,7 +5,7 @@ local file = require "ropelab.results.file"
 local host = require "ropelab.host"
 local json = require "ropelab.json"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 local out = {}
 

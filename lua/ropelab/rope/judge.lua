@@ -1,5 +1,5 @@
 -- What sweeps and assertions share in judging an implementation of RoPE.
-local attempt = require "ropelab.timing.attempt"
+local attempt = require "ropelab.attempt"
 local plan = require "ropelab.rope.plan"
 
 local judge = {}

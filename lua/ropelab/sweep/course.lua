@@ -15,6 +15,7 @@ local partial = require "ropelab.sweep.partial"
 local progress = require "ropelab.sweep.progress"
 local ranges = require "ropelab.kernel.ranges"
 local settings = require "ropelab.settings"
+local tables = require "ropelab.tables"
 
 local course = {}
 
@@ -46,7 +47,7 @@ end
 ---@param number integer
 ---@param sweep ropelab.Course
 local function enter(number, sweep)
-  local description = params.merge(sweep)
+  local description = tables.merge(sweep)
   description.header = nil
   local earlier = journal.past.sweeps[tostring(number)]
   if not earlier then
@@ -85,7 +86,7 @@ local function run_guarded(sweep, id, point, run)
   local rows, fault = guard.run(id, function()
     return run(point)
   end, function(impl)
-    return { sweep = sweep.name, params = params.merge(point), impl = impl, warnings = {} }
+    return { sweep = sweep.name, params = tables.merge(point), impl = impl, warnings = {} }
   end)
   memory.reclaim(in_use)
   return rows, fault

@@ -1,7 +1,7 @@
 -- Runs one unit of work, such as a point, so that a crash, GPU fault or time-out in it becomes
 -- rows. It notes in the journal what it begins, and after a restart it steps round what failed.
 local device = require "ropelab.device"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local host = require "ropelab.host"
 local journal = require "ropelab.sweep.journal"
 local json = require "ropelab.json"

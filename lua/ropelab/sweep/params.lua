@@ -47,19 +47,6 @@ function params.check(label, point)
   return point
 end
 
----A new point. Later parts win.
----@param ... ropelab.Params
----@return ropelab.Params
-function params.merge(...)
-  local merged = {}
-  for _, part in ipairs { ... } do
-    for name, value in pairs(part) do
-      merged[name] = value
-    end
-  end
-  return merged
-end
-
 ---@param value any
 ---@param show_scalar fun(value: any): string
 ---@return string

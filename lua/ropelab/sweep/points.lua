@@ -1,6 +1,7 @@
 -- Turns a space into its points, and into the tables that show them.
 local errors = require "ropelab.errors"
 local params = require "ropelab.sweep.params"
+local tables = require "ropelab.tables"
 
 local points = {}
 
@@ -23,7 +24,7 @@ local function cross(bases, axis)
   local crossed = {}
   for _, base in ipairs(bases) do
     for _, value in ipairs(axis.value) do
-      crossed[#crossed + 1] = params.merge(base, { [axis.name] = value })
+      crossed[#crossed + 1] = tables.merge(base, { [axis.name] = value })
     end
   end
   return crossed
@@ -36,7 +37,7 @@ local function distinct(candidates, where)
   local kept, seen = {}, {}
   for _, point in ipairs(candidates) do
     local key = params.key(point)
-    if not seen[key] and (not where or where(params.merge(point))) then
+    if not seen[key] and (not where or where(tables.merge(point))) then
       kept[#kept + 1] = point
     end
     seen[key] = true
@@ -67,7 +68,7 @@ end
 ---@return ropelab.Outline
 function points.expand(space)
   check_size(space)
-  local defaults = params.merge(space.defaults)
+  local defaults = tables.merge(space.defaults)
   local outline = { axes = {}, defaults = defaults, sections = {} }
   for _, axis in ipairs(space.vary) do
     if defaults[axis.name] == nil then
@@ -76,7 +77,7 @@ function points.expand(space)
   end
   local bases = {}
   for i, point in ipairs(space.points) do
-    bases[i] = params.merge(defaults, point)
+    bases[i] = tables.merge(defaults, point)
   end
   for i, axis in ipairs(space.grid) do
     bases, outline.axes[i] = cross(bases, axis), axis.name

@@ -8,9 +8,9 @@ local impls = require "ropelab.rope.impls"
 local job = require "ropelab.sweep.job"
 local judge = require "ropelab.rope.judge"
 local memory = require "ropelab.memory"
-local params = require "ropelab.sweep.params"
 local problems = require "ropelab.sweep.rope_problem"
 local storage = require "ropelab.tensor.storage"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 local C = require("ropelab.native").C
@@ -113,7 +113,7 @@ end
 ---@return function
 local function new_impl(problem, passes, choice)
   local rope = problem.rope
-  local options = params.merge(problem.placement, choice, { inplace = problem.inplace })
+  local options = tables.merge(problem.placement, choice, { inplace = problem.inplace })
   return function(...)
     for _, pass in ipairs(passes) do
       options.out = not problem.inplace and select(pass.output, ...) or nil
@@ -129,7 +129,7 @@ end
 ---@param choice { impl: string, config?: table }
 ---@return string? # nil if the implementation takes every pass
 local function why_unsupported(problem, passes, args, choice)
-  local options = params.merge(problem.placement, choice, { inplace = problem.inplace })
+  local options = tables.merge(problem.placement, choice, { inplace = problem.inplace })
   for _, pass in ipairs(passes) do
     options.out = not problem.inplace and args[pass.output] or nil
     local backward = pass.direction == "backward"
@@ -173,7 +173,7 @@ local function new_check(problem, passes, tolerance, kernels)
   return function(before, after, impl)
     local bound = next(tolerance) and tolerance
       or { arithmetic = impls.arithmetic(kernels[impl] or impl) }
-    local options, worst = params.merge(problem.placement, bound), nil
+    local options, worst = tables.merge(problem.placement, bound), nil
     for _, pass in ipairs(passes) do
       options.backward = pass.direction == "backward"
       local verdict = judge.output(problem.rope, before[pass.input], after[pass.output], options)
@@ -234,7 +234,7 @@ local function rope_case(options)
     for i, name in ipairs(names) do
       local choice = { impl = kernels[name] or name, config = config }
       if kernels[name] then
-        choice.config = params.merge(config or {}, { overlap = true })
+        choice.config = tables.merge(config or {}, { overlap = true })
         skip[name] = why_no_overlap(args)
       end
       runs[i] = { name, new_impl(problem, passes, choice) }

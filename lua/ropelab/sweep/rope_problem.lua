@@ -1,11 +1,11 @@
 -- The RoPE problem that a point describes: its plan, shapes and positions.
+local create = require "ropelab.tensor.create"
 local dtypes = require "ropelab.dtype"
 local errors = require "ropelab.errors"
 local lengths = require "ropelab.sweep.lengths"
-local params = require "ropelab.sweep.params"
-local create = require "ropelab.tensor.create"
 local new_rope = require("ropelab.rope").new
 local plan = require "ropelab.rope.plan"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 local problem = {}
@@ -90,7 +90,7 @@ local SOURCES = {
 ---@return ropelab.Params # checked, with every default filled in
 local function read_point(point, planned)
   validate.type(WHERE, "the point", point, "table")
-  local p = params.merge(problem.DEFAULTS, planned, point)
+  local p = tables.merge(problem.DEFAULTS, planned, point)
   for _, name in ipairs { "batch", "seq", "heads", "head_dim" } do
     validate.integer(WHERE, name, p[name], 1)
   end
@@ -218,7 +218,7 @@ local function plan_of(p, ready)
   local dtype, row_bytes = p.table_dtype == "input" and p.dtype or "f32", 0
   -- Cosines and sines already hold the amplitude; angles cannot.
   local changes =
-    params.merge(NO_FREQUENCIES, { amplitude = p.source == "freqs" and rope.amplitude })
+    tables.merge(NO_FREQUENCIES, { amplitude = p.source == "freqs" and rope.amplitude })
   for name, values in pairs(SOURCES[p.source](rope, rows)) do
     changes[name] = values:to { dtype = dtype }
     row_bytes = row_bytes + values.shape[2] * dtypes.size(dtype)

@@ -1,11 +1,11 @@
 -- Runs one point: builds its job, checks each implementation, and times those that are right.
-local attempt = require "ropelab.timing.attempt"
-local finally = require "ropelab.timing.finally"
+local attempt = require "ropelab.attempt"
+local finally = require "ropelab.finally"
 local guarded = require "ropelab.guarded"
 local jobs = require "ropelab.sweep.job"
 local measure = require "ropelab.sweep.measure"
-local params = require "ropelab.sweep.params"
 local storage = require "ropelab.tensor.storage"
+local tables = require "ropelab.tables"
 local verify = require "ropelab.sweep.verify"
 local warnings = require "ropelab.timing.warnings"
 
@@ -60,7 +60,7 @@ local RECHECK_SEED = 101
 ---@param impl? string
 ---@return ropelab.Row
 local function new_row(study, point, impl)
-  local own = params.merge(point)
+  local own = tables.merge(point)
   return { sweep = study.name, params = own, impl = impl, status = "ok", warnings = {} }
 end
 
@@ -173,7 +173,7 @@ end
 ---@param point ropelab.Params
 ---@return ropelab.Row[]
 function runner.point(study, point)
-  local built, source = attempt(study.case, params.merge(point))
+  local built, source = attempt(study.case, tables.merge(point))
   if not built then
     local row = new_row(study, point)
     record_error(row, source)

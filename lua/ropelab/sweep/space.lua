@@ -3,6 +3,7 @@ local entries = require "ropelab.sweep.entries"
 local errors = require "ropelab.errors"
 local params = require "ropelab.sweep.params"
 local settings = require "ropelab.settings"
+local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 
 local space = {}
@@ -110,7 +111,7 @@ end
 function space.read(options, readable)
   local self = { defaults = {}, points = { {} } }
   if options.defaults ~= nil then
-    self.defaults = params.merge(params.check("defaults", options.defaults))
+    self.defaults = tables.merge(params.check("defaults", options.defaults))
   end
   self.vary, self.grid = read_axes("vary", options.vary), read_axes("grid", options.grid)
   if options.points ~= nil then

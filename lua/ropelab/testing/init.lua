@@ -5,7 +5,7 @@ local gpu = require "ropelab.cli.gpu"
 local host = require "ropelab.host"
 local paths = require "ropelab.cli.paths"
 local script = require "ropelab.cli.script"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 local validate = require "ropelab.validate"
 
 local testing = {}

@@ -2,12 +2,12 @@
 local call = require "ropelab.rope.call"
 local create = require "ropelab.tensor.create"
 local errors = require "ropelab.errors"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local guarded = require "ropelab.guarded"
 local handle = require "ropelab.tensor.handle"
 local impls = require "ropelab.rope.impls"
 local judge = require "ropelab.rope.judge"
-local merge = require("ropelab.sweep.params").merge
+local merge = require("ropelab.tables").merge
 local reference = require "ropelab.rope.reference"
 local storage = require "ropelab.tensor.storage"
 local validate = require "ropelab.validate"

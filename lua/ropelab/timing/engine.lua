@@ -1,7 +1,7 @@
 -- Times several functions in interleaved rounds, so that drift in the clocks hits them all alike.
 local Ring = require "ropelab.timing.ring"
-local attempt = require "ropelab.timing.attempt"
-local finally = require "ropelab.timing.finally"
+local attempt = require "ropelab.attempt"
+local finally = require "ropelab.finally"
 local modes = require("ropelab.timing.plan").modes
 local native = require "ropelab.native"
 local result = require "ropelab.timing.result"

@@ -1,9 +1,9 @@
 -- What no kernel can beat: an empty kernel, and a copy. Each is measured once in a process.
-local attempt = require "ropelab.timing.attempt"
+local attempt = require "ropelab.attempt"
 local create = require "ropelab.tensor.create"
 local device = require "ropelab.device"
 local engine = require "ropelab.timing.engine"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local native = require "ropelab.native"
 local storage = require "ropelab.tensor.storage"
 

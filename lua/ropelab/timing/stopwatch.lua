@@ -1,6 +1,6 @@
 -- One interval of a device's time: gated events on a GPU, the host clock on a CPU.
 local ffi = require "ffi"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local native = require "ropelab.native"
 local warnings = require "ropelab.timing.warnings"
 

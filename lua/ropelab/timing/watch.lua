@@ -2,7 +2,7 @@
 local device = require "ropelab.device"
 local errors = require "ropelab.errors"
 local ffi = require "ffi"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local native = require "ropelab.native"
 local storage = require "ropelab.tensor.storage"
 

@@ -1,14 +1,15 @@
 -- Races one point's finalists in interleaved rounds. The search has already checked them.
-local attempt = require "ropelab.timing.attempt"
+local attempt = require "ropelab.attempt"
 local engine = require "ropelab.timing.engine"
-local finally = require "ropelab.timing.finally"
+local finally = require "ropelab.finally"
 local jobs = require "ropelab.sweep.job"
 local paired = require "ropelab.timing.paired"
 local params = require "ropelab.sweep.params"
 local plans = require "ropelab.timing.plan"
 local stopping = require "ropelab.timing.stopping"
-local sweep_runner = require "ropelab.sweep.runner"
 local storage = require "ropelab.tensor.storage"
+local sweep_runner = require "ropelab.sweep.runner"
+local tables = require "ropelab.tables"
 
 local final = {}
 
@@ -20,7 +21,7 @@ local function time_finalists(study, shape, finalists, rows)
   local runners = {}
   finally(function()
     for i, candidate in ipairs(finalists) do
-      local job = jobs.read(study.case(params.merge(shape, { candidate = candidate })))
+      local job = jobs.read(study.case(tables.merge(shape, { candidate = candidate })))
       runners[i] = { run = job.impls[1].value, workload = job.workload }
     end
     local plan = plans.complete(study.timing, runners[1])
@@ -57,7 +58,7 @@ function final.race(study, shape, finalists)
     local impl = finalists[i] and params.label(finalists[i])
     rows[i] = {
       sweep = study.name,
-      params = params.merge(shape),
+      params = tables.merge(shape),
       impl = impl,
       status = "ok",
       warnings = {},

@@ -14,6 +14,7 @@ local ranking = require "ropelab.tune.ranking"
 local runner = require "ropelab.sweep.runner"
 local settings = require "ropelab.settings"
 local space = require "ropelab.sweep.space"
+local tables = require "ropelab.tables"
 local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
 
@@ -53,7 +54,7 @@ local function list_candidates(options, point_count)
   for _, candidate in
     ipairs((points.expand { defaults = {}, points = { {} }, vary = {}, grid = axes }))
   do
-    if not options.allow or options.allow(params.merge(candidate)) then
+    if not options.allow or options.allow(tables.merge(candidate)) then
       allowed[#allowed + 1] = candidate
     end
   end
@@ -112,14 +113,14 @@ local function tune(options)
       errors.raise('%s: a point cannot have a parameter called "candidate"', WHERE)
     end
     for _, candidate in ipairs(candidates) do
-      trials[#trials + 1] = params.merge(shape, { candidate = candidate })
+      trials[#trials + 1] = tables.merge(shape, { candidate = candidate })
     end
   end
 
   ---@param trial ropelab.Params
   ---@return table
   local function case(trial)
-    return options.case(ranking.shape_of(trial), params.merge(trial.candidate))
+    return options.case(ranking.shape_of(trial), tables.merge(trial.candidate))
   end
   local search = run_sweep(name, trials, outline.axes, timing, function(trial)
     local rows = runner.point({ name = name, case = case, timing = timing }, trial)

@@ -1,5 +1,6 @@
 -- Who won. Everything here follows from rows, so a saved search reads as a fresh one does.
 local params = require "ropelab.sweep.params"
+local tables = require "ropelab.tables"
 
 ---@class ropelab.Choice
 ---@field params ropelab.Params the point
@@ -24,7 +25,7 @@ local ranking = {}
 ---@param trial ropelab.Params
 ---@return ropelab.Params # without its candidate
 function ranking.shape_of(trial)
-  local shape = params.merge(trial)
+  local shape = tables.merge(trial)
   shape.candidate = nil
   return shape
 end

@@ -6,6 +6,7 @@ local number = require "ropelab.report.number"
 local params = require "ropelab.sweep.params"
 local ranking = require "ropelab.tune.ranking"
 local settings = require "ropelab.settings"
+local tables = require "ropelab.tables"
 local text = require "ropelab.report.text"
 local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
@@ -57,7 +58,7 @@ function Tuned:__tostring()
     text.wrap(lines, text.line(template:format(...)), width)
   end
   add("%s: %d trials, %d rejected", self.name or "tune", #self.rows, #self.rejected)
-  local common = params.merge(self.rows[1] and self.rows[1].params or {})
+  local common = tables.merge(self.rows[1] and self.rows[1].params or {})
   for _, row in ipairs(self.rows) do
     for name, value in pairs(common) do
       common[name] = name ~= "candidate"
@@ -69,7 +70,7 @@ function Tuned:__tostring()
   ---@param point ropelab.Params
   ---@return string # what tells it from the other points
   local function place(point)
-    local own = params.merge(point)
+    local own = tables.merge(point)
     for name in pairs(common) do
       own[name] = nil
     end

@@ -1,5 +1,5 @@
 local argparse = require "argparse"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 ---@param args string[]
 local function run(args)

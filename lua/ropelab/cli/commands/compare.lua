@@ -1,7 +1,7 @@
 local argparse = require "argparse"
 local errors = require "ropelab.errors"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 local validate = require "ropelab.validate"
 
 ---@param text string a percentage
@@ -21,7 +21,7 @@ end
 ---@param args string[]
 ---@return integer
 local function run(args)
-  local command, merge = require "ropelab.report.command", require "ropelab.report.merge"
+  local command, merge = require "ropelab.cli.command", require "ropelab.report.merge"
   local parser = argparse "ropelab compare"
   parser:argument "old"
   parser:argument "new"

@@ -1,5 +1,5 @@
 local argparse = require "argparse"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 -- How each option's text becomes a value, and whether the plan or the call takes it.
 local PLAN = {

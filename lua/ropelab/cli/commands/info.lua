@@ -1,4 +1,4 @@
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 ---@param label string
 ---@param text string

@@ -1,7 +1,7 @@
 local argparse = require "argparse"
 local errors = require "ropelab.errors"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 local validate = require "ropelab.validate"
 
 local MOST_NAMED = 10
@@ -43,7 +43,7 @@ end
 local function read_files(paths, force)
   local files = {}
   for i, path in ipairs(paths) do
-    files[i] = require("ropelab.report.command").read("report", path)
+    files[i] = require("ropelab.cli.command").read("report", path)
     local conflict = require("ropelab.report.merge").conflict(files[1].header, files[i].header)
     local complaint = conflict
       and ("report: %s and %s come from %s"):format(paths[1], path, conflict)
@@ -92,7 +92,7 @@ end
 
 ---@param args string[]
 local function run(args)
-  local command, format = require "ropelab.report.command", settings.format or "table"
+  local command, format = require "ropelab.cli.command", settings.format or "table"
   local options = command.parse("report", new_parser(), args)
   local chosen = chart_options(options, format)
   local files = read_files(options.files, options.force)

@@ -1,7 +1,7 @@
 -- What the commands that read results files have in common.
 local file = require "ropelab.results.file"
 local settings = require "ropelab.settings"
-local status = require "ropelab.cli.status"
+local status = require "ropelab.status"
 
 local command = {}
 
