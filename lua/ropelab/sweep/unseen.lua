@@ -1,5 +1,6 @@
 -- Failures that the script has not printed, so that an exit status of 1 never comes unexplained.
 local params = require "ropelab.sweep.params"
+local settings = require "ropelab.settings"
 
 local unseen = {}
 
@@ -11,7 +12,9 @@ local failures = {}
 function unseen.note(rows)
   for _, row in ipairs(rows) do
     if row.status ~= "ok" and row.status ~= "skipped" then
-      failures[#failures + 1] = { rows = rows, first = row }
+      -- A restart comes with a warning that names its cause.
+      local warned = settings.restarted and (row.status == "crashed" or row.status == "timeout")
+      failures[#failures + 1] = { rows = rows, first = row, shown = warned }
       return true
     end
   end
