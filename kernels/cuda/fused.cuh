@@ -61,13 +61,15 @@ struct Tile {
 #pragma unroll
                 for (int h = 0; h < HEADS; h++)
                     column.append_bits(h, row[h].bits(c));
-                column.store(to + c * step);
+                column.store_whole(to + c * step);
             }
             return;
         }
 #pragma unroll
         for (int h = 0; h < HEADS; h++)
-            if (h == 0 || h < heads)
+            if (HEADS == RL_SWAPPED_HEADS)
+                row[h].store_whole(to + h * step);
+            else if (h == 0 || h < heads)
                 row[h].store(to + h * step);
     }
 };
@@ -110,9 +112,11 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(sizeof(T), WI
     fused_kernel(const __grid_constant__ rl_rope_problem problem,
                  const __grid_constant__ rl_fused_grid grid) {
     using L = Lane<WIDTH, INTERLEAVED>;
-    const uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
+    uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
     if (thread >= grid.threads)
         return;
+    if (HEADS == RL_SWAPPED_HEADS)
+        thread = rl_fused_heads_first(&grid, 2, thread);
     const rl_fused_work work = rl_fused_locate(&grid, problem.slice, WIDTH, HEADS, thread);
     const L lane = {work.rotates ? work.lane : 0, (uint32_t)problem.slice.pairs};
     Angles<PATH, T, L> source;

@@ -61,6 +61,16 @@ struct Pack {
             *(uint16_t *)to = (uint16_t)word[0];
     }
 
+    // For a pack that was put together element by element, whose plain store nvcc would split.
+    __device__ __forceinline__ void store_whole(T *to) const {
+        if constexpr (bytes == 16)
+            __stwb((uint4 *)to, make_uint4(word[0], word[1], word[2], word[3]));
+        else if constexpr (bytes == 8)
+            __stwb((uint2 *)to, make_uint2(word[0], word[1]));
+        else
+            store(to);
+    }
+
     __device__ __forceinline__ uint32_t bits(int i) const {
         if constexpr (sizeof(T) == 4)
             return word[i];

@@ -100,6 +100,18 @@ static share share_of_large_problem(const rl_rope_problem *problem, int32_t wide
     return (share){width, heads * WIDEST_VECTOR_BYTES / (width * rl_size_of(problem->dtype))};
 }
 
+/* A short slice in place is scattered in memory, where many light threads do best. Only the direct
+ * kernel is light enough for that, so the problem must look like one that it takes. */
+static bool wants_light_threads(const rl_rope_problem *problem, int64_t heads) {
+    const rl_rope_slice slice = problem->slice;
+    const int64_t *strides = problem->operand[0].y_strides;
+    return problem->inplace && 2 * slice.pairs < slice.head_dim &&
+           (slice.pairs == 16 || slice.pairs == 32) && heads >= 32 &&
+           problem->angles.source == RL_FROM_TURNS && !problem->angles.has_axes &&
+           (problem->positions.counted_from_offset || problem->positions.ids.data) &&
+           strides[RL_HEAD] < strides[RL_SEQ] && rl_max(problem->batch, problem->seq) <= 65535;
+}
+
 static share choose_share(const rl_rope_problem *problem, share wanted, int32_t widest,
                           int32_t multiprocessors) {
     const int64_t heads = (int64_t)problem->operand[0].heads + problem->operand[1].heads;
@@ -113,6 +125,8 @@ static share choose_share(const rl_rope_problem *problem, share wanted, int32_t 
         chosen.heads /= 2;
     if (chosen.heads == 1)
         chosen.width = widest;
+    if (wants_light_threads(problem, heads))
+        chosen = (share){(int32_t)rl_min(widest, problem->slice.pairs / 8), 1};
     while (chosen.width > 2 && pairs_each < (int64_t)chosen.width * THREADS_FOR_WIDE_VECTORS)
         chosen.width /= 2;
     return (share){wanted.width ? wanted.width : chosen.width,
@@ -155,6 +169,17 @@ static rl_status choose_shape(rl_fused_plan *plan, const rl_rope_problem *proble
     return RL_OK;
 }
 
+static int32_t choose_block_size(const rl_fused_plan *plan) {
+    /* With five or seven lanes to a row, a block of whole rows keeps its sectors to itself. */
+    const int32_t lanes = (int32_t)plan->grid.lanes.divisor;
+    const int32_t odd_factor = lanes / common_factor((uint64_t)lanes, WARP);
+    if ((odd_factor == 5 || odd_factor == 7) && plan->grid.passing_vectors == 0)
+        return odd_factor * WARP;
+    /* Small blocks hand their place on soonest, but a GPU starts only so many in a microsecond. */
+    const int32_t bytes = plan->config.vector_bytes * plan->heads_at_once;
+    return bytes >= 32 ? 64 : bytes <= 8 && lanes * plan->size[RL_HEAD] >= 256 ? 256 : 128;
+}
+
 /* Neighbouring threads should touch neighbouring memory, so axes follow the output's strides. */
 static void order_axes(rl_fused_plan *plan, const rl_rope_problem *problem) {
     int32_t *order = plan->order;
@@ -192,9 +217,6 @@ rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem
     const int32_t width = plan->width, heads = plan->config.heads_per_thread;
     plan->path = choose_path(&problem->angles, width);
     plan->config.vector_bytes = width * rl_size_of(problem->dtype);
-    /* Small blocks hand their place on soonest, but a GPU starts only so many in a microsecond. */
-    if (!plan->config.block_size)
-        plan->config.block_size = plan->config.vector_bytes * plan->heads_at_once >= 32 ? 64 : 128;
 
     rl_fused_grid *grid = &plan->grid;
     grid->rotating_lanes = (uint32_t)(problem->slice.pairs / width);
@@ -206,6 +228,8 @@ rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem
     plan->size[RL_SEQ] = problem->seq;
     plan->size[RL_HEAD] = grid->q_groups + grid->k_groups;
     order_axes(plan, problem);
+    if (!plan->config.block_size)
+        plan->config.block_size = choose_block_size(plan);
 
     int64_t threads = grid->lanes.divisor;
     for (int32_t digit = 0; digit < 3; digit++) {

@@ -69,6 +69,17 @@ RL_INLINE uint32_t rl_passing_channel(rl_rope_slice slice, uint32_t index) {
     return index < (uint32_t)slice.offset ? index : index + 2 * (uint32_t)slice.pairs;
 }
 
+/* Renumbers threads so that 2^bits neighbours take the same lane of neighbouring groups of heads.
+ * Where heads are neighbours in memory, a warp then uses whole sectors on both sides. */
+RL_INLINE uint32_t rl_fused_heads_first(const rl_fused_grid *grid, uint32_t bits, uint32_t thread) {
+    uint32_t run = thread >> bits;
+    const uint32_t lane = rl_take_digit(&run, grid->lanes), lanes = grid->lanes.divisor;
+    const uint32_t first_group = run << bits, groups = 1u << bits;
+    if ((first_group + groups) * lanes > grid->threads)
+        return thread; /* the last few groups stay as they are */
+    return (first_group + (thread & (groups - 1))) * lanes + lane;
+}
+
 RL_INLINE rl_fused_work rl_fused_locate(const rl_fused_grid *grid, rl_rope_slice slice,
                                         uint32_t width, uint32_t heads, uint32_t thread) {
     rl_fused_work work;

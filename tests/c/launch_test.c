@@ -371,7 +371,24 @@ static void test_direct_plans(void) {
         assert(!is_direct(&others[i], &direct));
 }
 
+static void test_renumbering(void) {
+    enum { MOST_LANES = 12, MOST_GROUPS = 20 };
+    for (uint32_t lanes = 1; lanes <= MOST_LANES; lanes++) {
+        for (uint32_t groups = 1; groups <= MOST_GROUPS; groups++) {
+            const rl_fused_grid grid = {.threads = lanes * groups, .lanes = rl_divider_make(lanes)};
+            bool taken[MOST_LANES * MOST_GROUPS] = {0};
+            for (uint32_t thread = 0; thread < grid.threads; thread++) {
+                const uint32_t number = rl_fused_heads_first(&grid, 3, thread);
+                assert(number < grid.threads && !taken[number]);
+                taken[number] = true;
+            }
+            assert(groups < 8 || rl_fused_heads_first(&grid, 3, 1) == lanes);
+        }
+    }
+}
+
 int main(void) {
+    test_renumbering();
     test_direct_plans();
     test_widths();
     test_swapped_sides();
