@@ -9,7 +9,7 @@ function vectors_of(name,    arguments) {
     return 1
   if (!match(name, /(fused|direct)_kernelI(fLi4|(6__half|13__nv_bfloat16)Li8)ELi[0-9]+/))
     return 0
-  # Unchecked: nvcc splits the stores of the four-head kernels, which serve swapped tensors.
+  # The four-head kernels, for swapped tensors, have several sets of accesses to choose among.
   if (substr(name, RSTART, RLENGTH) ~ /ELi4$/) {
     unchecked++
     return 0
