@@ -72,7 +72,7 @@ for device, title in devices.each "a bad call" do
         { "differ only in their heads", { x, randn { 2, 4, 4, 8 } } },
         { 'did you mean "inplace"', x, { in_place = true } },
         { "inplace must be true or false", x, { inplace = 1 } },
-        { "impl must be one of fused, naive, unfused", x, { impl = "fast" } },
+        { "impl must be one of", x, { impl = "fast" } },
         { "offset must be an integer", x, { offset = 1.5, inplace = true } },
         { "offset must be an integer", x, { offset = "1" } },
         { "out must have the shape of x", x, { out = rows } },

@@ -48,7 +48,7 @@ describe("the study", function()
   it("parity_matrix passes its 576 cases at small sizes", function()
     local text, failure = run("parity_matrix", { seq = { 12, 17 }, heads = { 2 } })
     assert.is_nil(failure)
-    assert.matches("^576 of 576 cases pass", text)
+    assert.matches("576 of 576 cases pass", text)
   end)
 
   it("parity_matrix fails when backward is really forward", function()

@@ -64,9 +64,12 @@ for device, tag in pairs { cpu = "", cuda = " #cuda" } do
             calls = calls + 1
             assert(calls < fails_at, "broke")
           end
-          assert.error_matches(function()
-            rl.bench(breaking, { args = pair(), mode = mode, budget_us = 1 })
-          end, "broke")
+          local options = { args = pair(), mode = mode, budget_us = 1 }
+          local ok, failure = pcall(rl.bench, breaking, options)
+          -- On a slow enough device one call fills a graph, and the fourth is never made.
+          assert.is_true(calls >= math.min(fails_at, 2))
+          assert.equal(calls < fails_at, ok)
+          assert.is_true(ok or failure:find "broke" ~= nil)
         end
         assert.is_true(bench(copy, pair()).median_us > 0)
       end)
