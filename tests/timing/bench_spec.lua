@@ -69,7 +69,7 @@ for device, tag in pairs { cpu = "", cuda = " #cuda" } do
           -- On a slow enough device one call fills a graph, and the fourth is never made.
           assert.is_true(calls >= math.min(fails_at, 2))
           assert.equal(calls < fails_at, ok)
-          assert.is_true(ok or failure:find "broke" ~= nil)
+          assert.is_true(ok or tostring(failure):find "broke" ~= nil)
         end
         assert.is_true(bench(copy, pair()).median_us > 0)
       end)
