@@ -63,11 +63,13 @@ struct Pack {
 
     // For a pack that was put together element by element, whose plain store nvcc would split.
     __device__ __forceinline__ void store_whole(T *to) const {
+#ifdef __CUDA_ARCH__ // clang declares no __stwb for the host
         if constexpr (bytes == 16)
             __stwb((uint4 *)to, make_uint4(word[0], word[1], word[2], word[3]));
         else if constexpr (bytes == 8)
             __stwb((uint2 *)to, make_uint2(word[0], word[1]));
         else
+#endif
             store(to);
     }
 
