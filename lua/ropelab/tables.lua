@@ -14,4 +14,17 @@ function tables.merge(...)
   return merged
 end
 
+---The first item of a list that has this `name`.
+---@generic T: { name: string }
+---@param list T[]
+---@param name? string
+---@return T?
+function tables.named(list, name)
+  for _, item in ipairs(list) do
+    if item.name == name then
+      return item
+    end
+  end
+end
+
 return tables

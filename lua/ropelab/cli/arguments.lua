@@ -5,6 +5,7 @@ local columns = require "ropelab.cli.columns"
 local commands = require "ropelab.cli.commands"
 local flags = require "ropelab.cli.flags"
 local status = require "ropelab.status"
+local tables = require "ropelab.tables"
 
 local arguments = {}
 
@@ -51,18 +52,6 @@ local function new_parser()
   return parser
 end
 
----@generic T: { name: string }
----@param list T[]
----@param name? string
----@return T?
-local function named(list, name)
-  for _, item in ipairs(list) do
-    if item.name == name then
-      return item
-    end
-  end
-end
-
 ---Whether a word is for the host, given what the words before it have named.
 ---@param word string
 ---@param request ropelab.Request
@@ -75,7 +64,7 @@ local function is_host_option(word, request)
   elseif word == "--help" or word == "--version" then
     return not (request.command and request.command.own_help)
   end
-  return named(flags, word:match "^%-%-([^=]+)") ~= nil
+  return tables.named(flags, word:match "^%-%-([^=]+)") ~= nil
 end
 
 ---@param words string[]
@@ -88,7 +77,7 @@ function arguments.parse(words)
     if word == "--" and not literal then
       literal = true
     elseif not literal and is_host_option(word, request) then
-      local flag = named(flags, word:match "^%-%-(.+)")
+      local flag = tables.named(flags, word:match "^%-%-(.+)")
       if word == "-e" or flag and flag.value then
         index = index + 1
         if not words[index] then
@@ -101,7 +90,7 @@ function arguments.parse(words)
     elseif request.command or request.script then
       table.insert(request.args, word)
     else
-      request.command = named(commands, word)
+      request.command = tables.named(commands, word)
       request.script = not request.command and word or nil
     end
     index = index + 1

@@ -50,17 +50,6 @@ local function read_axes(label, source)
   return axes
 end
 
----@param axes ropelab.Entry[]
----@param name string
----@return ropelab.Entry?
-local function find_axis(axes, name)
-  for _, axis in ipairs(axes) do
-    if axis.name == name then
-      return axis
-    end
-  end
-end
-
 ---Every parameter's name.
 ---@param self ropelab.Space
 ---@return table<string, string> # for each, the last of defaults, points, grid and vary to set it
@@ -94,7 +83,7 @@ end
 ---@param override ropelab.Override
 local function apply(self, override)
   local name, values = override.name, override.values
-  local axis = find_axis(self.vary, name) or find_axis(self.grid, name)
+  local axis = tables.named(self.vary, name) or tables.named(self.grid, name)
   if axis then
     axis.value = values
   else
