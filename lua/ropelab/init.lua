@@ -48,7 +48,7 @@ local rl = {
   sweep = sweep.run,
   points = sweep.points,
   tune = require "ropelab.tune",
-  load_results = require "ropelab.report.load",
+  load_results = require "ropelab.load_results",
   rope_case = require "ropelab.sweep.rope_case",
 }
 

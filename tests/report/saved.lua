@@ -1,7 +1,6 @@
 -- Results files with chosen times, for the specs of reports.
 local file = require "ropelab.results.file"
 local params = require "ropelab.sweep.params"
-local support = require "support"
 local tables = require "ropelab.tables"
 
 local saved = {}
@@ -33,10 +32,7 @@ end
 -- The text of a file.
 function saved.text(sweeps, header)
   local usual = { device = "cuda:0", device_name = "GPU A", script = "s.lua", script_hash = "1" }
-  return support.with_folder({}, function(folder)
-    file.write(folder .. "/f", { header = tables.merge(usual, header or {}), sweeps = sweeps })
-    return support.read(folder .. "/f")
-  end)
+  return file.whole(tables.merge(usual, header or {}), sweeps)
 end
 
 return saved

@@ -44,10 +44,7 @@ describe("a results file", function()
   it("is written back without loss", function()
     local contents = read(SAMPLE)
     contents.sweeps[1].rows[1].median_us, contents.sweeps[1].rows[1].extra = 0.1 + 0.2, 'a\n"b'
-    support.with_folder({}, function(folder)
-      file.write(folder .. "/r.jsonl", contents)
-      assert.same(contents, file.read(folder .. "/r.jsonl"))
-    end)
+    assert.same(contents, read(file.whole(contents.header, contents.sweeps)))
   end)
 
   it("keeps only whole points, wherever it is cut", function()

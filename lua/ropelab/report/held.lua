@@ -1,6 +1,5 @@
 -- Sweeps that wait for the script to end, so that all of them make one document on standard output.
 local errors = require "ropelab.errors"
-local settings = require "ropelab.settings"
 local status = require "ropelab.status"
 
 local held = {}
@@ -26,12 +25,11 @@ function held.release()
   return ok
 end
 
-local function release_on_os_exit()
+---@param is_crash fun(): boolean
+local function release_on_os_exit(is_crash)
   local exit = os.exit
   rawset(os, "exit", function(code, ...)
-    -- An exit within a point is a crash, and the restarted script prints everything.
-    local in_point = settings.supervised and require("ropelab.sweep.guard").is_busy()
-    if code == status.INTERRUPTED or not in_point then
+    if code == status.INTERRUPTED or not is_crash() then
       held.release()
     end
     return exit(code, ...)
@@ -40,9 +38,10 @@ end
 
 ---@param format ropelab.Format the same at every call
 ---@param results ropelab.Results
-function held.add(format, results)
+---@param is_crash fun(): boolean whether an exit now leaves the printing to a restarted script
+function held.add(format, results, is_crash)
   if not waiting.format then
-    release_on_os_exit()
+    release_on_os_exit(is_crash)
   end
   for _, other in ipairs(waiting.sweeps) do
     if other == results then

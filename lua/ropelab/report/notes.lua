@@ -1,5 +1,5 @@
 -- What a reader must know beside the tables: how to read them, what failed and what is in doubt.
-local number = require "ropelab.report.number"
+local number = require "ropelab.number"
 local tables = require "ropelab.report.tables"
 local validate = require "ropelab.validate"
 

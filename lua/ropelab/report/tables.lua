@@ -1,6 +1,6 @@
 -- Arranges rows as tables of text, a line a point and a column group an implementation.
 -- What the tables say is settled here; a renderer decides only how they look.
-local number = require "ropelab.report.number"
+local number = require "ropelab.number"
 local params = require "ropelab.sweep.params"
 local text = require "ropelab.report.text"
 local validate = require "ropelab.validate"
@@ -187,13 +187,9 @@ function tables.build(results)
 end
 
 ---@param point ropelab.Params
----@return string # "a=1 b=2"
+---@return string # "a=1 b=2"; empty for a point with no parameters
 function tables.point_name(point)
-  local words = validate.sorted_keys(point)
-  for i, name in ipairs(words) do
-    words[i] = name .. "=" .. params.show(point[name])
-  end
-  return table.concat(words, " ")
+  return next(point) and params.label(point) or ""
 end
 
 ---@param shown { title: string, fixed: string[] } a table or a chart

@@ -9,6 +9,7 @@ local validate = require "ropelab.validate"
 local file = {}
 
 local FORMAT, VERSION = "ropelab-results", 1
+file.FORMAT, file.VERSION = FORMAT, VERSION
 local HEADER_START = ('{"format":"%s","version":%d'):format(FORMAT, VERSION)
 local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "timeout" }
 local OPTIONAL_FIELDS = {
@@ -117,10 +118,11 @@ function file.point_lines(sweep_number, point_number, rows, outline)
   return table.concat(lines)
 end
 
----@param sweeps table[] finished ones, each with `header`, `outline`, `points` and `rows`
+---@param header table the environment
+---@param sweeps table[] such as `read` or `rl.sweep` gives
 ---@return string # the text of a file
-function file.whole(sweeps)
-  local parts = { file.header_line(sweeps[1] and sweeps[1].header or {}) }
+function file.whole(header, sweeps)
+  local parts = { file.header_line(header) }
   for sweep_number, sweep in ipairs(sweeps) do
     local numbers, by_point = number_points(sweep.points), {}
     for _, row in ipairs(sweep.rows) do
@@ -292,36 +294,6 @@ function file.read(path)
     return a.number < b.number
   end)
   return { header = scan.header, sweeps = sweeps }
-end
-
----Writes whole sweeps, such as `read` or `rl.sweep` gives, in place of whatever is at the path.
----@param path string
----@param contents { header: table, sweeps: table[] }
-function file.write(path, contents)
-  local parts = { file.header_line(contents.header) }
-  for index, sweep in ipairs(contents.sweeps) do
-    local by_key, outline = {}, file.pack_outline(sweep) --[[@as table?]]
-    for _, row in ipairs(sweep.rows) do
-      local key = params.key(row.params)
-      by_key[key] = by_key[key] or {}
-      table.insert(by_key[key], row)
-    end
-    for number, point in ipairs(sweep.points) do
-      local rows = by_key[params.key(point)]
-      if rows then
-        parts[#parts + 1], outline = file.point_lines(index, number, rows, outline), nil
-      end
-    end
-  end
-  local handle, problem = io.open(path, "wb")
-  if not handle then
-    return errors.raise("cannot write %s", problem)
-  end
-  local written, write_problem = handle:write(table.concat(parts))
-  local closed, close_problem = handle:close()
-  if not (written and closed) then
-    errors.raise("cannot write %s: %s", path, write_problem or close_problem)
-  end
 end
 
 return file

@@ -1,6 +1,7 @@
 -- The environment that results were measured in.
 local create = require "ropelab.tensor.create"
 local device = require "ropelab.device"
+local file = require "ropelab.results.file"
 local gpu_state = require "ropelab.timing.gpu_state"
 local host = require "ropelab.host"
 local native = require "ropelab.native"
@@ -12,8 +13,8 @@ local tables = require "ropelab.tables"
 local function describe(device_id)
   local id, shard = device_id or device.id(), settings.shard
   local header = tables.merge(settings.origin, {
-    format = "ropelab-results",
-    version = 1,
+    format = file.FORMAT,
+    version = file.VERSION,
     device = device.name(id),
     device_name = device.describe(device.name(id)).name,
     ropelab = host.version,

@@ -1,5 +1,6 @@
 -- Takes a sweep through its points: those of this shard, less those already done, each under
 -- guard, with its rows saved as they come.
+local Row = require "ropelab.sweep.row"
 local create = require "ropelab.tensor.create"
 local device = require "ropelab.device"
 local errors = require "ropelab.errors"
@@ -86,7 +87,7 @@ local function run_guarded(sweep, id, point, run)
   local rows, fault = guard.run(id, function()
     return run(point)
   end, function(impl)
-    return { sweep = sweep.name, params = tables.merge(point), impl = impl, warnings = {} }
+    return Row.new(sweep.name, point, impl)
   end)
   memory.reclaim(in_use)
   return rows, fault

@@ -1,6 +1,7 @@
 -- The outcome of a sweep: rows, and how to lay them out.
 local charts = require "ropelab.report.charts"
 local disk = require "ropelab.files.disk"
+local guard = require "ropelab.sweep.guard"
 local held = require "ropelab.report.held"
 local params = require "ropelab.sweep.params"
 local report = require "ropelab.report"
@@ -11,6 +12,7 @@ local validate = require "ropelab.validate"
 ---@class ropelab.Results
 ---@field name string
 ---@field rows ropelab.Row[] one for each point and implementation, in running order
+---@field points ropelab.Params[] all that the sweep has, in every shard
 ---@field baseline? string the implementation that speed-ups are measured against
 ---@field outline ropelab.Outline for renderers; not a stable interface
 ---@field header? ropelab.Header where the rows were measured
@@ -73,6 +75,11 @@ local function deliver(where, document, path, stream)
   end
 end
 
+---@return boolean
+local function is_supervised_point()
+  return settings.supervised == true and guard.is_busy()
+end
+
 ---Writes the results, in the format of `--format` unless one is given, else as a table. Under
 ---`--format` csv, json, html or svg, all that a script prints makes one document when it ends.
 ---@param options? ropelab.PrintOptions
@@ -84,7 +91,7 @@ function Results:print(options)
   unseen.shown(options.file and {} or sweeps)
   if format.whole and name == settings.format and not (options.file or in_repl) then
     for _, sweep in ipairs(sweeps) do
-      held.add(format, sweep)
+      held.add(format, sweep, is_supervised_point)
     end
   else
     deliver("print", format.render(sweeps, options), options.file, io.output())

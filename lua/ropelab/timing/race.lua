@@ -1,7 +1,7 @@
 -- Times rival functions in the same rounds, and says which differences are real.
 local engine = require "ropelab.timing.engine"
 local errors = require "ropelab.errors"
-local number = require "ropelab.report.number"
+local number = require "ropelab.number"
 local paired = require "ropelab.timing.paired"
 local plans = require "ropelab.timing.plan"
 local review = require "ropelab.timing.review"

@@ -1,6 +1,6 @@
 -- A timing: the samples of one function and what follows from them.
 local device = require "ropelab.device"
-local number = require "ropelab.report.number"
+local number = require "ropelab.number"
 local plans = require "ropelab.timing.plan"
 local stats = require "ropelab.timing.stats"
 local validate = require "ropelab.validate"

@@ -2,7 +2,7 @@
 local Results = require "ropelab.sweep.results"
 local disk = require "ropelab.files.disk"
 local file = require "ropelab.results.file"
-local number = require "ropelab.report.number"
+local number = require "ropelab.number"
 local params = require "ropelab.sweep.params"
 local ranking = require "ropelab.tune.ranking"
 local settings = require "ropelab.settings"
@@ -143,7 +143,7 @@ end
 function Tuned:save(path)
   require_self("save", self)
   disk.replace("save", validate.type("save", "path", path, "string"), function(write)
-    write(file.whole(self.sweeps))
+    write(file.whole(self.header or {}, self.sweeps))
   end)
 end
 
