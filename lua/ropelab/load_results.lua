@@ -1,9 +1,9 @@
 -- A results file as the object that a sweep gives.
 local Results = require "ropelab.sweep.results"
-local Tuned = require "ropelab.tune.tuned"
 local file = require "ropelab.results.file"
 local merge = require "ropelab.report.merge"
 local tables = require "ropelab.tables"
+local tuned = require "ropelab.tune.tuned"
 local validate = require "ropelab.validate"
 
 ---Reads a results file. `rows`, `print` and `plot` cover all of it; `sweeps` has each sweep apart.
@@ -16,7 +16,7 @@ local function load_results(path)
   end
   local contents = file.read(path)
   local sweeps = merge.files { contents }
-  local tunings = Tuned.find(sweeps)
+  local tunings = tuned.find(sweeps)
   if #tunings == 1 and #sweeps == 2 then
     return tunings[1] --[[@as any]]
   end

@@ -12,6 +12,7 @@ describe("ranking", function()
       impl = impl,
       status = median_us and "ok" or "wrong",
       median_us = median_us,
+      warnings = {},
     }
   end
   -- k = 3 wins nowhere, but is close everywhere; k = 4 is fastest where it is right.
@@ -116,6 +117,32 @@ describe("rl.tune", function()
         { loaded.best, loaded.overall, loaded.rejected }
       )
       assert.equal(0, support.ropelab({ "report", folder .. "/tuned.jsonl" }).status)
+    end)
+  end)
+
+  it("says that a case has no check, and names only what tells its points apart", function()
+    local tuned = rl.tune {
+      space = { k = { 1 } },
+      defaults = { shared = false },
+      grid = { n = { 4, 8 } },
+      case = function()
+        return { args = {}, impls = { idle = function() end } }
+      end,
+      device = "cpu",
+      budget_us = 500,
+    }
+    assert.matches("best at n=4: k=1.*unchecked: ", tostring(tuned))
+    assert.matches("unchecked", table.concat(tuned.sweeps[2].rows[1].warnings))
+    assert.is_nil(tuned.new or tuned.find or tuned.FINAL_SUFFIX)
+  end)
+
+  it("leaves a saved search alone in a dry run, and lists both its sweeps", function()
+    local script = 'rl.tune({ space = { k = { 1, 2 } }, case = print }):save "saved"'
+    support.with_folder({ saved = "a night's work" }, function(folder)
+      local result = support.ropelab({ "--dry-run", "-e", script }, { cwd = folder })
+      assert.equal(0, result.status, result.stderr)
+      assert.matches("^tune: 2 points\n.*tune: finalists: 1 point\n", result.stdout)
+      assert.equal("a night's work", support.read(folder .. "/saved"))
     end)
   end)
 

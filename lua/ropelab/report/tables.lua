@@ -4,6 +4,7 @@ local number = require "ropelab.number"
 local params = require "ropelab.sweep.params"
 local text = require "ropelab.report.text"
 local validate = require "ropelab.validate"
+local warnings = require "ropelab.timing.warnings"
 
 local tables = {}
 
@@ -77,10 +78,8 @@ local MEASURES = {
   {
     title = "error",
     show = function(row)
-      for _, warning in ipairs(row.warnings) do
-        if warning:find "^unchecked:" then
-          return "unchecked"
-        end
+      if warnings.find(row.warnings, "unchecked") then
+        return "unchecked"
       end
       return row.max_abs and (row.max_abs == 0 and "0" or ("%.1e"):format(row.max_abs))
     end,

@@ -22,17 +22,24 @@ local EXPLANATIONS = {
   unchecked = "the case has no check, so the results may be wrong; give it one",
 }
 
+---@param list string[]
+---@param name string
+---@return string? # the list's warning of that name
+function warnings.find(list, name)
+  for _, warning in ipairs(list) do
+    if warning:sub(1, #name + 1) == name .. ":" then
+      return warning
+    end
+  end
+end
+
 ---Adds a warning to a list, unless it is there already.
 ---@param list string[]
 ---@param name string
 function warnings.add(list, name)
-  local warning = name .. ": " .. EXPLANATIONS[name]
-  for _, present in ipairs(list) do
-    if present == warning then
-      return
-    end
+  if not warnings.find(list, name) then
+    list[#list + 1] = name .. ": " .. EXPLANATIONS[name]
   end
-  list[#list + 1] = warning
 end
 
 return warnings

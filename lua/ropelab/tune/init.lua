@@ -1,6 +1,5 @@
 -- rl.tune: two sweeps. The first checks and times each candidate at each point, on its own; the
 -- second races the finalists on fresh samples, since the fastest of many is partly the luckiest.
-local Tuned = require "ropelab.tune.tuned"
 local course = require "ropelab.sweep.course"
 local describe = require "ropelab.results.header"
 local entries = require "ropelab.sweep.entries"
@@ -15,6 +14,7 @@ local runner = require "ropelab.sweep.runner"
 local settings = require "ropelab.settings"
 local space = require "ropelab.sweep.space"
 local tables = require "ropelab.tables"
+local tuned = require "ropelab.tune.tuned"
 local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
 
@@ -66,12 +66,12 @@ end
 
 ---@param name string
 ---@param all ropelab.Params[]
----@param axes string[]
+---@param base ropelab.Outline that of the points, without candidates
 ---@param timing table
 ---@param run fun(point: ropelab.Params): ropelab.Row[]
 ---@return table? # nil after a dry run
-local function run_sweep(name, all, axes, timing, run)
-  local outline = { axes = axes, defaults = {}, sections = { { points = all } } }
+local function run_sweep(name, all, base, timing, run)
+  local outline = tables.merge(base, { sections = { { points = all } } })
   local sweep = { name = name, outline = outline, points = all, header = describe(timing.device) }
   sweep.rows = course.run(sweep, run)
   return sweep.rows and sweep
@@ -107,6 +107,7 @@ local function tune(options)
     errors.raise('%s: the case must have one implementation, as in impls = { "fused" }', WHERE)
   end
   local shapes, outline = points.expand(space.read(options, traits.parameters))
+  outline.case_defaults = traits.defaults and tables.merge(traits.defaults)
   local trials, candidates = {}, list_candidates(options, #shapes)
   for _, shape in ipairs(shapes) do
     if shape.candidate ~= nil then
@@ -122,28 +123,29 @@ local function tune(options)
   local function case(trial)
     return options.case(ranking.shape_of(trial), tables.merge(trial.candidate))
   end
-  local search = run_sweep(name, trials, outline.axes, timing, function(trial)
+  local search = run_sweep(name, trials, outline, timing, function(trial)
     local rows = runner.point({ name = name, case = case, timing = timing }, trial)
     if #rows > 1 then
       errors.raise("%s: the case must give one implementation, but gave %d", WHERE, #rows)
     end
     return rows
   end)
-  if not search then
-    return Tuned.new {}
-  end
 
-  local finalists = ranking.finalists(search.rows, count)
-  local study = { name = name .. Tuned.FINAL_SUFFIX, case = case, timing = timing }
-  local race = run_sweep(study.name, shapes, outline.axes, timing, function(shape)
+  -- A dry run lists the race too, so that later sweeps keep their numbers.
+  local finalists = ranking.finalists(search and search.rows or {}, count)
+  local study = { name = name .. tuned.FINAL_SUFFIX, case = case, timing = timing }
+  local race = run_sweep(study.name, shapes, outline, timing, function(shape)
     return final.race(study, shape, finalists[params.key(shape)] or {})
   end)
-  local tuned = Tuned.new { search, race }
-  if #tuned.best < #shapes then
-    settings.failed = true
-    unseen.note(race and race.rows or {})
+  if not (search and race) then
+    return tuned.new {}
   end
-  return tuned
+  local outcome = tuned.new { search, race }
+  if #outcome.best < #shapes then
+    settings.failed = true
+    unseen.note(race.rows)
+  end
+  return outcome
 end
 
 return tune

@@ -10,6 +10,9 @@ local tables = require "ropelab.tables"
 local text = require "ropelab.report.text"
 local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
+local warnings = require "ropelab.timing.warnings"
+
+local tuned = { FINAL_SUFFIX = ": finalists" }
 
 ---@class ropelab.Tuned
 ---@field name? string
@@ -17,15 +20,16 @@ local validate = require "ropelab.validate"
 ---@field overall? ropelab.Overall absent if no candidate is right everywhere
 ---@field rejected ropelab.Rejection[]
 ---@field rows ropelab.Row[] of the search, with the candidate as `params.candidate`
+---@field header? ropelab.Header where the rows were measured
 ---@field sweeps ropelab.Results[] the search, then the race of finalists
-local Tuned = { __name = "tuning", FINAL_SUFFIX = ": finalists" }
+local Tuned = { __name = "tuning" }
 Tuned.__index = Tuned
 
 local MOST_REJECTIONS, MOST_REASON = 12, 200
 
 ---@param sweeps table[] the search, and the race if it was reached; neither after a dry run
 ---@return ropelab.Tuned
-function Tuned.new(sweeps)
+function tuned.new(sweeps)
   local search, race = sweeps[1] or { rows = {} }, sweeps[2] or { rows = {} }
   local self = { name = search.name, header = search.header, rows = search.rows, sweeps = sweeps }
   self.best, self.overall, self.rejected = ranking.outcome(search.rows, race.rows)
@@ -38,14 +42,41 @@ end
 ---Finds the searches among a file's sweeps.
 ---@param sweeps ropelab.Results[]
 ---@return ropelab.Tuned[]
-function Tuned.find(sweeps)
+function tuned.find(sweeps)
   local found = {}
   for i, sweep in ipairs(sweeps) do
-    if i > 1 and sweep.name == sweeps[i - 1].name .. Tuned.FINAL_SUFFIX then
-      found[#found + 1] = Tuned.new { sweeps[i - 1], sweep }
+    local search = sweeps[i - 1]
+    local is_race = search and sweep.name == search.name .. tuned.FINAL_SUFFIX
+    if is_race and type(search.rows[1].params.candidate) == "table" then
+      found[#found + 1] = tuned.new { search, sweep }
     end
   end
   return found
+end
+
+---@param rows ropelab.Row[]
+---@return ropelab.Params # those that are the same in every row
+local function shared_parameters(rows)
+  local shared = ranking.shape_of(rows[1] and rows[1].params or {})
+  for _, row in ipairs(rows) do
+    for name, value in pairs(shared) do
+      if params.key(row.params[name]) ~= params.key(value) then
+        shared[name] = nil
+      end
+    end
+  end
+  return shared
+end
+
+---@param rows ropelab.Row[]
+---@return string? # the warning of the first that was timed without a check
+local function find_unchecked(rows)
+  for _, row in ipairs(rows) do
+    local warning = warnings.find(row.warnings, "unchecked")
+    if warning then
+      return warning
+    end
+  end
 end
 
 ---@return string
@@ -55,18 +86,10 @@ function Tuned:__tostring()
   ---@param template string
   ---@param ... any
   local function add(template, ...)
-    text.wrap(lines, text.line(template:format(...)), width)
+    text.wrap(lines, template:format(...), width)
   end
   add("%s: %d trials, %d rejected", self.name or "tune", #self.rows, #self.rejected)
-  local common = tables.merge(self.rows[1] and self.rows[1].params or {})
-  for _, row in ipairs(self.rows) do
-    for name, value in pairs(common) do
-      common[name] = name ~= "candidate"
-          and params.key(row.params[name]) == params.key(value)
-          and common[name]
-        or nil
-    end
-  end
+  local common = shared_parameters(self.rows)
   ---@param point ropelab.Params
   ---@return string # what tells it from the other points
   local function place(point)
@@ -100,9 +123,13 @@ function Tuned:__tostring()
       100 * overall.worst_slowdown - 100
     )
   end
+  local unchecked = find_unchecked(self.rows)
+  if unchecked then
+    add("%s.", unchecked)
+  end
   for i = 1, math.min(#self.rejected, MOST_REJECTIONS) do
     local rejection = self.rejected[i]
-    local reason = text.shorten(text.line(rejection.reason or ""), MOST_REASON)
+    local reason = text.shorten(rejection.reason or "", MOST_REASON)
     add(
       "%s%s: %s: %s",
       rejection.status,
@@ -138,13 +165,16 @@ function Tuned:print(options)
   end
 end
 
----Writes a results file, which `rl.load_results` reads back.
+---Writes a results file, which `rl.load_results` reads back. A dry run writes nothing.
 ---@param path string
 function Tuned:save(path)
   require_self("save", self)
-  disk.replace("save", validate.type("save", "path", path, "string"), function(write)
-    write(file.whole(self.header or {}, self.sweeps))
-  end)
+  validate.type("save", "path", path, "string")
+  if self.header then
+    disk.replace("save", path, function(write)
+      write(file.whole(self.header, self.sweeps))
+    end)
+  end
 end
 
-return Tuned
+return tuned
