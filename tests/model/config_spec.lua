@@ -34,6 +34,12 @@ local function assert_shows(text, rope)
 end
 
 describe("rope_from_config", function()
+  it("truncates the rotated width as Python's int does", function()
+    -- 100 * 0.29 is a hair under 29.
+    local config = { model_type = "phi", head_dim = 100, partial_rotary_factor = 0.29 }
+    assert.equal(28, read(config).rotary_dim)
+  end)
+
   for name, want in pairs {
     llama = { 128, 128, 0, "half", 1e4 },
     mixtral = { 128, 128, 0, "half", 1e6 },

@@ -75,6 +75,7 @@ describe("a sweep's points", function()
       ["vary.a must be a list"] = { vary = { a = 1 } },
       ["grid.a is empty"] = { grid = { a = {} } },
       ["grid[1] must be { name, values }"] = { grid = { 1, 2 } },
+      ["grid[1] has more than the two items"] = { grid = { { "a", { 1 }, "b", { 2 } } } },
       ['grid names "a" twice'] = { grid = { { "a", { 1 } }, a = { 2 } } },
       ['"a" is in both grid and vary'] = { grid = { a = { 1 } }, vary = { a = { 1 } } },
       ["defaults.a must be a number, a string"] = { defaults = { a = print } },

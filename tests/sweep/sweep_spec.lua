@@ -174,6 +174,24 @@ describe("a sweep", function()
     end)
   end)
 
+  it("times without the copy where that does not fit", function()
+    local row = sweep({ bytes = 2 ^ 52 }).rows[1]
+    assert.equal("ok", row.status, row.reason)
+    assert.is_nil(row.copy_ratio)
+    assert.matches("no_copy", table.concat(row.warnings))
+  end)
+
+  it("refuses a verdict that a results file could not hold", function()
+    for name, value in pairs { max_abs = "small", cause = 7 } do
+      local function check()
+        return { ok = false, [name] = value }
+      end
+      local row = sweep({ check = check }).rows[1]
+      assert.equal("error", row.status)
+      assert.matches(name .. " in the result of check must be a", row.reason)
+    end
+  end)
+
   it("uses the mode that it is given", function()
     assert.equal("cold", sweep({}, { defaults = { n = 8 }, mode = "cold" }).rows[1].mode)
   end)

@@ -44,6 +44,7 @@ local function rotated_width(reader, block, head_dim)
   local width = not part
     and (reader:given("qk_rope_head_dim", count) or reader:get("rotary_dim", count))
   part = part or not width and reader:default "partial_rotary_factor"
+  -- No margin for the product's rounding: the model was trained with int(head_dim * factor).
   return width or math.floor(head_dim * (part or 1))
 end
 

@@ -28,6 +28,9 @@ local function entries(label, source, field)
     if type(name) ~= "string" then
       validate.fail("sweep", ("%s[%d]"):format(label, i), ("{ name, %s }"):format(field), pair)
     end
+    if #validate.sorted_keys(pair) > 2 then
+      errors.raise("sweep: %s[%d] has more than the two items { name, %s }", label, i, field)
+    end
     add(name, pair[2] or pair[field])
   end
   local listed = #ordered

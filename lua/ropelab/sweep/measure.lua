@@ -1,4 +1,5 @@
 -- Times a job's implementations against each other, and beside a copy that moves as many bytes.
+local attempt = require "ropelab.attempt"
 local engine = require "ropelab.timing.engine"
 local limits = require "ropelab.timing.limits"
 local paired = require "ropelab.timing.paired"
@@ -20,10 +21,16 @@ local function measure_with_copy(job, candidates, plan, is_enough)
   if bytes == 0 or not plans.times_work(plan) then
     return engine.measure(candidates, plan, is_enough)
   end
-  local trials = limits.with_copy(bytes / job.passes, plan.device, function(copy)
-    candidates[#candidates + 1] = copy
+  local has_room = false
+  local ok, trials = attempt(limits.with_copy, bytes / job.passes, plan.device, function(copy)
+    has_room, candidates[#candidates + 1] = true, copy
     return engine.measure(candidates, plan, is_enough)
   end)
+  if not has_room then
+    return engine.measure(candidates, plan, is_enough)
+  elseif not ok then
+    error(trials, 0)
+  end
   local timing = table.remove(trials).timing
   return trials, timing and timing.median_us * job.passes
 end

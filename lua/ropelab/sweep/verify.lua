@@ -20,10 +20,17 @@ local function read_verdict(verdict, reason)
   elseif type(verdict) ~= "table" or type(verdict.ok) ~= "boolean" then
     validate.fail("sweep case", "the result of check", "a verdict, true or false", verdict)
   end
+  -- They go into the results file, which could not be read back with other types.
+  for name, kind in pairs { max_abs = "number", cause = "string" } do
+    if verdict[name] ~= nil then
+      validate.type("sweep case", name .. " in the result of check", verdict[name], kind)
+    end
+  end
   local finding = { ok = verdict.ok, max_abs = verdict.max_abs }
   if not verdict.ok then
+    local prints = (getmetatable(verdict) or {}).__tostring
     finding.cause = verdict.cause
-    finding.reason = tostring(getmetatable(verdict) and verdict or verdict.reason or "check failed")
+    finding.reason = tostring(prints and verdict or verdict.reason or "check failed")
   end
   return finding
 end
