@@ -27,4 +27,19 @@ function tables.named(list, name)
   end
 end
 
+---Sorts items into lists by a key, keeping their order.
+---@generic T
+---@param list T[]
+---@param key_of fun(item: T): any
+---@return table<any, T[]>
+function tables.group(list, key_of)
+  local groups = {}
+  for _, item in ipairs(list) do
+    local key = key_of(item)
+    groups[key] = groups[key] or {}
+    table.insert(groups[key], item)
+  end
+  return groups
+end
+
 return tables

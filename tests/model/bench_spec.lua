@@ -72,6 +72,16 @@ describe("a RoPE case with a ready plan", function()
     end)
   end
 
+  it("refuses a point that would change the plan", function()
+    local case = rl.rope_case { rope = rope }
+    for name, value in pairs { rotary = 1, pairing = "interleaved", head_dim = 16 } do
+      refuses("rope settles " .. name, function()
+        case { seq = 2, [name] = value }
+      end)
+    end
+    assert.equal(8, case({ seq = 2, head_dim = 8, pairing = "half" }).args[1].shape[4])
+  end)
+
   it("refuses anything else", function()
     refuses("rope must be a plan", function()
       rl.rope_case { rope = { head_dim = 8 } }

@@ -46,6 +46,29 @@ describe("ropelab report", function()
     end)
   end
 
+  it("lets a failure of a whole point and that point's rows replace each other", function()
+    local rows = { row(POINTS[1], "x", 1), row(POINTS[1], "y", 2) }
+    local crashed = { status = "crashed" }
+    local crash = { row(POINTS[1], "x", nil, crashed), row(POINTS[1], nil, nil, crashed) }
+    local files =
+      { ok = saved.text { sweep("s", "n", rows) }, bad = saved.text { sweep("s", "n", crash) } }
+    local function merged(...)
+      return json.decode(run(files, "report", "--format=json", ...).stdout, "stdout")
+    end
+    assert.same(rows, merged("bad", "ok"))
+    assert.same(crash, merged("ok", "bad"))
+  end)
+
+  it("refuses shards whose script had different arguments", function()
+    local files = {
+      a = shard(1, 10, { shard = "1/2", arguments = { "small" } }),
+      b = shard(2, 20, { shard = "2/2", arguments = { "large" } }),
+    }
+    local result = run(files, "report", "a", "b")
+    assert.equal(1, result.status)
+    assert.matches("different arguments ({small} and {large})", result.stderr, 1, true)
+  end)
+
   it("draws one chart", function()
     local words =
       { "report", "a", "--format=svg", "--axis=n", "--where=n=1.0", "--metric=median_us" }
@@ -129,6 +152,44 @@ describe("ropelab compare", function()
     assert.equal(0, run(files, "compare", "a", "b").status)
   end)
 
+  it("pairs a default that is stated with one that is left out", function()
+    local script = [[require("ropelab").sweep { defaults = { seq = 2, heads = 1 }, budget_us = 500,
+      case = require("ropelab").rope_case { impls = { "fused" } } }]]
+    support.with_folder({ ["s.lua"] = script }, function(folder)
+      local function here(...)
+        return support.ropelab({ ... }, { cwd = folder, env = support.without_gpu() })
+      end
+      here("s.lua", "--out=a")
+      here("s.lua", "--out=b", "--set=dtype=f32,bf16", "--set=inplace=false")
+      local result = here("compare", "a", "b", "--format=json")
+      local paired, added = {}, {}
+      for _, found in ipairs(json.decode(result.stdout, "stdout")) do
+        table.insert(found.ratio and paired or added, found)
+      end
+      assert.same({ 1, 1, "bf16" }, { #paired, #added, added[1].params.dtype })
+    end)
+  end)
+
+  it("assumes no default that the two cases do not share", function()
+    local old = sweep("s", "n", { at(1, 10) })
+    local new = sweep("s", "n", { row({ n = 1, layout = "bshd" }, "x", 10) })
+    old.outline.case_defaults, new.outline.case_defaults = { layout = "thd" }, { layout = "bshd" }
+    local result = run({ a = saved.text { old }, b = saved.text { new } }, "compare", "a", "b")
+    assert.matches("share no row", result.stderr)
+  end)
+
+  it("tells sweeps of one name apart in a shard that lacks the first", function()
+    local first, second = sweep("s", "n", { at(1, 10) }), sweep("s", "n", { at(1, 100) })
+    local part = saved.text({ second }, { shard = "2/2" })
+    local files = {
+      a = saved.text { first, second },
+      b = part:gsub('"sweep_number":1', '"sweep_number":2'),
+    }
+    local result = run(files, "compare", "a", "b")
+    assert.equal(0, result.status, result.stdout)
+    assert.matches("1 removed, 1 unchanged", result.stdout)
+  end)
+
   it("counts a point that failed as a whole against each of its rows", function()
     local crashed = row({ n = 1 }, nil, nil, { status = "crashed" })
     local result = compare({ at(1, 10), row({ n = 1 }, "y", 10) }, { crashed })
@@ -174,6 +235,14 @@ describe("rl.load_results", function()
       assert.same(results.rows, json.decode(support.read(folder .. "/rows"), "rows"))
       results.sweeps[2]:plot { format = "svg", axis = "n", file = folder .. "/chart" }
       assert.matches("^<svg.*500 GB/s.*</svg>\n$", support.read(folder .. "/chart"))
+    end)
+  end)
+
+  it("does not take a sweep for a search by its name alone", function()
+    local first = sweep("s", "n", { row(POINTS[1], "x", 1) })
+    local second = sweep("s: finalists", "n", { row(POINTS[1], "x", 2) })
+    support.with_folder({ f = saved.text { first, second } }, function(folder)
+      assert.equal(2, #rl.load_results(folder .. "/f").rows)
     end)
   end)
 

@@ -60,6 +60,13 @@ describe("the terminal table", function()
     assert.matches("over old", text)
   end)
 
+  it("says why a point has no speed-up", function()
+    local results = example()
+    assert.not_matches("No speedup", render(results, 80))
+    results.baseline, results.rows[4].status = "new", "skipped"
+    assert.matches("No speedup at 1 point where the baseline, new, has no", render(results, 80))
+  end)
+
   it("has a table for each axis, which may share rows", function()
     local results = example()
     table.insert(results.outline.sections, { axis = "dtype", points = { results.rows[1].params } })

@@ -72,6 +72,7 @@ describe("a results file", function()
     ["r.jsonl:2: invalid JSON"] = SAMPLE:gsub('"impl":', '"impl"', 1),
     ["r.jsonl:2: status must be"] = SAMPLE:gsub('"ok"', '"fine"', 1),
     ["r.jsonl:2: median_us must be a number"] = SAMPLE:gsub('"median_us"', '"other"', 1),
+    ["r.jsonl:2: median_us must be a finite"] = SAMPLE:gsub('(median_us":)[%d.]+', "%1NaN", 1),
     ["r.jsonl:2: the outline"] = SAMPLE:gsub('"outline"', '"other"', 1),
     ["r.jsonl:4: params are not those"] = SAMPLE:gsub('"point":3', '"point":2', 1),
     ["r.jsonl:7: a second header"] = SAMPLE .. SAMPLE,

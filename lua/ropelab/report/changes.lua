@@ -1,5 +1,7 @@
 -- What became of each row between two runs.
 local params = require "ropelab.sweep.params"
+local tables = require "ropelab.tables"
+local twins = require "ropelab.report.twins"
 
 local changes = {}
 
@@ -65,52 +67,60 @@ local function judge(old, new, threshold)
   return found
 end
 
----Calls `visit` with each row, and a key that the same point has in any file.
----@param sweeps ropelab.Results[]
----@param visit fun(row: ropelab.Row, key: string)
-local function each_row(sweeps, visit)
-  local uses = {} -- a script may give two sweeps one name
-  for _, sweep in ipairs(sweeps) do
-    uses[sweep.name] = (uses[sweep.name] or 0) + 1
-    local identity = params.key { sweep.name, uses[sweep.name] }
-    for _, row in ipairs(sweep.rows) do
-      visit(row, identity .. params.key(row.params))
-    end
+---@param rows ropelab.Row[]
+---@param key_of fun(point: ropelab.Params): string
+---@return table<string, ropelab.Row[]>
+local function group(rows, key_of)
+  return tables.group(rows, function(row)
+    return key_of(row.params)
+  end)
+end
+
+---@param old ropelab.SavedSweep
+---@param new? ropelab.SavedSweep
+---@return fun(row: ropelab.Row): ropelab.Row[] # gives the new rows at an old row's point
+local function point_finder(old, new)
+  local key_of = new and twins.point_key(old, new) or params.key
+  local rows = new and new.rows or {}
+  local equal, alike = group(rows, params.key), group(rows, key_of)
+  return function(row)
+    return equal[params.key(row.params)] or alike[key_of(row.params)] or {}
   end
 end
 
----@param old ropelab.Results[]
----@param new ropelab.Results[]
+---@param old ropelab.SavedSweep[]
+---@param new ropelab.SavedSweep[]
 ---@param threshold number the fraction by which a time must change, beside leaving its interval
 ---@return table<string, ropelab.Change[]> # by kind; among times, the largest change is first
 function changes.between(old, new, threshold)
-  local by_kind, by_point, paired = {}, {}, {}
+  local by_kind, paired, twin_of = {}, {}, twins.sweeps(old, new)
   for _, kind in ipairs(changes.KINDS) do
     by_kind[kind] = {}
   end
-  each_row(new, function(row, key)
-    by_point[key] = by_point[key] or {}
-    table.insert(by_point[key], row)
-  end)
-  each_row(old, function(row, key)
-    local matched = false
-    -- A row with no implementation is a failure of the whole point, so it pairs with all of them.
-    for _, other in ipairs(by_point[key] or {}) do
-      if other.impl == row.impl or not (other.impl and row.impl) then
-        local found = judge(row, other, threshold)
-        table.insert(by_kind[found.change], found)
-        matched, paired[other] = true, true
+  for _, sweep in ipairs(old) do
+    local rows_beside = point_finder(sweep, twin_of[sweep])
+    for _, row in ipairs(sweep.rows) do
+      local matched = false
+      -- A row with no implementation is a failure of the whole point, so it pairs with all of them.
+      for _, other in ipairs(rows_beside(row)) do
+        if other.impl == row.impl or not (other.impl and row.impl) then
+          local found = judge(row, other, threshold)
+          table.insert(by_kind[found.change], found)
+          matched, paired[other] = true, true
+        end
+      end
+      if not matched then
+        table.insert(by_kind.removed, judge(row, nil, threshold))
       end
     end
-    if not matched then
-      table.insert(by_kind.removed, judge(row, nil, threshold))
+  end
+  for _, sweep in ipairs(new) do
+    for _, row in ipairs(sweep.rows) do
+      if not paired[row] then
+        table.insert(by_kind.added, judge(nil, row, threshold))
+      end
     end
-  end)
-  each_row(new, function(row)
-    if not paired[row] then
-      table.insert(by_kind.added, judge(nil, row, threshold))
-    end
-  end)
+  end
   for kind, sign in pairs { slower = 1, faster = -1 } do
     table.sort(by_kind[kind], function(a, b)
       return sign * a.ratio > sign * b.ratio

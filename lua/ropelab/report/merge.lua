@@ -20,6 +20,9 @@ function merge.conflict(a, b)
     return ("different versions of the script %s"):format(a.script)
   elseif a.script_hash ~= b.script_hash or not a.script_hash and a.script ~= b.script then
     return ("different scripts (%s and %s)"):format(a.script, b.script)
+  elseif a.shard and b.shard and params.key(a.arguments) ~= params.key(b.arguments) then
+    local template = "shards with different arguments (%s and %s)"
+    return template:format(params.show(a.arguments), params.show(b.arguments))
   end
 end
 
@@ -65,18 +68,38 @@ local function join_outlines(parts)
   return outline
 end
 
----@param known ropelab.Row[] a point's rows so far
 ---@param row ropelab.Row
----@return boolean # it took the place of another
-local function place(known, row)
-  for i, other in ipairs(known) do
-    if other.impl == row.impl then
-      known[i] = row
+---@return string
+local function point_key(row)
+  return params.key(row.params)
+end
+
+---@param rows ropelab.Row[] a point's
+---@return boolean # one has no implementation, and so is a failure of them all
+local function failed_whole(rows)
+  for _, row in ipairs(rows) do
+    if not row.impl then
       return true
     end
   end
-  known[#known + 1] = row
   return false
+end
+
+---@param earlier ropelab.Row[] a point's rows so far
+---@param later ropelab.Row[] its rows in the next file
+---@return ropelab.Row[] # those that stand
+local function overlay(earlier, later)
+  if failed_whole(earlier) or failed_whole(later) then
+    return later
+  end
+  local rows, places = {}, {}
+  for _, source in ipairs { earlier, later } do
+    for _, row in ipairs(source) do
+      places[row.impl] = places[row.impl] or #rows + 1
+      rows[places[row.impl]] = row
+    end
+  end
+  return rows
 end
 
 ---@param parts ropelab.SavedSweep[] one sweep, as each file has it
@@ -87,10 +110,10 @@ local function join(parts)
   for _, part in ipairs(parts) do
     unite(all, part.points)
     baseline = baseline or part.baseline
-    for _, row in ipairs(part.rows) do
-      local key = params.key(row.params)
-      by_point[key] = by_point[key] or {}
-      repeats = repeats + (place(by_point[key], row) and 1 or 0)
+    for key, later in pairs(tables.group(part.rows, point_key)) do
+      local earlier = by_point[key] or {}
+      by_point[key] = overlay(earlier, later)
+      repeats = repeats + #earlier + #later - #by_point[key]
     end
   end
   local rows, missing = {}, {}

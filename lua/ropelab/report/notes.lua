@@ -27,6 +27,24 @@ local function legend(results)
   end
 end
 
+---@param results ropelab.Results
+---@return string? # nil if the baseline was timed wherever another was
+local function missing_speedups(results)
+  local count = 0
+  for _, rows in pairs((tables.index_rows(results.rows))) do
+    local baseline, has_time = rows[results.baseline], false
+    for _, row in pairs(rows) do
+      has_time = has_time or row.status == "ok"
+    end
+    count = count + (has_time and not (baseline and baseline.status == "ok") and 1 or 0)
+  end
+  if count > 0 and results.baseline then
+    local template = "No speedup at %d point%s where the baseline, %s, has no time. "
+      .. "The sweep's option baseline names another."
+    return template:format(count, count == 1 and "" or "s", results.baseline)
+  end
+end
+
 ---@param row ropelab.Row
 ---@return string
 local function failure(row)
@@ -39,6 +57,7 @@ end
 ---@return string[] # paragraphs
 local function notes(results)
   local paragraphs, counts = { (legend(results)) }, {}
+  paragraphs[#paragraphs + 1] = missing_speedups(results)
   for _, row in ipairs(results.rows) do
     for _, warning in ipairs(row.warnings) do
       counts[warning] = (counts[warning] or 0) + 1

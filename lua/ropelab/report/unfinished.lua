@@ -1,32 +1,33 @@
 -- What a run that stopped early left undone.
 local params = require "ropelab.sweep.params"
+local twins = require "ropelab.report.twins"
 
 local unfinished = {}
 
 ---@param sweep table
+---@param key_of fun(point: ropelab.Params): string
 ---@return table<string, true> # the keys of the points that have rows
-local function done(sweep)
+local function done(sweep, key_of)
   local keys = {}
   for _, row in ipairs(sweep.rows) do
-    keys[params.key(row.params)] = true
+    keys[key_of(row.params)] = true
   end
   return keys
 end
 
 ---@param sweep table
 ---@param shard? string
----@return string[] # the keys of this shard's points that have no rows
+---@return ropelab.Params[] # this shard's points that have no rows
 local function undone(sweep, shard)
   local stride = tonumber(shard and shard:match "/(%d+)$") or 1
-  local has_rows, own_turns, keys = done(sweep), {}, {}
+  local has_rows, own_turns, points = done(sweep, params.key), {}, {}
   for i, point in ipairs(sweep.points) do -- points are dealt to the shards in turn
     own_turns[i % stride] = own_turns[i % stride] or has_rows[params.key(point)]
   end
   for i, point in ipairs(sweep.points) do
-    local key = params.key(point)
-    keys[#keys + 1] = own_turns[i % stride] and not has_rows[key] and key or nil
+    points[#points + 1] = own_turns[i % stride] and not has_rows[params.key(point)] and point or nil
   end
-  return keys
+  return points
 end
 
 ---A file cut between two sweeps looks whole, except beside a longer run of the same work.
@@ -63,17 +64,15 @@ end
 ---@param new ropelab.ResultsFile
 ---@return integer # how many of the old file's points the new run did not reach
 function unfinished.lost(old, new)
-  local by_name, count = {}, 0
-  for _, sweep in ipairs(new.sweeps) do
-    by_name[sweep.name] = by_name[sweep.name] or {}
-    table.insert(by_name[sweep.name], sweep)
-  end
+  local twin_of, count = twins.sweeps(old.sweeps, new.sweeps), 0
   local stopped, last = unfinished.is(new) or is_start_of(old, new), new.sweeps[#new.sweeps]
   for _, sweep in ipairs(old.sweeps) do
-    local has_rows, twin = done(sweep), table.remove(by_name[sweep.name] or {}, 1)
+    local twin = twin_of[sweep]
+    local key_of = twin and twins.point_key(sweep, twin) or params.key
+    local has_rows = done(sweep, key_of)
     if twin then
-      for _, key in ipairs(undone(twin, new.header.shard)) do
-        count = count + (has_rows[key] and 1 or 0)
+      for _, point in ipairs(undone(twin, new.header.shard)) do
+        count = count + (has_rows[key_of(point)] and 1 or 0)
       end
     elseif stopped and (not last or sweep.number > last.number) then
       for _ in pairs(has_rows) do

@@ -124,12 +124,10 @@ end
 function file.whole(header, sweeps)
   local parts = { file.header_line(header) }
   for sweep_number, sweep in ipairs(sweeps) do
-    local numbers, by_point = number_points(sweep.points), {}
-    for _, row in ipairs(sweep.rows) do
-      local number = numbers[params.key(row.params)]
-      by_point[number] = by_point[number] or {}
-      table.insert(by_point[number], row)
-    end
+    local numbers = number_points(sweep.points)
+    local by_point = tables.group(sweep.rows, function(row)
+      return numbers[params.key(row.params)]
+    end)
     local outline = file.pack_outline(sweep) ---@type table?
     for number = 1, #sweep.points do
       if by_point[number] then
@@ -181,6 +179,9 @@ local function read_row(line, where)
       end
     end
   end
+  if row.status == "ok" then
+    validate.number(where, "median_us", row.median_us, 0)
+  end
   for _, warning in ipairs(validate.list(where, "warnings", row.warnings)) do
     validate.type(where, "each warning", warning, "string")
   end
@@ -206,6 +207,7 @@ local function read_sweep(row, where)
       section.points[i] = points[validate.integer(where, "a section's point", number, 1, #points)]
     end
   end
+  validate.type(where, "outline.case_defaults", outline.case_defaults or {}, "table")
   validate.type(where, "outline.baseline", baseline or "", "string")
   outline.points, outline.baseline = nil, nil
   local sweep = { name = row.sweep, number = row.sweep_number, baseline = baseline }

@@ -39,8 +39,13 @@ local FIELDS = validate.set(
   { "bytes", "flops", "passes", "disposable", "constants", "skip" }
 )
 
--- The names that a built-in case knows in advance, so that a misspelt one fails before any work.
----@type table<function, { parameters: table<string, any>, impls: table<string, any> }>
+---@class ropelab.Traits
+---@field parameters table<string, any>
+---@field impls table<string, any>
+---@field defaults? ropelab.Params for the parameters that a point leaves out
+
+-- What a built-in case knows in advance, so that a misspelt name fails before any work.
+---@type table<function, ropelab.Traits>
 job.traits = setmetatable({}, { __mode = "k" })
 
 ---@param source ropelab.CaseResult

@@ -14,6 +14,7 @@ local MOST_POINTS = 1000000
 ---@class ropelab.Outline
 ---@field axes string[] the grid's parameters, slowest first
 ---@field defaults? ropelab.Params
+---@field case_defaults? ropelab.Params what the case takes for a parameter that a point leaves out
 ---@field sections ropelab.Section[] one for each varied axis; a point may be in several
 
 ---Each point with each value of the axis, which changes fastest.

@@ -258,10 +258,9 @@ local function rope_case(options)
       passes = #passes,
     }
   end
-  job.traits[case] = {
-    parameters = problems.parameters(rope),
-    impls = validate.set(names),
-  }
+  local defaults = problems.defaults(rope)
+  job.traits[case] =
+    { parameters = validate.set(defaults), impls = validate.set(names), defaults = defaults }
   return case
 end
 

@@ -12,7 +12,7 @@ local problem = {}
 
 local WHERE = "rope_case"
 
-problem.DEFAULTS = {
+local DEFAULTS = {
   batch = 1,
   seq = 1024,
   margin = 0,
@@ -36,6 +36,8 @@ problem.DEFAULTS = {
   count_table = false,
 }
 
+-- The parameters that a ready plan settles.
+local PLANNED = { "head_dim", "rotary", "trailing", "pairing", "mrope" }
 local DIRECTIONS = {
   forward = { "forward" },
   backward = { "backward" },
@@ -86,11 +88,17 @@ local SOURCES = {
 }
 
 ---@param point ropelab.Params
----@param planned ropelab.Params the defaults that a ready plan brings
+---@param ready? ropelab.Rope
 ---@return ropelab.Params # checked, with every default filled in
-local function read_point(point, planned)
+local function read_point(point, ready)
   validate.type(WHERE, "the point", point, "table")
-  local p = tables.merge(problem.DEFAULTS, planned, point)
+  local planned = ready and { head_dim = ready.head_dim, pairing = ready.pairing } or {}
+  for _, name in ipairs(ready and PLANNED or {}) do
+    if point[name] ~= nil and point[name] ~= planned[name] then
+      errors.raise("%s: the option rope settles %s, so a point cannot change it", WHERE, name)
+    end
+  end
+  local p = tables.merge(DEFAULTS, ready and { layout = ready.layout } or {}, planned, point)
   for _, name in ipairs { "batch", "seq", "heads", "head_dim" } do
     validate.integer(WHERE, name, p[name], 1)
   end
@@ -125,7 +133,7 @@ local function rotated_width(p)
   if validate.positive(WHERE, "rotary", p.rotary) > 1 then
     validate.fail(WHERE, "rotary", "a share of head_dim, at most 1", p.rotary)
   end
-  -- Rounded down as models do, but not because 0.58 * 100 is a hair under 58.
+  -- Rounded down, but a user who writes 0.58 of 100 means 58, though the product is a hair under.
   local width = math.floor(p.head_dim * p.rotary + 1e-9)
   if width == 0 or width % 2 ~= 0 then
     local template = "%s: rotary * head_dim must be a positive even number, got %s * %d"
@@ -175,19 +183,21 @@ end
 ---@field directions ("forward"|"backward")[]
 ---@field bytes number the fewest bytes that all the directions together must move
 
----The parameters that a point may set.
+---The parameters that a point may set, each with its default.
 ---@param ready? ropelab.Rope a plan, which settles some of them
----@return table<string, true>
-function problem.parameters(ready)
-  local names = validate.set(problem.DEFAULTS)
+---@return ropelab.Params
+function problem.defaults(ready)
+  local defaults = tables.merge(DEFAULTS)
   if ready ~= nil then
     if not pcall(plan.state, WHERE, ready) then
       validate.fail(WHERE, "rope", "a plan from rl.rope or rl.rope_from_config", ready)
     end
-    names.head_dim, names.rotary, names.pairing = nil, nil, nil
-    names.trailing, names.mrope = nil, nil
+    defaults.layout = ready.layout
+    for _, name in ipairs(PLANNED) do
+      defaults[name] = nil
+    end
   end
-  return names
+  return defaults
 end
 
 ---@param p ropelab.Params
@@ -231,7 +241,7 @@ end
 ---@param ready? ropelab.Rope
 ---@return ropelab.RopeProblem
 function problem.read(point, ready)
-  local p = read_point(point, ready and { head_dim = ready.head_dim, layout = ready.layout } or {})
+  local p = read_point(point, ready)
   local rope, table_bytes = plan_of(p, ready)
   local directions, width = DIRECTIONS[p.direction], p.inplace and rope.rotary_dim or p.head_dim
   local vectors = p.batch * (p.seq - p.margin) * (p.heads + p.kv_heads)
