@@ -58,8 +58,9 @@ rl_status rl_rope_apply(const rl_rope *rope, const rl_rope_call *call) {
     RL_TRY(rl_rope_validate(rope, call));
     rl_rope_problem problem;
     RL_TRY(rl_rope_describe(&problem, rope, call));
+    /* With nothing to rotate, only the boundaries are left to check, on their device. */
     if (problem.operand[0].heads == 0)
-        return RL_OK;
+        return call->cu_seqlens ? run_naive(rope, call, &problem) : RL_OK;
     return implementations[call->impl].run(rope, call, &problem);
 }
 

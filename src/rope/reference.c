@@ -40,12 +40,12 @@ static rl_status run(const rl_rope *rope, const rl_rope_call *call, const rl_tol
                      const rl_tensor *wrong, rl_verdict *verdict) {
     const rl_tensor *x = call->x[0];
     *verdict = rl_verdict_empty();
+    RL_TEMPORARY(host_positions);
+    RL_TRY(rl_rope_positions(&host_positions, rope, call));
     if (rl_tensor_numel(x) == 0)
         return RL_OK;
-    RL_TEMPORARY(host_positions);
     RL_TEMPORARY(positions);
     RL_TEMPORARY(pair_facts);
-    RL_TRY(rl_rope_positions(&host_positions, rope, call));
     RL_TRY(rl_tensor_convert(&positions, &host_positions, RL_I64, x->device));
     RL_TRY(make_pair_facts(&pair_facts, rope, x->device));
     rl_tensor dense;

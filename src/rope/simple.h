@@ -4,9 +4,10 @@
 
 #include "rope/rotation.h"
 
+/* An empty problem gets one idle element, since its launch still checks cu_seqlens. */
 RL_INLINE int64_t rl_naive_elements(const rl_rope_problem *problem) {
     const int64_t heads = (int64_t)problem->operand[0].heads + problem->operand[1].heads;
-    return heads * problem->batch * problem->seq * problem->slice.head_dim;
+    return heads ? heads * problem->batch * problem->seq * problem->slice.head_dim : 1;
 }
 
 /* `naive`: each element finds its own place, position and angle, and reads its partner itself. */
@@ -14,6 +15,8 @@ RL_INLINE void rl_naive_element(const rl_rope_problem *problem, int64_t element)
     const rl_rope_slice slice = problem->slice;
     const rl_dtype dtype = problem->dtype;
     const int64_t q_heads = problem->operand[0].heads, heads = q_heads + problem->operand[1].heads;
+    if (heads == 0)
+        return;
     const int64_t row = element / slice.head_dim, token_index = row / heads;
     const int32_t channel = (int32_t)(element % slice.head_dim);
     const uint32_t batch = (uint32_t)(token_index / problem->seq);

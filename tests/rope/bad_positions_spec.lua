@@ -182,6 +182,26 @@ local function specify(device)
     end
   end)
 
+  it("reports bad boundaries of an empty tensor too", function()
+    local rope = rl.rope { head_dim = 8, layout = "thd" }
+    for _, row in ipairs {
+      { "cu_seqlens reaches 5, but there are only 0 tokens", { 0, 2, 8 }, { 0, 5 } },
+      { "cu_seqlens must start at 0", { 0, 2, 8 }, { -1, 0 } },
+      { "cu_seqlens must not decrease", { 10, 0, 8 }, { 0, 5, 3, 10 } },
+    } do
+      for _, impl in ipairs(cases.IMPLS) do
+        for _, method in ipairs { "forward", "backward", "reference" } do
+          refuses(row[1], function()
+            rope[method](rope, randn(row[2]), { cu_seqlens = row[3], impl = impl })
+            rl.sync()
+          end)
+        end
+      end
+    end
+    rope:forward(randn { 10, 0, 8 }, { cu_seqlens = { 0, 3, 10 } })
+    rl.sync()
+  end)
+
   it("reports positions outside a table, without wrapping, and leaves no error behind", function()
     local rows = randn { 16, 8 }
     for _, options in ipairs { { freqs = rows }, { cos_sin = rows }, { cos = rows, sin = rows } } do

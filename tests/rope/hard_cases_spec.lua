@@ -50,6 +50,17 @@ local function specify(device, impl)
     rl.sync()
   end)
 
+  it("keeps a NaN past the last boundary out of other rows and pairs", function()
+    local rope, call = rl.rope { head_dim = 8, layout = "thd" }, { cu_seqlens = { 0, 3 } }
+    local x = randn { 5, 2, 8 }
+    call.impl = impl
+    local want = rope:forward(x, call):set(4, 1, 2, 0 / 0)
+    if impl == "unfused" then
+      want:set(4, 1, 6, 0 / 0)
+    end
+    assert.close(rope:forward(x:set(4, 1, 2, 0 / 0), call), want, { atol = 0, equal_nan = true })
+  end)
+
   it("is right on bf16 that starts at element 2, has rows 130 apart, or rotates 20", function()
     local views = {
       randn({ 1 + 2 * 5 * 3 * 128 }, "bf16"):narrow(1, 2, 2 * 5 * 3 * 128):view { 2, 5, 3, 128 },
