@@ -131,13 +131,13 @@ function case.pair_positions(subject)
   -- A plan whose every frequency is 2^-64 turns (1, 0) into (1, position * 2^-64).
   local rope, scale = subject.rope, 2 ^ -64
   local _, batch, seq = unpack(subject.positions.shape)
-  local pairs_count, given = rope.rotary_dim / 2, case.plan_options(rope)
+  local pairs_count = rope.rotary_dim / 2
   local f64 = { dtype = "f64", device = subject.x.device }
   local probe = plan.new {
     head_dim = rope.rotary_dim,
     inv_freq = create.full({ pairs_count }, scale, f64),
-    sections = given.sections,
-    section_order = given.section_order,
+    sections = rope.sections,
+    section_order = rope.section_order,
   }
   local units = create.zeros({ rope.rotary_dim }, f64)
   units:narrow(1, 1, pairs_count):fill(1)

@@ -205,7 +205,7 @@ end
 ---@type ropelab.Guesser
 local function base(evidence, add)
   local rope, seen = evidence.whole.rope, evidence.seen
-  local scaling, pairs_count = case.plan_options(rope).scaling or {}, rope.rotary_dim / 2
+  local scaling, pairs_count = rope.scaling or {}, rope.rotary_dim / 2
   local kind, scales = scaling.rope_type or scaling.type, {}
   -- These two move their bands with the base, but leave the fastest pairs alone.
   local usable = (kind == "yarn" or kind == "llama3") and math.ceil(pairs_count / 5) + 1
@@ -227,7 +227,7 @@ end
 ---@type ropelab.Guesser
 local function scaling_ignored(evidence, add)
   local rope = evidence.whole.rope
-  for _, gain in ipairs(case.plan_options(rope).scaling and { 1, rope.amplitude } or {}) do
+  for _, gain in ipairs(rope.scaling and { 1, rope.amplitude } or {}) do
     add {
       cause = "unknown",
       finding = "The output is the rotation without the plan's scaling of frequencies.",

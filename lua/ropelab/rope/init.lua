@@ -2,5 +2,6 @@
 require "ropelab.explain"
 require "ropelab.rope.apply"
 require "ropelab.rope.reference"
+require "ropelab.rope.tabulate"
 
 return { new = require("ropelab.rope.plan").new }

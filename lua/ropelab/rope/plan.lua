@@ -5,6 +5,7 @@ local ffi = require "ffi"
 local format = require "ropelab.tensor.format"
 local handle = require "ropelab.tensor.handle"
 local memory = require "ropelab.memory"
+local merge = require("ropelab.tables").merge
 local scaling = require "ropelab.rope.scaling"
 local validate = require "ropelab.validate"
 
@@ -39,6 +40,9 @@ local C = require("ropelab.native").C
 ---@field amplitude number
 ---@field angles "exact"|"f32"
 ---@field base? number absent with tables or inv_freq
+---@field scaling? table a fresh copy at each reading, as is `sections`
+---@field sections? integer[]
+---@field section_order? "blocks"|"interleaved" absent without `sections`
 local Rope = {}
 
 ---@class ropelab.PlanState
@@ -52,6 +56,7 @@ local plan = { methods = Rope }
 local metatable = { __name = "rope" }
 
 local TABLES = { "freqs", "cos", "sin", "cos_sin" }
+local IS_TABLE = validate.set(TABLES)
 
 plan.OPTIONS = validate.set(TABLES, {
   "head_dim",
@@ -144,18 +149,20 @@ local function to_native(where, options, held)
   return out
 end
 
----A copy that later changes to the caller's tables, or a `free`, cannot reach.
+---A copy that later changes by the caller, or a `free`, cannot reach. As in C, only the tables of
+---angles share their memory.
 ---@param value any
+---@param name? any its key
 ---@return any
-local function snapshot(value)
+local function snapshot(value, name)
   if handle.is_tensor(value) then
-    return value:to {}
+    return IS_TABLE[name] and value:to {} or value:clone()
   elseif type(value) ~= "table" then
     return value
   end
   local copy = {}
   for key, inner in pairs(value) do
-    copy[key] = snapshot(inner)
+    copy[key] = snapshot(inner, key)
   end
   return copy
 end
@@ -182,6 +189,7 @@ function plan.make(where, options, notes)
     angles = options.angles or "exact",
     amplitude = C.rl_rope_amplitude(native),
     base = has_base and (options.base or 10000) or nil,
+    section_order = options.sections and (options.section_order or "blocks"),
   }
   local state =
     { native = native, fields = fields, options = snapshot(options), notes = notes or {} }
@@ -211,7 +219,7 @@ end
 ---@return ropelab.Rope
 function Rope:with(changes)
   local where = "rope:with"
-  local options = snapshot(plan.state(where, self).options)
+  local options = merge(plan.state(where, self).options)
   for key, value in pairs(validate.options(where, changes, plan.OPTIONS)) do
     options[key] = value or nil
   end
@@ -240,6 +248,9 @@ end
 ---@param key any
 ---@return any
 function metatable.__index(rope, key)
+  if key == "scaling" or key == "sections" then
+    return snapshot(rope._state.options[key])
+  end
   return Rope[key] or rope._state.fields[key]
 end
 
@@ -290,11 +301,7 @@ function metatable.__tostring(rope)
   add("seq_len", options.seq_len)
   add("angles", options.angles)
   add("amplitude", rope.amplitude ~= 1 and ("%.7g"):format(rope.amplitude))
-  add(
-    "sections",
-    options.sections
-      and handle.show_list(options.sections) .. ", " .. (options.section_order or "blocks")
-  )
+  add("sections", rope.sections and handle.show_list(rope.sections) .. ", " .. rope.section_order)
   for _, note in ipairs(state.notes) do
     lines[#lines + 1] = "  " .. note
   end

@@ -1,7 +1,5 @@
 -- The f64 answer, and judging an output against it.
 local call = require "ropelab.rope.call"
-local create = require "ropelab.tensor.create"
-local dtype = require "ropelab.dtype"
 local errors = require "ropelab.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
@@ -136,41 +134,6 @@ function reference.positions(where, rope, x, options)
     handle.make(where, C.rl_rope_positions, native, call.start(where, x, nil, options))
   call.finish(x, options)
   return positions
-end
-
----Tables for kernels that read them: the cosines and sines of positions 0 to n - 1, times the
----amplitude, each [n, rotary_dim / 2] and rounded once from f64.
----@param n integer
----@param options? { dtype: string?, device: string? }
----@return ropelab.Tensor cos
----@return ropelab.Tensor sin
-function Rope:tables(n, options)
-  local where = "rope:tables"
-  local given = plan.state(where, self).options
-  validate.integer(where, "n", n, 0)
-  options = validate.options(where, options, { dtype = true, device = true })
-  if dtype.is_integer(dtype.id(options.dtype == nil and "f32" or options.dtype, where)) then
-    validate.fail(where, "dtype", "a floating one", options.dtype)
-  end
-  -- Rotating the pair (1, 0) gives (cos, sin).
-  local width, source = self.rotary_dim, given.freqs or given.cos or given.cos_sin
-  local bare = self:with { head_dim = width, rotary_offset = 0, layout = "thd" }
-  local units = {}
-  for channel = 1, width do
-    local is_u = self.pairing == "half" and channel <= width / 2
-      or self.pairing ~= "half" and channel % 2 == 1
-    units[channel] = is_u and 1 or 0
-  end
-  local placed = { dtype = "f64", device = source and source.device or options.device }
-  local rotated = bare:reference(create.tensor(units, placed):expand { n, 1, width })
-  local tables = {}
-  for i = 1, 2 do
-    local half = self.pairing == "half" and rotated:view({ n, 2, width / 2 }):select(2, i)
-      or rotated:view({ n, width / 2, 2 }):select(3, i)
-    local wanted = { dtype = options.dtype, device = options.device or placed.device }
-    tables[i] = create.empty({ n, width / 2 }, wanted):copy(half)
-  end
-  return tables[1], tables[2]
 end
 
 return reference
