@@ -88,7 +88,8 @@ end
 
 ---The device on which tensors are made unless one is named: the first GPU, else the CPU.
 ---@return string # "cpu" or "cuda:N"
-function device.default()
+function device.default(...)
+  validate.no_more("rl.default_device", "choose it with --device or ROPELAB_DEVICE", ...)
   return device.name(device.id())
 end
 

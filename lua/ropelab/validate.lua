@@ -126,8 +126,11 @@ function validate.options(where, options, known)
   if options == nil then
     return NO_OPTIONS
   end
-  if type(options) ~= "table" or getmetatable(options) and getmetatable(options).__name then
+  local class = getmetatable(options)
+  if type(options) ~= "table" or class and class.__name then
     validate.fail(where, "options", "a table", options)
+  elseif class and class.__index then -- some readers would see the inherited keys, and others not
+    errors.raise("%s: options must hold their own keys, not inherit them through __index", where)
   end
   if has_few_known_keys(options, known) then
     return options
@@ -139,6 +142,16 @@ function validate.options(where, options, known)
     end
   end
   return options
+end
+
+---Refuses an argument that Lua would drop, where other libraries give it a meaning.
+---@param where string
+---@param advice string
+---@param ... any what follows the last parameter
+function validate.no_more(where, advice, ...)
+  if ... ~= nil then
+    errors.raise("%s: one argument too many, %s; %s", where, validate.show((...)), advice)
+  end
 end
 
 ---@param where string

@@ -54,7 +54,8 @@ end
 
 ---A dense copy with storage of its own.
 ---@return ropelab.Tensor
-function Tensor:clone()
+function Tensor:clone(...)
+  validate.no_more("tensor:clone", "to change the dtype or the device, use to", ...)
   return convert("tensor:clone", self)
 end
 

@@ -142,9 +142,11 @@ end
 ---@param op integer
 ---@param tensor ropelab.Tensor
 ---@param dims any
+---@param ... any
 ---@return any
-local function reduce(where, op, tensor, dims)
+local function reduce(where, op, tensor, dims, ...)
   local view = handle.of(where, "self", tensor)
+  validate.no_more(where, "give several dimensions as a list; none of them is kept", ...)
   local folded = {}
   for _, dim in ipairs(validate.is_list(dims) and dims or { dims }) do
     folded[handle.dim(where, "dim", view, dim) + 1] = true
@@ -179,15 +181,15 @@ end
 ---Adds the elements in f64. Over given dimensions, the answer is an f64 tensor without them.
 ---@param dims? integer|integer[]
 ---@return any # a number, without `dims`
-function Tensor:sum(dims)
-  return reduce("tensor:sum", C.RL_OP_ADD, self, dims)
+function Tensor:sum(dims, ...)
+  return reduce("tensor:sum", C.RL_OP_ADD, self, dims, ...)
 end
 
 ---The largest element, or NaN if there is one. Over given dimensions, as in `sum`.
 ---@param dims? integer|integer[]
 ---@return any # a number, without `dims`
-function Tensor:max(dims)
-  return reduce("tensor:max", C.RL_OP_MAX, self, dims)
+function Tensor:max(dims, ...)
+  return reduce("tensor:max", C.RL_OP_MAX, self, dims, ...)
 end
 
 ---Joins tensors along one dimension.
