@@ -4,10 +4,11 @@ local support = require "support"
 describe("ropelab explain", function()
   local CONFIG =
     '{"model_type": "llama", "hidden_size": 64, "num_attention_heads": 2, "rope_theta": 5e5}'
+  local GEMMA = '{"model_type": "gemma3_text", "head_dim": 32}'
 
   local function run(...)
     local args = { "explain", ... }
-    return support.with_folder({ ["config.json"] = CONFIG }, function(folder)
+    return support.with_folder({ ["config.json"] = CONFIG, ["gemma.json"] = GEMMA }, function(folder)
       local x = rl.randn({ 2, 9, 2, 32 }, { device = "cpu" })
       local y = rl.rope({ head_dim = 32, base = 5e5 }):forward(x, { offset = -4 })
       rl.save(folder .. "/x.npy", x)
@@ -34,11 +35,22 @@ describe("ropelab explain", function()
     assert.matches("cause: correct", result.stdout)
   end)
 
+  it("calls the layer type by its flag", function()
+    local result = run("x.npy", "y.npy", "--model", "gemma.json")
+    assert.matches("--layer-type", result.stderr, 1, true)
+    assert.not_matches("layer_type%f[^%w]", result.stderr)
+    result = run("x.npy", "y.npy", "--model", "gemma.json", "--layer-type", "full_attention")
+    assert.matches("cause: ", result.stdout)
+  end)
+
   it("refuses wrong usage by name", function()
     for expected, result in pairs {
       ["two tensors"] = run "x.npy",
       ["it holds ids, x, y"] = run("all.safetensors", "y.npy"),
       ["--base must be a number"] = run("x.npy", "y.npy", "--base", "big"),
+      ["explain: pairing must be one of"] = run("x.npy", "y.npy", "--pairing", "odd"),
+      ["--scaling: invalid JSON"] = run("x.npy", "y.npy", "--scaling", "{"),
+      ["explain: positions must have shape"] = run("x.npy", "y.npy", "--positions", "1,2"),
       ["--pairing"] = run("x.npy", "y.npy", "--paring", "half"),
     } do
       assert.equal(2, result.status)

@@ -36,7 +36,8 @@ local HELP = [[
 Usage: ropelab explain X Y [OPTIONS]
 
 Says whether Y is the RoPE of X and, if not, why. X and Y are FILE.npy or
-FILE.safetensors:NAME. The exit status is 1 if Y fails the check.
+FILE.safetensors:NAME. The exit status is 1 if Y fails the check, and 2 if the
+options are wrong or do not fit the tensors.
 
    --model config.json   take the plan from a model, with --layer-type if need be
    --backward            Y is a gradient
@@ -56,6 +57,20 @@ dimensions.
 ---@return string
 local function flag_of(name)
   return "--" .. name:gsub("_", "-")
+end
+
+---Calls a function whose refusal of its arguments means that the command line is wrong.
+---@param body function
+---@param ... any
+---@return any
+local function as_usage(body, ...)
+  local native = require "ropelab.native"
+  native.last_status = native.C.RL_ERROR_ARGUMENT -- stays so if Lua refuses them
+  local ok, result = pcall(body, ...)
+  if not ok and native.last_status == native.C.RL_ERROR_ARGUMENT then
+    status.stop(status.USAGE, "%s", result)
+  end
+  return ok and result or error(result, 0)
 end
 
 ---@param path string
@@ -82,8 +97,8 @@ local function convert(name, kind, text)
   if kind == "word" then
     return text
   elseif kind == "json" then
-    return require("ropelab.json").decode(text, flag_of(name))
-  elseif kind == "values" and text:find "%.[ns]%a" then
+    return as_usage(require("ropelab.json").decode, text, flag_of(name))
+  elseif kind == "values" and text:lower():find "%.[ns]%a" then
     return load_tensor(text)
   end
   local numbers = {}
@@ -142,13 +157,15 @@ local function run(args)
     print(HELP)
     return status.OK
   end
-  local rl = require "ropelab"
   local x, y = load_tensor(given.files[1]), load_tensor(given.files[2])
   local plan, call = read_options(PLAN, given), read_options(CALL, given)
   plan.layout = plan.layout or #x.shape == 3 and "thd" or "bshd"
   plan.head_dim = plan.head_dim or not given.model and x.shape[#x.shape] or nil
   call.backward = given.backward
-  local rope = given.model and rl.rope_from_config(given.model, plan) or rl.rope(plan)
+  local rope = given.model
+      and require("ropelab.model").read("explain", given.model, plan, "--layer-type").rope
+    or as_usage(require("ropelab.rope.plan").make, "explain", plan)
+  as_usage(require("ropelab.rope.reference").check, "explain", rope, x, y, call)
   local explanation = rope:explain(x, y, call)
   print(rope)
   print(explanation)
