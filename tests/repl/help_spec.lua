@@ -41,6 +41,11 @@ describe("help", function()
     assert_has(help "Timing", "median_us", "samples")
   end)
 
+  it("spells out an alias that takes several lines", function()
+    assert_has(help "Cause", '"correct"', '"unknown"')
+    assert_has(help "RopeDefinition", "fun(x: Tensor, y: Tensor")
+  end)
+
   it("reads the annotations in a user's file", function()
     ---Doubles a number.
     ---@param n number any at all

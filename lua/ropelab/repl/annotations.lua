@@ -108,13 +108,17 @@ end
 ---@param types table<string, ropelab.TypeNotes> a class may be spread over several modules
 ---@param lines string[]
 local function read_types(types, lines)
-  local current
+  local current, open_alias
   for number, line in ipairs(lines) do
     local tag, name, rest = line:match "^%-%-%-@(%a+) ropelab%.([%w_]+)(.*)"
     local field = line:match "^%-%-%-@field (.*)"
-    if tag == "alias" then
+    local choice = line:match "^%-%-%-| (.*)"
+    if choice and open_alias then
+      open_alias.alias = (open_alias.alias .. " | " .. choice):gsub("^ | ", "")
+    elseif tag == "alias" then
       local alias, text = split_type(rest:sub(2))
       types[name] = { alias = alias, text = text, parents = {}, fields = {} }
+      open_alias = types[name]
     elseif tag == "class" then
       current = types[name] or { text = "", parents = {}, fields = {} }
       types[name], current.text = current, current.text .. comment_above(lines, number)
