@@ -1,5 +1,6 @@
 -- Devices: their names, the default one, and what they are.
 local ffi = require "ffi"
+local merge = require("ropelab.tables").merge
 local native = require "ropelab.native"
 local validate = require "ropelab.validate"
 
@@ -96,11 +97,7 @@ end
 ---@param name? string
 ---@return ropelab.DeviceInfo
 function device.describe(name)
-  local copy = {}
-  for key, value in pairs(describe(device.id(name))) do
-    copy[key] = value
-  end
-  return copy
+  return merge(describe(device.id(name)))
 end
 
 ---Describes the CPU and each GPU.

@@ -9,6 +9,9 @@ local C = native.C
 
 local dtype = {}
 
+-- Half the distance from 1 to the next value.
+dtype.ROUNDOFF = { f64 = 2 ^ -53, f32 = 2 ^ -24, f16 = 2 ^ -11, bf16 = 2 ^ -8 }
+
 local ALIASES = {
   f32 = { "float32", "fp32", "float" },
   f16 = { "float16", "fp16", "half" },

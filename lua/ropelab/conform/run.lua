@@ -32,7 +32,6 @@ local storage = require "ropelab.tensor.storage"
 ---@field outcome ropelab.Outcome
 ---@field step string
 
-local ROUNDOFF = { f32 = 2 ^ -24, f16 = 2 ^ -11, bf16 = 2 ^ -8 }
 local ROUNDINGS = { exact = 1, f32_angles = 1, dtype = 5 }
 local IDENTICAL = { atol = 0 }
 -- The second contents are small, so that an error of fixed size cannot hide.
@@ -171,7 +170,7 @@ end
 local function check_adjoint(trial, x, y, z)
   trial.step = "forward and backward"
   local yy, xz = dot(y, y), dot(x, z)
-  local roundoff = ROUNDINGS[trial.arithmetic] * ROUNDOFF[x[1].dtype] + 16 * 2 ^ -24
+  local roundoff = ROUNDINGS[trial.arithmetic] * dtype.ROUNDOFF[x[1].dtype] + 16 * 2 ^ -24
   -- Each side is off by at most sqrt(2) roundoffs of this; a table's entries add another sqrt(2).
   local size = math.max(1, trial.scene.rope.amplitude) * math.sqrt(dot(x, x) * yy)
   if math.abs(yy - xz) > 4 * roundoff * size + 1e-7 then

@@ -1,11 +1,11 @@
 -- rope:explain: a verdict that says why.
 local call = require "ropelab.rope.call"
 local case = require "ropelab.explain.case"
+local dtype = require "ropelab.dtype"
 local leftovers = require "ropelab.explain.leftovers"
 local memory = require "ropelab.memory"
 local merge = require("ropelab.tables").merge
 local plan = require "ropelab.rope.plan"
-local precision = require "ropelab.explain.precision"
 local profile = require "ropelab.explain.profile"
 local reference = require "ropelab.rope.reference"
 local search = require "ropelab.explain.search"
@@ -95,9 +95,9 @@ end
 ---@param arithmetic ropelab.Arithmetic
 ---@return ropelab.Guess
 local function needed_tolerance(subject, arithmetic)
-  local rope, roundoff = subject.rope, precision.ROUNDOFF[subject.y.dtype]
+  local rope, roundoff = subject.rope, dtype.ROUNDOFF[subject.y.dtype]
   local share = 16 * 2 ^ -24
-    + (arithmetic == "dtype" and 4 * precision.ROUNDOFF[subject.x.dtype] or 0)
+    + (arithmetic == "dtype" and 4 * dtype.ROUNDOFF[subject.x.dtype] or 0)
   if arithmetic ~= "exact" then
     local positions = case.normalise(subject).positions --[[@as ropelab.Tensor]]
     share = share + 14 * 2 ^ -24 * positions:abs():max() -- at the fastest pair

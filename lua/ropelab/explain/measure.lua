@@ -1,4 +1,5 @@
 -- What a sample shows: how each pair of each token was turned and stretched.
+local attempt = require "ropelab.attempt"
 local case = require "ropelab.explain.case"
 local create = require "ropelab.tensor.create"
 
@@ -50,12 +51,12 @@ end
 ---@param device string
 ---@return number[]
 local function frequencies_of(rope, device)
-  local has_own, own = pcall(rope.inv_freq, rope, { device = "cpu" })
+  local has_own, own = attempt(rope.inv_freq, rope, { device = "cpu" })
   if has_own then
     return own:totable()
   end
   local ones = create.full({ 1, 2, 1, rope.head_dim }, 1, { dtype = "f64", device = device })
-  local has_rows, turned = pcall(rope.reference, rope, ones)
+  local has_rows, turned = attempt(rope.reference, rope, ones)
   local frequencies = {}
   if has_rows then
     local rows = turned:totable()[1]

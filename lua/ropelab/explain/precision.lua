@@ -3,10 +3,9 @@ local case = require "ropelab.explain.case"
 local merge = require("ropelab.tables").merge
 
 local NO_FREQUENCIES = require("ropelab.explain.guesses").NO_FREQUENCIES
+local ROUNDOFF = require("ropelab.dtype").ROUNDOFF
 
 local precision = {}
-
-precision.ROUNDOFF = { f64 = 2 ^ -53, f32 = 2 ^ -24, f16 = 2 ^ -11, bf16 = 2 ^ -8 }
 
 -- Careless rounding spoils a good share of all elements, and so cannot explain a few bad ones.
 local WIDESPREAD = 0.02
@@ -86,7 +85,7 @@ local function positions(evidence, add)
         value = dtype,
         finding = ("Positions were held in %s, which cannot count past %d by ones."):format(
           dtype,
-          1 / precision.ROUNDOFF[dtype]
+          1 / ROUNDOFF[dtype]
         ),
         advice = "Keep the kernel's positions in integers:",
         code = 'positions = rl.arange(seq, { dtype = "i64" })',
@@ -144,11 +143,11 @@ precision.ALL = { truncation, positions, half_angles }
 function precision.narrower(evidence)
   local guesses = {}
   for _, dtype in ipairs { "f16", "bf16" } do
-    local roundoff = precision.ROUNDOFF[dtype]
+    local roundoff = ROUNDOFF[dtype]
     local bound = { arithmetic = "dtype", pair_rtol = roundoff / 8 }
     -- An error far below the dtype's is not the dtype's doing.
     if
-      roundoff > precision.ROUNDOFF[evidence.whole.y.dtype]
+      roundoff > ROUNDOFF[evidence.whole.y.dtype]
       and not case.judge(evidence.sample, bound).ok
     then
       guesses[#guesses + 1] = {
