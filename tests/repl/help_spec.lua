@@ -30,7 +30,7 @@ describe("help", function()
 
   it("lists an object's fields and methods, but no private ones", function()
     local x, rope = rl.zeros { 1, 1, 1, 2 }, rl.rope { head_dim = 2 }
-    assert_has(help(x), "strides", ":narrow(dim, first, length)")
+    assert_has(help(x), "strides", ":narrow(dim, first, length)", ":clone()")
     assert_has(help(rope), "rotary_dim", ":forward(x, options?)")
     assert_has(help(rope.forward), "rope:forward(x, options?)", "cu_seqlens?")
     assert_has(help(rope:check(x, x)), "max_ulp")

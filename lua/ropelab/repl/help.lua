@@ -67,7 +67,8 @@ local function parameter_list(subject, notes)
       local name = debug.getlocal(subject, index)
       names[#names + 1] = name ~= "self" and name or nil
     end
-    names[#names + 1] = info.isvararg and "..." or nil
+    -- Where annotations leave `...` out, the function takes it only to refuse it.
+    names[#names + 1] = info.isvararg and not notes.returns[1] and "..." or nil
   end
   return "(" .. table.concat(names, ", ") .. ")"
 end

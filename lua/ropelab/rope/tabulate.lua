@@ -11,7 +11,8 @@ local Rope = plan.methods
 
 local WHERE = "rope:tables"
 local OPTIONS = validate.set { "dtype", "device" }
-local IDENTICAL = { atol = 0, equal_nan = true }
+-- A library may compute a table's two halves by different paths, which differ in the last place.
+local ALIKE = { atol = 2 ^ -22, equal_nan = true }
 
 ---@param rope ropelab.Rope
 ---@param rows ropelab.Tensor dense, with a row of the slice for each position
@@ -56,8 +57,8 @@ function Rope:tables(n, options)
   local cos, sin = rotate(bare, n, source and source.device or options.device, 1, 0)
   if given.freqs or given.cos then
     local other_sin, other_cos = rotate(bare, n, cos.device, 0, 1)
-    local differing = compare(other_cos, cos, IDENTICAL).mismatches
-      + compare(-other_sin, sin, IDENTICAL).mismatches
+    local differing = compare(other_cos, cos, ALIKE).mismatches
+      + compare(-other_sin, sin, ALIKE).mismatches
     if differing > 0 then
       local template = "%s: the plan's table gives the two channels of a pair different angles, "
         .. "so no [n, %d] tables can describe it; are its columns in the order of %s pairing?"
