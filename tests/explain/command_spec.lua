@@ -8,17 +8,20 @@ describe("ropelab explain", function()
 
   local function run(...)
     local args = { "explain", ... }
-    return support.with_folder({ ["config.json"] = CONFIG, ["gemma.json"] = GEMMA }, function(folder)
-      local x = rl.randn({ 2, 9, 2, 32 }, { device = "cpu" })
-      local y = rl.rope({ head_dim = 32, base = 5e5 }):forward(x, { offset = -4 })
-      rl.save(folder .. "/x.npy", x)
-      rl.save(folder .. "/y.npy", y)
-      rl.save(
-        folder .. "/all.safetensors",
-        { x = x, y = y, ids = rl.arange(9, { device = "cpu" }) - 4 }
-      )
-      return support.ropelab(args, { cwd = folder })
-    end)
+    return support.with_folder(
+      { ["config.json"] = CONFIG, ["gemma.json"] = GEMMA },
+      function(folder)
+        local x = rl.randn({ 2, 9, 2, 32 }, { device = "cpu" })
+        local y = rl.rope({ head_dim = 32, base = 5e5 }):forward(x, { offset = -4 })
+        rl.save(folder .. "/x.npy", x)
+        rl.save(folder .. "/y.npy", y)
+        rl.save(
+          folder .. "/all.safetensors",
+          { x = x, y = y, ids = rl.arange(9, { device = "cpu" }) - 4 }
+        )
+        return support.ropelab(args, { cwd = folder })
+      end
+    )
   end
 
   it("names the cause, and fails", function()

@@ -96,8 +96,7 @@ end
 ---@return ropelab.Guess
 local function needed_tolerance(subject, arithmetic)
   local rope, roundoff = subject.rope, dtype.ROUNDOFF[subject.y.dtype]
-  local share = 16 * 2 ^ -24
-    + (arithmetic == "dtype" and 4 * dtype.ROUNDOFF[subject.x.dtype] or 0)
+  local share = 16 * 2 ^ -24 + (arithmetic == "dtype" and 4 * dtype.ROUNDOFF[subject.x.dtype] or 0)
   if arithmetic ~= "exact" then
     local positions = case.normalise(subject).positions --[[@as ropelab.Tensor]]
     share = share + 14 * 2 ^ -24 * positions:abs():max() -- at the fastest pair
