@@ -4,12 +4,14 @@ local rl = require "ropelab"
 local support = require "support"
 
 local MB = 2 ^ 20
+-- AddressSanitizer rewrites 32 MB of shadow memory for each one.
+local DROPPED = support.sanitized and 50 or 1000
 
--- The most in use, beyond what was before, while 1,000 tensors of 256 MB are made and dropped.
+-- The most in use, beyond what was before, while many tensors of 256 MB are made and dropped.
 local function peak_of_dropped(device, write)
   collectgarbage()
   local before, peak = rl.memory_in_use(device), 0
-  for _ = 1, 1000 do
+  for _ = 1, DROPPED do
     write(rl.empty({ 64 * MB }, { device = device }))
     peak = math.max(peak, rl.memory_in_use(device) - before)
   end

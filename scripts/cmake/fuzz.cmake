@@ -12,8 +12,8 @@ target_link_options(ropelab_core PUBLIC -fsanitize=address,fuzzer-no-link)
 # Clang 14 cannot link a call to a cloned function from another file, so this build has no clones.
 target_compile_options(ropelab_core PRIVATE "-Dtarget_clones(...)=")
 
-add_executable(fuzz_files tests/fuzz/files.c src/host/embedded.c src/host/files.c src/host/system.c
-  ${PROJECT_BINARY_DIR}/embedded_modules.c)
+add_executable(fuzz_files tests/fuzz/files.c src/host/embedded.c src/host/files.c src/host/state.c
+  src/host/system.c ${PROJECT_BINARY_DIR}/embedded_modules.c)
 target_compile_definitions(fuzz_files PRIVATE
   FUZZ_READERS="${PROJECT_SOURCE_DIR}/tests/fuzz/readers.lua")
 target_include_directories(fuzz_files SYSTEM PRIVATE ${LUAJIT_INCLUDE_DIR})

@@ -30,17 +30,6 @@ __attribute__((no_sanitize("address", "coverage"))) static void count_line(lua_S
     previous_place = place >> 1;
 }
 
-/* LuaJIT's own allocator would hide its buffers from AddressSanitizer. */
-__attribute__((no_sanitize("coverage"))) static void *allocate(void *unused, void *block,
-                                                               size_t old_size, size_t size) {
-    (void)unused;
-    (void)old_size;
-    if (size > 0)
-        return realloc(block, size);
-    free(block);
-    return NULL;
-}
-
 static void require_success(int status) {
     if (status != 0) {
         fprintf(stderr, "%s\n", lua_tostring(state, -1));
@@ -51,7 +40,7 @@ static void require_success(int status) {
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc;
     (void)argv;
-    state = lua_newstate(allocate, NULL);
+    state = rl_host_new_state();
     if (!state) {
         fputs("the fuzz target needs a LuaJIT with 64-bit references (GC64)\n", stderr);
         abort();

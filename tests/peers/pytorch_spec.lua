@@ -18,7 +18,9 @@ for device, title in devices.each "PyTorch" do
   describe(title, function()
     local usable
     local function skip_without_pytorch()
-      if usable == nil then
+      if support.sanitized then
+        pending "Python cannot load a sanitised library"
+      elseif usable == nil then
         usable = os.getenv "ROPELAB_TORCH_PYTHON" or python("-c", PROBES[device]).status == 0
       end
       if not usable then

@@ -1,10 +1,18 @@
 -- Helpers for specs: `require "support"` works in any spec that `ropelab test` runs.
+local ffi = require "ffi"
 local lfs = require "lfs"
 local paths = require "ropelab.cli.paths"
 
 local support = { binary = paths.executable, scripts = paths.scripts, tests = paths.tests }
 
 local TIME_LIMIT_S = 300
+
+ffi.cdef "void __asan_init(void);"
+
+-- Whether this build runs under AddressSanitizer.
+support.sanitized = pcall(function()
+  return ffi.C.__asan_init
+end)
 
 function support.quote(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"

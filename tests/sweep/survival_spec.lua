@@ -6,7 +6,7 @@ local terminal = require "support.terminal"
 -- from the place that the script's argument names.
 local SCRIPT = [[
   local ffi, rl = require "ffi", require "ropelab"
-  ffi.cdef "int raise(int); unsigned sleep(unsigned);"
+  ffi.cdef "int raise(int); void *signal(int, void *); unsigned sleep(unsigned);"
   local function mishap() %s end
   print "before"
   io.stderr:write "aside\n"
@@ -29,7 +29,8 @@ local SCRIPT = [[
   end
   print("restarted", rl.restarted)
 ]]
-local SEGFAULT = "ffi.C.raise(11)"
+-- AddressSanitizer's handler would turn the signal into a report and an exit.
+local SEGFAULT = "ffi.C.signal(11, nil) ffi.C.raise(11)"
 local FAULT = [[local native = require "ropelab.native"
   native.faulted = true; error "GPU fault: pretended"]]
 
@@ -167,9 +168,10 @@ end)
 
 describe("a restart", function()
   local PRELUDE = [[
-    require("ffi").cdef "int raise(int);"
-    function crash() require("ffi").C.raise(11) end
-    function doomed(n) return rl.sweep { vary = { n = n }, case = crash } end]]
+    local ffi = require "ffi"
+    ffi.cdef "int raise(int); void *signal(int, void *);"
+    function doomed(n) return rl.sweep { vary = { n = n }, case = crash } end
+    function crash() ]] .. SEGFAULT .. " end"
 
   local function run_code(code)
     return support.ropelab { "--device", "cpu", "-e", PRELUDE, "-e", code }

@@ -27,6 +27,9 @@ describe("the script", function()
   if support.execute({ "python3", "-c", recent }).status ~= 0 then
     pending "triton_timers needs Python 3.10"
     return
+  elseif support.sanitized then
+    pending "triton_timers needs a library that Python can load, which a sanitised one is not"
+    return
   end
 
   it("triton_timers calls the library and the executable", function()
