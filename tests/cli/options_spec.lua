@@ -50,6 +50,17 @@ describe("the command line", function()
     end
   end)
 
+  it("shows a command's own options in its help, and leaves -h to a script", function()
+    for name, option in pairs { bench = "--layer-type", report = "--where", compare = "--threshold" } do
+      for _, word in ipairs { "-h", "--help" } do
+        local help = support.ropelab { name, word }
+        assert.equal(0, help.status, help.stderr)
+        assert.matches(option, help.stdout, 1, true)
+      end
+    end
+    assert.equal("-h", seen_by_script("-", "-h")["1"])
+  end)
+
   for message, args in pairs {
     ["unknown option '--devise'"] = { "--devise", "cpu" },
     ['--device must be cpu, cuda or cuda:N, got "tpu"'] = { "--device", "tpu", "-e", "" },
@@ -62,6 +73,8 @@ describe("the command line", function()
     ["cannot open absent.lua"] = { "absent.lua" },
     ["is a folder"] = { "/" },
     ["info takes no arguments"] = { "info", "x" },
+    ["--format does not apply to info"] = { "info", "--format", "json" },
+    ["--format does not apply to explain"] = { "explain", "x.npy", "y.npy", "--format=csv" },
     ["-e cannot be combined with info"] = { "-e", "x = 1", "info" },
   } do
     it("exits with 2 and says: " .. message, function()

@@ -61,6 +61,8 @@ local function is_host_option(word, request)
     return word:find "^%-." ~= nil
   elseif word == "-i" or word == "--interactive" then
     return not request.command
+  elseif word == "-h" then
+    return request.command ~= nil and not request.command.own_help
   elseif word == "--help" or word == "--version" then
     return not (request.command and request.command.own_help)
   end

@@ -1,6 +1,5 @@
--- What the commands that read results files have in common.
+-- What several commands have in common.
 local file = require "ropelab.results.file"
-local settings = require "ropelab.settings"
 local status = require "ropelab.status"
 
 local command = {}
@@ -34,8 +33,6 @@ function command.parse(name, parser, args)
   local ok, options = parser:add_help(false):pparse(args)
   if not ok then
     status.stop(status.USAGE, "%s: %s\n%s", name, options, parser:get_usage())
-  elseif settings.overrides[1] then
-    status.stop(status.USAGE, "%s: --set does not apply, since nothing is run", name)
   end
   return options
 end

@@ -1,4 +1,4 @@
--- The options that every command takes. They are applied in this order.
+-- The host's options, as opposed to a script's or a command's. They are applied in this order.
 local read_shard = require "ropelab.cli.shard"
 local settings = require "ropelab.settings"
 local status = require "ropelab.status"

@@ -28,6 +28,8 @@ local function check_options(request, supervised)
   local command, given = request.command, sweep_option(request.options)
   if command and not command.sweeps and given then
     status.stop(status.USAGE, "%s does not apply to %s; it is for sweeps", given, command.name)
+  elseif command and not command.takes_format and settings.format then
+    status.stop(status.USAGE, "--format does not apply to %s", command.name)
   elseif settings.resume and not settings.out then
     status.stop(status.USAGE, "--resume needs --out FILE, the file to carry on with")
   elseif settings.timeout_s and not supervised then

@@ -3,13 +3,11 @@ local status = require "ropelab.status"
 
 ---@param args string[]
 local function run(args)
-  local parser = argparse("ropelab bench"):add_help(false)
-  parser:option "--model"
-  parser:option "--layer-type"
-  local ok, options = parser:pparse(args)
-  if not ok then
-    status.stop(status.USAGE, "bench: %s\nIt takes --model FILE and --layer-type TYPE.", options)
-  elseif options.layer_type and not options.model then
+  local parser = argparse "ropelab bench"
+  parser:option("--model"):argname "FILE"
+  parser:option("--layer-type"):argname "TYPE"
+  local options = require("ropelab.cli.command").parse("bench", parser, args)
+  if options.layer_type and not options.model then
     status.stop(status.USAGE, "bench: --layer-type needs --model")
   end
   if options.model then
@@ -22,8 +20,9 @@ end
 ---@type ropelab.Command
 return {
   name = "bench",
-  usage = "[--model FILE]",
+  usage = "[--model FILE [--layer-type TYPE]]",
   summary = "check and time the built-in kernels, or a config.json's shapes",
   sweeps = true,
+  takes_format = true,
   run = run,
 }

@@ -63,7 +63,8 @@ end
 ---@type ropelab.Command
 return {
   name = "compare",
-  usage = "OLD NEW",
-  summary = "fail if a row broke, or slowed past --threshold",
+  usage = "OLD NEW [--threshold PERCENT]",
+  summary = "fail if a row broke, or slowed past the threshold",
+  takes_format = true,
   run = run,
 }

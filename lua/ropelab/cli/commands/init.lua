@@ -7,6 +7,7 @@
 ---@field own_help? boolean `--help` after the name is left to the command
 ---@field explains_no_gpu? boolean it runs before ROPELAB_REQUIRE_CUDA fails the process
 ---@field sweeps? boolean it runs sweeps, so it takes their options and is supervised
+---@field takes_format? boolean it heeds `--format`
 ---@field run fun(args: string[]): integer? takes what is not a host option; gives the exit status
 
 ---@type ropelab.Command[]

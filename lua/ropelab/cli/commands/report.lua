@@ -113,7 +113,8 @@ end
 ---@type ropelab.Command
 return {
   name = "report",
-  usage = "FILE...",
+  usage = "FILE... [--force] [--sweep NAME] [--axis NAME] [--metric NAME] [--where NAME=VALUE]",
   summary = "merge and print results files",
+  takes_format = true,
   run = run,
 }
