@@ -1,8 +1,9 @@
 /* ropelab's C library: tensors, RoPE, parity checks and timing primitives.
  *
  * A function that can fail returns an rl_status and leaves a message for rl_last_error().
- * Zero-initialise every struct that you pass in: zero means "the default", and later releases
- * add fields at the end. Dimensions and indices count from 0 here, and strides count elements.
+ * Zero-initialise every struct that you pass in: zero means "the default". Later releases may add
+ * fields, so compile against the header of the library that you load. Dimensions and indices count
+ * from 0 here, and strides count elements. Work on a GPU makes it the thread's current CUDA device.
  */
 #ifndef ROPELAB_H
 #define ROPELAB_H

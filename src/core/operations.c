@@ -1,5 +1,4 @@
-/* Fills, elementwise maps, reductions and comparisons: checked here, run by the device's kernels.
- */
+/* Fills, elementwise maps, reductions and comparisons: checked here, run by a device's kernels. */
 #include "core/tensor.h"
 
 /* A reduction pass aims for this many independent parts, each of at least this many elements. */
@@ -31,6 +30,7 @@ static rl_status require_range_in_dtype(const rl_fill *fill, rl_dtype dtype) {
 }
 
 static rl_status require_fill(const rl_fill *fill, rl_dtype dtype) {
+    RL_REQUIRE(fill, "the fill is missing");
     RL_REQUIRE(fill->kind >= RL_FILL_CONSTANT && fill->kind <= RL_FILL_INTEGERS,
                "%d is not a kind of fill", fill->kind);
     if (fill->kind == RL_FILL_UNIFORM || fill->kind == RL_FILL_NORMAL)
@@ -43,6 +43,10 @@ static rl_status require_fill(const rl_fill *fill, rl_dtype dtype) {
         RL_REQUIRE(fill->low >= -0x1p53 && fill->high <= 0x1p53 && fill->low == floor(fill->low) &&
                        fill->high == floor(fill->high),
                    "low and high must be integers within 2^53");
+    if (fill->kind == RL_FILL_INTEGERS && dtype == RL_I32)
+        RL_REQUIRE(fill->low >= INT32_MIN && fill->high - 1 <= INT32_MAX,
+                   "low and high must be a range that dtype i32 can hold, got %.0f and %.0f",
+                   fill->low, fill->high);
     const bool has_range = fill->kind == RL_FILL_UNIFORM || fill->kind == RL_FILL_INTEGERS;
     return has_range && !rl_is_integer(dtype) ? require_range_in_dtype(fill, dtype) : RL_OK;
 }
@@ -117,6 +121,7 @@ rl_status rl_tensor_reduce(const rl_tensor *out, rl_op op, const rl_tensor *tens
 }
 
 rl_status rl_tolerance_require(const rl_tolerance *tolerance) {
+    RL_REQUIRE(tolerance, "the tolerance is missing");
     RL_REQUIRE(tolerance->atol >= 0 && tolerance->rtol >= 0 &&
                    isfinite(tolerance->atol + tolerance->rtol),
                "atol and rtol must be finite and not negative");
@@ -129,6 +134,7 @@ rl_status rl_tolerance_require(const rl_tolerance *tolerance) {
 rl_status rl_tensor_compare(const rl_tensor *got, const rl_tensor *want,
                             const rl_tolerance *tolerance, rl_verdict *verdict) {
     RL_TRY(rl_tolerance_require(tolerance));
+    RL_REQUIRE(verdict, "the verdict is missing");
     RL_TRY(rl_tensor_use(got, "got"));
     RL_TRY(rl_tensor_use_on(want, "want", got->device));
     RL_REQUIRE(rl_tensor_has_shape(got, want->ndim, want->shape),

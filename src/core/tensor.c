@@ -25,6 +25,7 @@ rl_text rl_tensor_text(const rl_tensor *tensor) {
 rl_status rl_shape_require(int32_t ndim, const int64_t *shape) {
     RL_REQUIRE(ndim >= 0 && ndim <= RL_MAX_DIMS, "shape must have at most %d dimensions, got %d",
                RL_MAX_DIMS, ndim);
+    RL_REQUIRE(shape || ndim == 0, "the shape is missing");
     int64_t count = 1;
     for (int32_t dim = 0; dim < ndim; dim++) {
         RL_REQUIRE(shape[dim] >= 0, "shape %s has a negative size",
