@@ -1,6 +1,8 @@
 /* The system calls behind rl.load and rl.save. They take tensors' memory, so Lua reaches them
  * through the FFI: lua/ropelab/files/disk.lua declares them. A result is NULL, or the reason for
  * a failure. */
+#include "host/host.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,8 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-
 enum { MAX_NAME_ATTEMPTS = 1000 };
 
 static const char *require_regular(const struct stat *status) {
@@ -21,7 +21,7 @@ static const char *require_regular(const struct stat *status) {
     return S_ISDIR(status->st_mode) ? "it is a folder" : "it is not a regular file";
 }
 
-EXPORTED const char *rl_host_file_open(const char *path, int *descriptor, int64_t *size) {
+RL_EXPORTED const char *rl_host_file_open(const char *path, int *descriptor, int64_t *size) {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
@@ -31,7 +31,7 @@ EXPORTED const char *rl_host_file_open(const char *path, int *descriptor, int64_
     return require_regular(&status);
 }
 
-EXPORTED const char *rl_host_file_read(int descriptor, char *to, int64_t bytes, int64_t offset) {
+RL_EXPORTED const char *rl_host_file_read(int descriptor, char *to, int64_t bytes, int64_t offset) {
     for (int64_t done = 0; done < bytes;) {
         const ssize_t count = pread(descriptor, to + done, (size_t)(bytes - done), offset + done);
         if (count == 0)
@@ -45,7 +45,7 @@ EXPORTED const char *rl_host_file_read(int descriptor, char *to, int64_t bytes, 
 
 /* Makes an empty file in the folder of `target`, whose path goes to `draft`, PATH_MAX bytes long.
  * It has the permissions of the file that it will replace. */
-EXPORTED const char *rl_host_file_draft(const char *target, char *draft, int *descriptor) {
+RL_EXPORTED const char *rl_host_file_draft(const char *target, char *draft, int *descriptor) {
     struct stat old;
     const int replacing = stat(target, &old) == 0;
     if (replacing && require_regular(&old))
@@ -71,7 +71,7 @@ EXPORTED const char *rl_host_file_draft(const char *target, char *draft, int *de
     return strerror(errno);
 }
 
-EXPORTED const char *rl_host_file_write(int descriptor, const char *from, int64_t bytes) {
+RL_EXPORTED const char *rl_host_file_write(int descriptor, const char *from, int64_t bytes) {
     for (int64_t done = 0; done < bytes;) {
         const ssize_t count = write(descriptor, from + done, (size_t)(bytes - done));
         if (count < 0 && errno != EINTR)
@@ -82,12 +82,12 @@ EXPORTED const char *rl_host_file_write(int descriptor, const char *from, int64_
 }
 
 /* The data reaches the disk before the name does, so a crash leaves the old file or the new. */
-EXPORTED const char *rl_host_file_commit(int descriptor, const char *draft, const char *target) {
+RL_EXPORTED const char *rl_host_file_commit(int descriptor, const char *draft, const char *target) {
     return fsync(descriptor) != 0 || rename(draft, target) != 0 ? strerror(errno) : NULL;
 }
 
 /* Has nothing to report: a write that failed late has already failed the commit. */
-EXPORTED void rl_host_file_close(int descriptor) {
+RL_EXPORTED void rl_host_file_close(int descriptor) {
     if (descriptor >= 0)
         close(descriptor);
 }

@@ -7,6 +7,9 @@
 #include <lua.h>
 #include <stdint.h>
 
+/* For a function that the FFI looks up in the executable. */
+#define RL_EXPORTED __attribute__((visibility("default")))
+
 enum { RL_EXIT_FAILURE = 1, RL_EXIT_INTERRUPTED = 130 };
 
 /* NULL if memory is short or, under AddressSanitizer, if LuaJIT lacks 64-bit references (GC64). */
@@ -24,9 +27,7 @@ void rl_host_open_system(lua_State *L);
 int64_t rl_host_now_ns(void);
 
 /* From files.c. Each gives NULL, or the reason for a failure. */
-__attribute__((visibility("default"))) const char *rl_host_file_read(int descriptor, char *to,
-                                                                     int64_t bytes, int64_t offset);
-__attribute__((visibility("default"))) const char *
-rl_host_file_write(int descriptor, const char *from, int64_t bytes);
+RL_EXPORTED const char *rl_host_file_read(int descriptor, char *to, int64_t bytes, int64_t offset);
+RL_EXPORTED const char *rl_host_file_write(int descriptor, const char *from, int64_t bytes);
 
 #endif

@@ -22,9 +22,6 @@ function host.is_terminal(descriptor) end
 ---@param handler? fun() with nil, Ctrl-C ends the process
 function host.on_interrupt(handler) end
 
----@return boolean # whether Ctrl-C was pressed since the handler was set
-function host.interrupted() end
-
 ---@param prompt string
 ---@param complete fun(line: string): string, string? gives what Tab inserts, or a listing to show
 ---@return string|false|nil # nil at the end of input; false after Ctrl-C

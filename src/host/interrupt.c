@@ -74,17 +74,9 @@ static int on_interrupt(lua_State *L) {
     return forget_interrupt(L);
 }
 
-/* host.interrupted(): whether Ctrl-C was pressed since the handler was set. */
-static int interrupted(lua_State *L) {
-    lua_pushboolean(L, pending);
-    return 1;
-}
-
 void rl_host_open_interrupt(lua_State *L) {
-    static const luaL_Reg functions[] = {{"on_interrupt", on_interrupt},
-                                         {"forget_interrupt", forget_interrupt},
-                                         {"interrupted", interrupted},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"on_interrupt", on_interrupt}, {"forget_interrupt", forget_interrupt}, {NULL, NULL}};
     main_state = L;
     luaL_register(L, NULL, functions);
 }
