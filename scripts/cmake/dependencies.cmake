@@ -49,6 +49,16 @@ function(install_resolved root path destination)
   endif()
 endfunction()
 
+# Installs the notices that must travel with the libraries that are linked in or installed alongside.
+function(install_licences destination)
+  foreach(package libluajit-5.1-dev libedit-dev libncurses-dev libbsd-dev libmd-dev lua-argparse
+      lua-dkjson lua-busted lua-cliargs lua-filesystem lua-luassert lua-mediator lua-penlight lua-say
+      lua-system lua-term)
+    install(FILES /usr/share/doc/${package}/copyright
+      DESTINATION ${destination} RENAME ${package} OPTIONAL)
+  endforeach()
+endfunction()
+
 # Installs busted and everything that it requires.
 function(install_busted lua_destination c_destination)
   foreach(module busted cliargs luassert mediator pl say system term)
