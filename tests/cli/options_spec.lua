@@ -51,7 +51,8 @@ describe("the command line", function()
   end)
 
   it("shows a command's own options in its help, and leaves -h to a script", function()
-    for name, option in pairs { bench = "--layer-type", report = "--where", compare = "--threshold" } do
+    local options = { bench = "--layer-type", report = "--where", compare = "--threshold" }
+    for name, option in pairs(options) do
       for _, word in ipairs { "-h", "--help" } do
         local help = support.ropelab { name, word }
         assert.equal(0, help.status, help.stderr)
