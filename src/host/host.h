@@ -5,6 +5,7 @@
 
 #include <lauxlib.h>
 #include <lua.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* For a function that the FFI looks up in the executable. */
@@ -14,6 +15,9 @@ enum { RL_EXIT_FAILURE = 1, RL_EXIT_INTERRUPTED = 130 };
 
 /* NULL if memory is short or, under AddressSanitizer, if LuaJIT lacks 64-bit references (GC64). */
 lua_State *rl_host_new_state(void);
+
+/* Call it before any Lua runs. False if memory is short. */
+bool rl_host_guard_next(void);
 
 /* Also lets `require` find the embedded modules. */
 void rl_host_open_embedded(lua_State *L);
