@@ -35,15 +35,20 @@ struct Tile {
         return WIDTH > 1 && !swapped ? channel : channel * strides[RL_CHANNEL];
     }
 
-    // `step` leads to the next head or, when swapped, to the next channel.
+    __device__ __forceinline__ uint32_t &word(int i) {
+        return row[i / Row::words].word[i % Row::words];
+    }
+
+    // `step` leads to the next head or, when swapped, to the next channel. A swapped tile holds
+    // columns until `turn_to_rows`, which would wait here for the loads to arrive.
     __device__ __forceinline__ void load(const T *from, int64_t step, int32_t heads, bool swapped) {
         if (swapped) {
 #pragma unroll
             for (int c = 0; c < WIDTH; c++) {
                 const Column column = Column::load(from + c * step);
 #pragma unroll
-                for (int h = 0; h < HEADS; h++)
-                    row[h].append_bits(c, column.bits(h));
+                for (int i = 0; i < Column::words; i++)
+                    word(c * Column::words + i) = column.word[i];
             }
             return;
         }
@@ -51,6 +56,20 @@ struct Tile {
         for (int h = 0; h < HEADS; h++)
             if (h == 0 || h < heads)
                 row[h] = Row::load(from + h * step);
+    }
+
+    __device__ __forceinline__ void turn_to_rows() {
+        Tile columns = *this;
+#pragma unroll
+        for (int c = 0; c < WIDTH; c++) {
+            Column column;
+#pragma unroll
+            for (int i = 0; i < Column::words; i++)
+                column.word[i] = columns.word(c * Column::words + i);
+#pragma unroll
+            for (int h = 0; h < HEADS; h++)
+                row[h].append_bits(c, column.bits(h));
+        }
     }
 
     __device__ __forceinline__ void store(T *to, int64_t step, int32_t heads, bool swapped) const {
@@ -151,6 +170,11 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(sizeof(T), WI
 #pragma unroll
         for (int i = 0; i < WIDTH; i++)
             matrix[i] = rl_rotation(&problem, angles[i]);
+    }
+
+    if (x_swapped) {
+        first.turn_to_rows();
+        second.turn_to_rows();
     }
 
     T *y = (T *)operand.y + rl_row_offset(y_strides, work.batch, work.seq, work.head);
