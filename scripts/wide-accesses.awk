@@ -1,57 +1,69 @@
-# Reads PTX, and fails unless the 16-byte fused and copy kernels move their data 128 bits at a time.
+# Reads PTX, and fails unless the copy kernel, and each fused kernel with vectors of 8 or 16 bytes,
+# moves its data in whole vectors.
 #
-# Angle tables are read with wide loads too, so counting those would prove nothing. A load is known
-# to be of the data when moves alone lead from it to a store, as for channels that do not rotate.
+# Tables of angles are read with wide loads too, so counting those would prove nothing. A load is of
+# the data when at most one multiplication leads from it to a store. An angle passes through two:
+# by the amplitude, and by the data.
 
-# The vectors that one thread of this kernel must move, or 0 if it is not a 16-byte kernel.
-function vectors_of(name,    arguments) {
-  if (name ~ /copy_kernelI5uint4/)
-    return 1
-  if (!match(name, /(fused|direct)_kernelI(fLi4|(6__half|13__nv_bfloat16)Li8)ELi[0-9]+/))
-    return 0
-  # The four-head kernels, for swapped tensors, have several sets of accesses to choose among.
-  if (substr(name, RSTART, RLENGTH) ~ /ELi4$/) {
-    unchecked++
-    return 0
+# Sets what this kernel must do: `vectors` accesses each way of `vector_bytes`, and none narrower
+# than `least_bytes`. It leaves `vectors` 0 for a kernel that is not a fast path.
+function read_duties(name,    arguments, element_bytes, heads) {
+  vectors = 0
+  if (name ~ /copy_kernelI5uint4/) {
+    vectors = 1
+    vector_bytes = least_bytes = 16
+  } else if (match(name, /(fused|direct)_kernelI(f|6__half|13__nv_bfloat16)Li[0-9]+ELi[0-9]+/)) {
+    split(substr(name, RSTART, RLENGTH), arguments, "Li")
+    element_bytes = arguments[1] ~ /If$/ ? 4 : 2
+    heads = arguments[3] + 0
+    vector_bytes = least_bytes = element_bytes * arguments[2]
+    # Where heads and channels are swapped in memory, a vector is one channel of four heads.
+    if (name ~ /fused_kernel/ && heads == 4)
+      least_bytes = element_bytes * heads
+    if (vector_bytes >= 8) {
+      vectors = 2 * heads
+      fused++
+    }
   }
-  fused++
-  return 2 * arguments[split(substr(name, RSTART, RLENGTH), arguments, "Li")]
 }
 
-function is_wide(instruction) {
-  return instruction ~ /\.(v4\.[bfsu]32|v2\.[bfsu]64|b128)$/
+function bytes_of(instruction,    bytes) {
+  match(instruction, /[0-9]+$/)
+  bytes = substr(instruction, RSTART) / 8
+  return match(instruction, /\.v[248]\./) ? bytes * substr(instruction, RSTART + 2, 1) : bytes
 }
 
-# Sets `registers` to the line's operands, less any address, and returns their number.
-function read_registers(    text) {
+# Sets `operands` to the line's operands, less any address, and returns their number. The first
+# `results` of them are written, unless the line is a store.
+function read_operands(    text, unused) {
   text = $0
-  sub(/^[^%[{]*/, "", text)
+  sub(/^[ \t]*[^ \t]+[ \t]*/, "", text)
+  results = match(text, /^\{[^}]*\}/) ? split(substr(text, 1, RLENGTH), unused, ",") : 1
   sub(/\[.*\]/, "", text)
   gsub(/[{},;]/, " ", text)
-  return split(text, registers, " ")
+  return split(text, operands, " ")
 }
 
-function follow(register,    origins, count) {
-  if (register in seen)
+function follow(register, products,    origins, count) {
+  if (products > 1 || (register, products) in seen)
     return
-  seen[register] = 1
-  if (register in loaded_at)
-    data_loads[loaded_at[register]] = 1
-  for (count = split(moved_from[register], origins, " "); count > 0; count--)
-    follow(origins[count])
+  seen[register, products] = 1
+  for (count = split(loaded_at[register], origins, " "); count > 0; count--)
+    data_loads[origins[count]] = 1
+  for (count = split(made_from[register], origins, " "); count > 0; count--)
+    follow(origins[count], products)
+  for (count = split(factors[register], origins, " "); count > 0; count--)
+    follow(origins[count], products + 1)
 }
 
-function judge(    register, line, loads, narrow) {
-  for (register in stored)
-    follow(register)
-  for (line in data_loads)
-    if (line in wide_at) loads++; else narrow++
-  # Every channel of a direct kernel rotates, and its other wide loads are its 8-byte frequencies.
-  if (kernel ~ /direct_kernel/)
-    loads = wide_loads - (kernel ~ /direct_kernelIf/ ? 2 : 4)
-  if (loads < vectors || stores < vectors || narrow) {
-    printf "%s lost its wide accesses: %d loads and %d stores of 128 bits, where %d of each are " \
-      "due, and %d narrower loads\n", kernel, loads, stores, vectors, narrow
+function judge_accesses(lines, kind,    line, whole, narrow) {
+  for (line in lines) {
+    whole += bytes_at[line] == vector_bytes
+    narrow += bytes_at[line] < least_bytes
+  }
+  if (whole < vectors || narrow) {
+    printf "%s lost its wide accesses: %d %s of %d bytes, where %d are due, and %d narrower\n", \
+      kernel, whole, kind, vector_bytes, vectors, narrow
     failed = 1
   }
 }
@@ -59,28 +71,46 @@ function judge(    register, line, loads, narrow) {
 /\.entry / {
   kernel = $NF
   sub(/\(.*/, "", kernel)
-  vectors = vectors_of(kernel)
-  stores = wide_loads = 0
-  split("", seen); split("", stored); split("", moved_from)
-  split("", loaded_at); split("", wide_at); split("", data_loads)
+  read_duties(kernel)
+  split("", seen); split("", stored); split("", made_from); split("", factors)
+  split("", loaded_at); split("", data_loads); split("", data_stores)
 }
 !vectors { next }
-{ sub(/^[ \t]*@!?%p[0-9]+/, "") }
-$1 ~ /^ld\./ && $1 !~ /param|const/ {
-  for (i = read_registers(); i > 0; i--) loaded_at[registers[i]] = NR
-  if (is_wide($1)) wide_at[NR] = ++wide_loads
+/^}/ {
+  for (register in stored)
+    follow(register, 0)
+  judge_accesses(data_loads, "loads")
+  judge_accesses(data_stores, "stores")
+  vectors = 0
 }
-$1 ~ /^st\./ && $1 !~ /param|local/ && is_wide($1) {
-  stores++
-  for (i = read_registers(); i > 0; i--) stored[registers[i]] = 1
+{ sub(/^[ \t]*(\{[ \t]*(\.reg[^;]*;)?|@!?%p[0-9]+)/, "") }
+$1 !~ /^[a-z]+[0-9]?\./ || $1 ~ /^(setp|bra|call)|\.(param|const|local|pred)/ { next }
+{ count = read_operands() }
+# A kernel's only other stores are its reports of bad data, which are 64-bit integers.
+$1 ~ /^st\./ {
+  if ($1 ~ /^st\.[a-z]+\.[bsu]64$/)
+    next
+  bytes_at[NR] = bytes_of($1)
+  data_stores[NR] = 1
+  for (i = 1; i <= count; i++)
+    stored[operands[i]] = 1
+  next
 }
-$1 ~ /^(mov|selp)\./ {
-  for (i = read_registers(); i > 1; i--)
-    moved_from[registers[1]] = moved_from[registers[1]] " " registers[i]
+$1 ~ /^ld\./ {
+  bytes_at[NR] = bytes_of($1)
+  for (i = 1; i <= results; i++)
+    loaded_at[operands[i]] = loaded_at[operands[i]] " " NR
+  next
 }
-/^}/ { judge(); vectors = 0 }
+{
+  for (i = 1; i <= results; i++)
+    for (j = results + 1; j <= count; j++)
+      if ($1 ~ /^(mul|fma)\./ && j <= 3)
+        factors[operands[i]] = factors[operands[i]] " " operands[j]
+      else
+        made_from[operands[i]] = made_from[operands[i]] " " operands[j]
+}
 END {
-  print fused + 0 " fused kernels checked for wide accesses" \
-    (unchecked ? ", and " unchecked " for swapped heads and channels skipped" : "")
+  print fused + 0 " fused kernels checked for wide accesses"
   exit failed || !fused
 }

@@ -1,11 +1,13 @@
 // A stand-in for the fused kernel, with the fault that a macro picks, to test the kernel check.
 template <typename T, int WIDTH, int HEADS>
-__global__ void __launch_bounds__(1024, 2) fused_kernel(uint4 *y, const uint4 *x, float4 *table) {
-    uint4 vectors[2];
+__global__ void __launch_bounds__(1024, 2)
+    fused_kernel(float4 *y, const float4 *x, const float4 *table, const float *narrow_table,
+                 float amplitude) {
+    float4 vectors[2];
     for (int i = 0; i < 2; i++) {
 #ifdef NARROW_LOADS
-        const unsigned *words = (const unsigned *)(x + i);
-        vectors[i] = make_uint4(words[0], words[1], words[2], words[3]);
+        const float *values = (const float *)(x + i);
+        vectors[i] = {values[0], values[1], values[2], values[3]};
 #else
         vectors[i] = x[i];
 #endif
@@ -15,22 +17,25 @@ __global__ void __launch_bounds__(1024, 2) fused_kernel(uint4 *y, const uint4 *x
 #else
     constexpr int rows = 2;
 #endif
-    // Wide accesses to a table, which must not pass for those of the data.
+    // Wide and narrow loads of angles, neither of which must pass for those of the data.
     float4 row[rows];
+    const float scale = amplitude * narrow_table[threadIdx.x];
 #pragma unroll
     for (int i = 0; i < rows; i++)
         row[i] = table[i * threadIdx.x];
 #pragma unroll
-    for (int i = 0; i < rows; i++)
-        table[i * blockIdx.x] = {row[i].y * 3, row[i].x * 3, row[i].w * 3, row[i].z * 3};
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < rows; i++) {
+        const float4 a = vectors[i % 2], b = row[i];
+        const float4 result = {scale * b.x * a.x, scale * b.y * a.y, scale * b.z * a.z,
+                               scale * b.w * a.w};
 #ifdef NARROW_STORES
-        unsigned *out = (unsigned *)(y + i);
-        out[0] = vectors[i].x, out[1] = vectors[i].y, out[2] = vectors[i].z, out[3] = vectors[i].w;
+        float *out = (float *)(y + i);
+        out[0] = result.x, out[1] = result.y, out[2] = result.z, out[3] = result.w;
 #else
-        y[i] = vectors[i];
+        y[i] = result;
 #endif
     }
 }
 
-template __global__ void fused_kernel<float, 4, 1>(uint4 *, const uint4 *, float4 *);
+template __global__ void fused_kernel<float, 4, 1>(float4 *, const float4 *, const float4 *,
+                                                   const float *, float);
