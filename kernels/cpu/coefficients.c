@@ -86,15 +86,14 @@ RL_INLINE float without_payload(float value) {
 RL_INLINE void spread_as(float *restrict own, sincos_row row, const rl_rope_problem *problem,
                          bool interleaved, bool full_width, bool backward) {
     const int64_t pairs = problem->slice.pairs;
-    const rl_rope_problem fixed = {.backward = backward,
-                                   .angles.amplitude = problem->angles.amplitude};
+    const float amplitude = problem->angles.amplitude;
     float *other = own + 2 * pairs;
     for (int64_t pair = 0; pair < pairs; pair++) {
         const int64_t u = interleaved ? 2 * pair : pair, v = interleaved ? u + 1 : u + pairs;
         const int64_t of_u = full_width ? u : pair, of_v = full_width ? v : pair;
         const rl_pair_angles angles = {{row.sin[of_u], row.cos[of_u]},
                                        {row.sin[of_v], row.cos[of_v]}};
-        const rl_matrix matrix = rl_rotation(&fixed, angles);
+        const rl_matrix matrix = rl_rotation(angles, amplitude, backward);
         own[u] = without_payload(matrix.uu);
         own[v] = without_payload(matrix.vv);
         other[u] = without_payload(matrix.uv);

@@ -45,8 +45,8 @@ rl_status rope_fused(const rl_rope_problem *problem, const rl_rope_config *confi
     RL_TRY(make_plan(&plan, launch.gpu, &prepared, config));
     launch.block = plan.config.block_size;
     launch.overlap = plan.grid.overlap;
-    rl_direct_plan direct;
-    if (rl_direct_plan_make(&direct, &prepared, &plan)) {
+    if (plan.is_direct) {
+        const rl_direct_plan &direct = plan.direct;
         const DirectKernel kernel =
             direct_kernel_for(plan, problem->dtype, problem->slice.interleaved);
         RL_TRY(require_overlap(launch, kernel));

@@ -8,7 +8,6 @@
 
 #include "cuda/fused_angles.cuh"
 #include "cuda/kernels.cuh"
-#include "rope/direct.h"
 
 namespace ropelab {
 
@@ -161,7 +160,7 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(sizeof(T), WI
 
     rl_token token = rl_find_token(&problem, work.batch, work.seq);
     if (PATH != RL_PATH_TURNS && problem.angles.source >= RL_FROM_ANGLE_TABLE)
-        rl_check_table_rows(&problem, &token, work.leads_token);
+        rl_check_table_rows(&problem.angles, &token, problem.report, work.leads_token);
     const bool rotates = work.rotates && token.rotates;
     rl_matrix matrix[WIDTH];
     if (rotates) {
@@ -169,7 +168,7 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(sizeof(T), WI
         source.compute(problem, lane, token, angles);
 #pragma unroll
         for (int i = 0; i < WIDTH; i++)
-            matrix[i] = rl_rotation(&problem, angles[i]);
+            matrix[i] = rl_rotation(angles[i], problem.angles.amplitude, problem.backward);
     }
 
     if (x_swapped) {

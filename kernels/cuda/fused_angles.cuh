@@ -85,7 +85,8 @@ inline __device__ __noinline__ float moderate_angle(float angle) {
 }
 
 // `prefetch` reads what the plan holds, which is safe before the previous kernel has ended.
-// `compute` is for a token that rotates.
+// `compute` is for a token that rotates. The two paths that read tables serve the direct kernel
+// too.
 template <rl_angle_path PATH, typename T, typename L>
 struct Angles;
 
@@ -139,8 +140,9 @@ struct Angles<RL_PATH_F32_ANGLES, T, L> {
             out[i] = sincos_of_moderate_angle<T>(angle[i]);
     }
 
-    __device__ __forceinline__ void compute(const rl_rope_problem &problem, L lane,
-                                            const rl_token &token, rl_pair_angles *out) const {
+    template <typename Problem>
+    __device__ __forceinline__ static void compute(const Problem &problem, L lane,
+                                                   const rl_token &token, rl_pair_angles *out) {
         const rl_rope_angles &angles = problem.angles;
         float for_u[L::width], for_v[L::width];
         if (angles.source == RL_FROM_F32_PRODUCT) {
@@ -192,8 +194,9 @@ struct Angles<RL_PATH_COS_SIN, T, L> {
             out[i] = {{sin_u[i], cos_u[i]}, {sin_v[i], cos_v[i]}};
     }
 
-    __device__ __forceinline__ void compute(const rl_rope_problem &problem, L lane,
-                                            const rl_token &token, rl_pair_angles *out) const {
+    template <typename Problem>
+    __device__ __forceinline__ static void compute(const Problem &problem, L lane,
+                                                   const rl_token &token, rl_pair_angles *out) {
         if (sizeof(T) == 4 || problem.angles.table_dtype == RL_F32)
             read<float>(problem.angles, lane, token, out);
         else

@@ -1,6 +1,8 @@
 #include "rope/direct.h"
 
-enum { WARP = 32, MAX_GRID_YZ = 65535 };
+#include "rope/launch.h"
+
+enum { MAX_GRID_YZ = 65535 };
 
 /* `strides` are in elements: of the inner tokens, the outer tokens, and the heads. */
 static bool describe_side(rl_direct_side *side, const void *data, rl_dtype dtype,
@@ -32,11 +34,16 @@ static bool describe_positions(rl_direct_problem *direct, const rl_rope_places *
                          (int64_t[]){strides[axes[0]], strides[axes[1]], 0});
 }
 
+static bool has_kernel(const rl_fused_plan *plan) {
+    const int32_t heads = plan->config.heads_per_thread;
+    return plan->path != RL_PATH_GATHER && plan->width > 1 && plan->width <= RL_DIRECT_MAX_WIDTH &&
+           (heads <= 2 || (heads == 4 && plan->config.vector_bytes < RL_WIDEST_VECTOR_BYTES));
+}
+
 static bool suits_kernel(const rl_rope_problem *problem, const rl_fused_plan *plan) {
     const int64_t lanes = plan->grid.lanes.divisor, threads = lanes * plan->size[RL_HEAD];
-    const bool fills_warps = threads % WARP == 0 || threads > 4 * (int64_t)WARP;
-    return plan->path == RL_PATH_TURNS && !problem->angles.has_axes && plan->width > 1 &&
-           plan->config.heads_per_thread <= 2 && plan->grid.passing_vectors == 0 &&
+    const bool fills_warps = threads % RL_WARP == 0 || threads > 4 * (int64_t)RL_WARP;
+    return has_kernel(plan) && !problem->angles.has_axes && plan->grid.passing_vectors == 0 &&
            plan->config.block_size % lanes == 0 && threads >= plan->config.block_size &&
            fills_warps;
 }
@@ -67,7 +74,11 @@ bool rl_direct_plan_make(rl_direct_plan *direct, const rl_rope_problem *problem,
                     .pairs = (uint32_t)problem->slice.pairs,
                     .cos_scale = amplitude,
                     .sin_scale = problem->backward ? -amplitude : amplitude,
-                    .overlap = plan->grid.overlap},
+                    .overlap = plan->grid.overlap,
+                    .seq_is_inner = axes[0] == RL_SEQ,
+                    .backward = problem->backward,
+                    .angles = problem->angles,
+                    .report = problem->report},
         .grid = {(groups + rows - 1) / rows, (uint32_t)plan->size[axes[0]],
                  (uint32_t)plan->size[axes[1]]},
         .block = {lanes, rows},

@@ -1,12 +1,15 @@
-/* The commonest problems, described for a leaner kernel: angles from frequencies, one position for
- * each token, nothing to pass through, and a token's heads near one another in memory.
+/* The commonest problems, described for a leaner kernel: one position for each token, any table in
+ * whole vectors, nothing to pass through, and a token's heads near one another in memory.
  *
  * Its threads read their lane, heads and token straight off the launch grid. On a few tokens a
  * kernel's time is the length of one thread's code, and this makes that several times shorter. */
 #ifndef RL_ROPE_DIRECT_H
 #define RL_ROPE_DIRECT_H
 
-#include "rope/launch.h"
+#include "rope/problem.h"
+
+/* The pairs of one thread. With more, angles from memory crowd the registers. */
+enum { RL_DIRECT_MAX_WIDTH = 4 };
 
 /* Steps are in bytes, along the grid's y, the grid's z, and the heads. */
 typedef struct rl_direct_side {
@@ -25,6 +28,11 @@ typedef struct rl_direct_problem {
         rl_direct_side x, y;
         int32_t heads;
     } operand[RL_ROPE_MAX_TENSORS];
+
+    /* The rest is for angles that do not come from `turns`. */
+    bool seq_is_inner, backward;
+    rl_rope_angles angles;
+    rl_report *report;
 } rl_direct_problem;
 
 /* A block is (lanes, groups of heads), and the grid is (blocks of a token, tokens, tokens). */
@@ -33,11 +41,13 @@ typedef struct rl_direct_plan {
     uint32_t grid[3], block[2];
 } rl_direct_plan;
 
+struct rl_fused_plan;
+
 RL_BEGIN_C
 
 /* False where the problem needs the general kernel. */
 bool rl_direct_plan_make(rl_direct_plan *direct, const rl_rope_problem *problem,
-                         const rl_fused_plan *plan);
+                         const struct rl_fused_plan *plan);
 
 RL_END_C
 

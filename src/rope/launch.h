@@ -8,9 +8,9 @@
 #ifndef RL_ROPE_LAUNCH_H
 #define RL_ROPE_LAUNCH_H
 
-#include "rope/problem.h"
+#include "rope/direct.h"
 
-enum { RL_MAX_BLOCK_SIZE = 512, RL_SWAPPED_HEADS = 4 };
+enum { RL_WARP = 32, RL_WIDEST_VECTOR_BYTES = 16, RL_MAX_BLOCK_SIZE = 512, RL_SWAPPED_HEADS = 4 };
 
 /* The kernel's ways to get angles. Each but the last reads whole vectors. */
 typedef enum rl_angle_path {
@@ -39,6 +39,8 @@ typedef struct rl_fused_plan {
     rl_fused_grid grid;       /* all but what depends on the tile */
     int64_t size[3], tile[3]; /* a thread's number has 31 bits, so vast problems come in tiles */
     int32_t order[3];         /* the axes, innermost first */
+    bool is_direct;           /* the leaner kernel applies, and `direct` describes its launch */
+    rl_direct_plan direct;
 } rl_fused_plan;
 
 typedef struct rl_fused_limits {
@@ -64,6 +66,11 @@ typedef struct rl_fused_work {
     uint32_t first, second;   /* the channels at which its two vectors start */
     bool rotates, leads_token;
 } rl_fused_work;
+
+/* The channels of a row that are only copied. */
+RL_INLINE int32_t rl_passing_channels(const rl_rope_problem *problem) {
+    return problem->inplace ? 0 : problem->slice.head_dim - 2 * problem->slice.pairs;
+}
 
 RL_INLINE uint32_t rl_passing_channel(rl_rope_slice slice, uint32_t index) {
     return index < (uint32_t)slice.offset ? index : index + 2 * (uint32_t)slice.pairs;

@@ -71,12 +71,11 @@ RL_INLINE rl_pair_angles rl_angles_of_pair(const rl_rope_problem *problem, const
 }
 
 /* Backward is the transpose, which is more than a negated sine when u and v differ. */
-RL_INLINE rl_matrix rl_rotation(const rl_rope_problem *problem, rl_pair_angles angles) {
-    const float amplitude = problem->angles.amplitude;
-    const float scale = problem->backward ? -amplitude : amplitude;
+RL_INLINE rl_matrix rl_rotation(rl_pair_angles angles, float amplitude, bool backward) {
+    const float scale = backward ? -amplitude : amplitude;
     const rl_matrix matrix = {
-        amplitude * angles.u.cos, -scale * (problem->backward ? angles.v.sin : angles.u.sin),
-        scale * (problem->backward ? angles.u.sin : angles.v.sin), amplitude * angles.v.cos};
+        amplitude * angles.u.cos, -scale * (backward ? angles.v.sin : angles.u.sin),
+        scale * (backward ? angles.u.sin : angles.v.sin), amplitude * angles.v.cos};
     return matrix;
 }
 

@@ -43,7 +43,8 @@ RL_INLINE void rl_naive_element(const rl_rope_problem *problem, int64_t element)
     /* In place, two threads would overwrite each other's input, so u's thread writes both. */
     if (problem->inplace && channel == v)
         return;
-    const rl_matrix m = rl_rotation(problem, rl_angles_of_pair(problem, &token, pair));
+    const rl_matrix m = rl_rotation(rl_angles_of_pair(problem, &token, pair),
+                                    problem->angles.amplitude, problem->backward);
     const float x_u = rl_load_f32(operand->x, dtype, x_row + u * x_step);
     const float x_v = rl_load_f32(operand->x, dtype, x_row + v * x_step);
     if (channel == u)

@@ -114,9 +114,10 @@ RL_INLINE rl_token rl_find_token(const rl_rope_problem *problem, uint32_t batch,
 }
 
 /* Keeps a token out of a table that has no row for it. */
-RL_INLINE void rl_check_table_rows(const rl_rope_problem *problem, rl_token *token, bool reports) {
-    const uint64_t rows = (uint64_t)problem->angles.rows;
-    if (problem->angles.per_token) {
+RL_INLINE void rl_check_table_rows(const rl_rope_angles *angles, rl_token *token, rl_report *report,
+                                   bool reports) {
+    const uint64_t rows = (uint64_t)angles->rows;
+    if (angles->per_token) {
         token->t = token->h = token->w = token->seq;
         return;
     }
@@ -126,7 +127,7 @@ RL_INLINE void rl_check_table_rows(const rl_rope_problem *problem, rl_token *tok
     if (token->rotates && (uint64_t)suspect >= rows) {
         token->rotates = false;
         if (reports)
-            rl_report_add(problem->report, RL_POSITION_OUTSIDE_TABLE, suspect, (int64_t)rows);
+            rl_report_add(report, RL_POSITION_OUTSIDE_TABLE, suspect, (int64_t)rows);
     }
 }
 
@@ -136,7 +137,7 @@ RL_INLINE rl_token rl_find_safe_token(const rl_rope_problem *problem, uint32_t b
                                       bool reports) {
     rl_token token = rl_find_token(problem, batch, seq);
     if (problem->angles.source >= RL_FROM_ANGLE_TABLE)
-        rl_check_table_rows(problem, &token, reports);
+        rl_check_table_rows(&problem->angles, &token, problem->report, reports);
     return token;
 }
 

@@ -1,65 +1,7 @@
-/* The fused GPU kernel's launch plans and indexing, on made-up addresses that are never read. */
-#include "rope/direct.h"
+/* The fused GPU kernel's launch plans. */
+#include "made_up_problems.h"
 
-#include <assert.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-static const rl_fused_limits limits = {.multiprocessors = 132, .max_threads = INT32_MAX};
-static const rl_rope_config automatic;
-
-/* The axes as they lie in memory, outermost first. */
-typedef int32_t memory_order[RL_ROPE_DIMS];
-static const memory_order bshd = {RL_BATCH, RL_SEQ, RL_HEAD, RL_CHANNEL},
-                          sbhd = {RL_SEQ, RL_BATCH, RL_HEAD, RL_CHANNEL},
-                          bhsd = {RL_BATCH, RL_HEAD, RL_SEQ, RL_CHANNEL},
-                          swapped = {RL_BATCH, RL_SEQ, RL_CHANNEL, RL_HEAD};
-
-typedef struct shape {
-    int32_t batch, seq, heads[RL_ROPE_MAX_TENSORS];
-    rl_rope_slice slice;
-} shape;
-
-static void *address(int32_t bytes_past_alignment) {
-    static _Alignas(64) char memory[64];
-    return memory + bytes_past_alignment;
-}
-
-static void set_strides(int64_t *strides, const int64_t *sizes, const memory_order order) {
-    int64_t reach = 1;
-    for (int32_t i = RL_ROPE_DIMS - 1; i >= 0; i--) {
-        strides[order[i]] = sizes[order[i]] > 1 ? reach : 0;
-        reach *= sizes[order[i]];
-    }
-}
-
-static rl_rope_problem make_problem(shape shape, rl_dtype dtype, const memory_order x,
-                                    const memory_order y) {
-    rl_rope_problem problem = {
-        .slice = shape.slice, .batch = shape.batch, .seq = shape.seq, .dtype = dtype};
-    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && shape.heads[i]; i++) {
-        const int64_t sizes[] = {shape.batch, shape.seq, shape.heads[i], shape.slice.head_dim};
-        rl_rope_operand *operand = &problem.operand[i];
-        *operand = (rl_rope_operand){.x = address(0), .y = address(0), .heads = shape.heads[i]};
-        set_strides(operand->x_strides, sizes, x);
-        set_strides(operand->y_strides, sizes, y);
-    }
-    return problem;
-}
-
-/* Large enough that no tuning for small batches applies. */
-static rl_rope_problem large_problem(rl_dtype dtype, const memory_order x, const memory_order y) {
-    return make_problem((shape){64, 4096, {32, 8}, {128, 0, 64, false}}, dtype, x, y);
-}
-
-static rl_fused_plan plan_of(const rl_rope_problem *problem) {
-    rl_fused_plan plan;
-    const rl_status status = rl_fused_plan_make(&plan, problem, &automatic, limits);
-    assert(status == RL_OK);
-    assert(plan.config.vector_bytes == plan.width * rl_size_of(problem->dtype));
-    assert(plan.config.block_size > 0 && plan.config.block_size <= RL_MAX_BLOCK_SIZE);
-    return plan;
-}
 
 static void test_widths(void) {
     const rl_rope_problem dense = large_problem(RL_BF16, bshd, bshd);
@@ -141,129 +83,6 @@ static void test_refusals(void) {
     }
 }
 
-static rl_fused_work locate(const rl_fused_plan *plan, const rl_rope_problem *problem,
-                            const rl_fused_grid *grid, uint32_t thread) {
-    const rl_fused_work work = rl_fused_locate(grid, problem->slice, (uint32_t)plan->width,
-                                               (uint32_t)plan->heads_at_once, thread);
-    assert(work.batch < (uint32_t)problem->batch && work.seq < (uint32_t)problem->seq);
-    assert(work.head < (uint32_t)problem->operand[work.operand].heads);
-    return work;
-}
-
-static bool in_slice(rl_rope_slice slice, int32_t channel) {
-    return channel >= slice.offset && channel < slice.offset + 2 * slice.pairs;
-}
-
-static void visit_vector(int32_t *row, rl_rope_slice slice, int32_t first, int32_t width,
-                         bool rotates) {
-    assert(first % width == 0 && first + width <= slice.head_dim);
-    for (int32_t channel = first; channel < first + width; channel++) {
-        assert(in_slice(slice, channel) == rotates);
-        row[channel]++;
-    }
-}
-
-/* A token has a counter for each element, and a last one for the threads that lead it. */
-static int64_t counters_per_token(const rl_rope_problem *problem) {
-    const int64_t heads = problem->operand[0].heads + problem->operand[1].heads;
-    return heads * problem->slice.head_dim + 1;
-}
-
-static void visit(int32_t *visits, const rl_fused_plan *plan, const rl_rope_problem *problem,
-                  rl_fused_work work) {
-    const rl_rope_slice slice = problem->slice;
-    const int64_t counters = counters_per_token(problem);
-    int32_t *token = visits + ((int64_t)work.batch * problem->seq + work.seq) * counters;
-    token[counters - 1] += work.leads_token;
-    if (work.rotates && slice.interleaved) /* no pair is split between threads */
-        assert((work.first - (uint32_t)slice.offset) % 2 == 0 &&
-               (plan->width > 1 || work.second == work.first + 1));
-    else if (work.rotates)
-        assert(work.second == work.first + (uint32_t)slice.pairs);
-
-    /* Only the kernel that takes two heads at once goes round again. */
-    const int64_t heads = problem->operand[work.operand].heads;
-    const int64_t step = plan->heads_at_once == 2 ? work.head_step : heads;
-    assert(work.head < heads);
-    for (int64_t head = work.head; head < heads; head++) {
-        if ((head - work.head) % step >= plan->heads_at_once)
-            continue;
-        int32_t *row =
-            token + (head + (work.operand ? problem->operand[0].heads : 0)) * slice.head_dim;
-        visit_vector(row, slice, (int32_t)work.first, plan->width, work.rotates);
-        if (work.second != work.first)
-            visit_vector(row, slice, (int32_t)work.second, plan->width, work.rotates);
-    }
-}
-
-/* Returns the number of launches; 0 where the config does not suit the problem. */
-static int64_t check_coverage(const rl_rope_problem *problem, rl_rope_config config,
-                              int64_t max_threads) {
-    rl_fused_plan plan;
-    if (rl_fused_plan_make(&plan, problem, &config, (rl_fused_limits){1, max_threads}) != RL_OK) {
-        assert(config.vector_bytes);
-        return 0;
-    }
-    const int64_t counters = counters_per_token(problem);
-    const int64_t count = counters * problem->batch * problem->seq;
-    int32_t *visits = calloc((size_t)count, sizeof *visits);
-    assert(visits);
-    int64_t launches = 0;
-    for (rl_fused_grid grid; rl_fused_plan_grid(&plan, launches, &grid); launches++) {
-        assert(grid.threads > 0 && grid.threads <= max_threads);
-        for (uint32_t thread = 0; thread < grid.threads; thread++)
-            visit(visits, &plan, problem, locate(&plan, problem, &grid, thread));
-    }
-    for (int64_t i = 0; i < count; i++) {
-        const int32_t channel = (int32_t)(i % counters % problem->slice.head_dim);
-        const bool is_leader = i % counters == counters - 1;
-        assert(visits[i] == (is_leader || !problem->inplace || in_slice(problem->slice, channel)));
-    }
-    free(visits);
-    return launches;
-}
-
-static int64_t check_each_config(const rl_rope_problem *problem) {
-    static const int64_t max_threads[] = {INT32_MAX, 700, 101, 48};
-    int64_t most_launches = 0;
-    for (int32_t bytes = 0; bytes <= 16; bytes = bytes ? 2 * bytes : 2)
-        for (int32_t heads = 0; heads <= 8; heads = heads ? 2 * heads : 1)
-            for (size_t i = 0; i < sizeof max_threads / sizeof *max_threads; i++) {
-                const rl_rope_config config = {.vector_bytes = bytes, .heads_per_thread = heads};
-                most_launches =
-                    rl_max(most_launches, check_coverage(problem, config, max_threads[i]));
-            }
-    return most_launches;
-}
-
-static void test_coverage(void) {
-    const shape shapes[] = {{3, 5, {4}, {32, 0, 16, false}},    {2, 3, {8, 4}, {56, 8, 16, false}},
-                            {3, 2, {5, 3}, {80, 0, 10, false}}, {1, 7, {3, 1}, {13, 3, 3, false}},
-                            {5, 1, {7}, {33, 0, 16, false}},    {9, 11, {1}, {2, 0, 1, false}}};
-    const int32_t *orders[] = {bshd, sbhd, bhsd, swapped};
-    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
-        for (int32_t choice = 0; choice < 128; choice++) {
-            rl_rope_problem problem = make_problem(shapes[i], choice & 16 ? RL_F32 : RL_BF16,
-                                                   orders[choice & 3], orders[choice >> 2 & 3]);
-            problem.slice.interleaved = choice & 32;
-            problem.inplace = choice & 64;
-            const int64_t most_launches = check_each_config(&problem);
-            assert(most_launches > 1);
-        }
-}
-
-static void test_long_axes(void) {
-    const rl_rope_slice slice = {4, 0, 2, false};
-    const shape shapes[] = {
-        {65537, 2, {1}, slice}, {2, 65536, {1}, slice}, {1, 2, {70001, 3}, slice}};
-    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
-        const rl_rope_problem problem = make_problem(shapes[i], RL_F16, bshd, bshd);
-        const int64_t whole = check_coverage(&problem, automatic, INT32_MAX);
-        const int64_t tiled = check_coverage(&problem, automatic, 9999);
-        assert(whole == 1 && tiled > 1);
-    }
-}
-
 static void test_batch_as_heads(void) {
     const rl_rope_slice slice = {16, 0, 8, false};
     rl_rope_problem plain = make_problem((shape){5, 3, {1, 1}, slice}, RL_F16, bshd, sbhd);
@@ -291,114 +110,70 @@ static void test_batch_as_heads(void) {
     }
 }
 
-/* Q of a packed buffer [tokens, 3, heads, head_dim] has few elements, but offsets past 2^31. */
-static void test_vast_strides(void) {
-    const int64_t tokens = 99866, heads = 56, head_dim = 128, token_stride = 3 * heads * head_dim;
-    rl_rope_problem problem = make_problem(
-        (shape){1, (int32_t)tokens, {(int32_t)heads}, {128, 0, 64, false}}, RL_F16, bshd, bshd);
-    rl_rope_operand *q = &problem.operand[0];
-    q->x_strides[RL_SEQ] = q->y_strides[RL_SEQ] = token_stride;
-    const rl_fused_plan plan = plan_of(&problem);
-    rl_fused_grid grid;
-    const bool has_launch = rl_fused_plan_grid(&plan, 0, &grid);
-    assert(has_launch && plan.config.vector_bytes == 16);
-    const rl_fused_work last = locate(&plan, &problem, &grid, grid.threads - 1);
-    const int64_t offset = rl_row_offset(q->x_strides, last.batch, last.seq, last.head);
-    assert(offset > INT32_MAX && offset / token_stride == tokens - 1);
-    assert(offset % token_stride < heads * head_dim);
-}
-
-static int64_t row_of(const rl_rope_problem *problem, rl_fused_work work) {
-    const int64_t *strides = problem->operand[0].y_strides;
-    return rl_row_offset(strides, work.batch, work.seq, work.head) / problem->slice.head_dim;
-}
-
-/* Too large to walk, so the ends of each launch must hold the rows that its size implies. */
-static void test_vast_problems(void) {
-    const rl_rope_slice slice = {128, 0, 64, false};
-    const shape shapes[] = {{1, 524290, {32}, slice},
-                            {1, (1 << 30) - 1, {3}, slice},
-                            {70001, 1, {70001}, slice},
-                            {1, 1, {(1 << 30) - 1}, slice}};
-    for (size_t i = 0; i < 2 * sizeof shapes / sizeof *shapes; i++) {
-        const shape shape = shapes[i / 2];
-        const rl_rope_problem problem = make_problem(shape, RL_BF16, bshd, bshd);
-        const rl_rope_config config = {.vector_bytes = i % 2 ? 2 : 16, .heads_per_thread = 1};
-        rl_fused_plan plan;
-        const rl_status status = rl_fused_plan_make(&plan, &problem, &config, limits);
-        assert(status == RL_OK);
-        const int64_t lanes = slice.pairs / plan.width;
-        int64_t rows = 0;
-        rl_fused_grid grid;
-        for (int64_t launch = 0; rl_fused_plan_grid(&plan, launch, &grid); launch++) {
-            assert(grid.threads <= INT32_MAX && grid.threads % lanes == 0);
-            assert(row_of(&problem, locate(&plan, &problem, &grid, 0)) == rows);
-            rows += grid.threads / lanes;
-            const rl_fused_work last = locate(&plan, &problem, &grid, grid.threads - 1);
-            assert(row_of(&problem, last) == rows - 1);
-            assert(last.second + (uint32_t)plan.width == (uint32_t)slice.head_dim);
-        }
-        assert(rows == (int64_t)shape.batch * shape.seq * shape.heads[0]);
-    }
-}
-
-static bool is_direct(const rl_rope_problem *problem, rl_direct_plan *direct) {
-    const rl_rope_config config = {.heads_per_thread = 2, .block_size = 64};
-    rl_fused_plan plan;
-    const rl_status status = rl_fused_plan_make(&plan, problem, &config, limits);
-    assert(status == RL_OK);
-    return rl_direct_plan_make(direct, problem, &plan);
+static rl_rope_problem counted(rl_rope_problem problem) {
+    problem.positions.counted_from_offset = true;
+    return problem;
 }
 
 static void test_direct_plans(void) {
-    rl_direct_plan direct;
-    rl_rope_problem plain = large_problem(RL_BF16, sbhd, sbhd);
-    plain.positions.counted_from_offset = true;
-    assert(is_direct(&plain, &direct));
-    assert(direct.block[0] == 8 && direct.block[1] == 8 && direct.problem.groups == 20);
-    assert(direct.grid[0] == 3 && direct.grid[1] == 64 && direct.grid[2] == 4096);
+    const rl_rope_problem plain = counted(large_problem(RL_BF16, sbhd, sbhd));
+    const rl_fused_plan plan = plan_of(&plain);
+    const rl_direct_plan direct = plan.direct;
+    assert(plan.is_direct);
+    assert(direct.block[0] == 16 && direct.block[1] == 2 && direct.problem.groups == 10);
+    assert(direct.grid[0] == 5 && direct.grid[1] == 64 && direct.grid[2] == 4096);
     assert(direct.problem.ids.inner == 0 && direct.problem.ids.outer == 1);
+    assert(!direct.problem.seq_is_inner);
     const rl_direct_side k = direct.problem.operand[1].y;
     assert(k.head == 256 && k.inner == 8 * 256 && k.outer == 64 * 8 * 256);
 
-    rl_rope_problem others[] = {plain, plain, plain, plain, large_problem(RL_BF16, bhsd, bhsd)};
+    const rl_rope_table table = {address(0), 0, 128, 1};
+    rl_rope_problem tabled = counted(large_problem(RL_F16, bshd, bshd));
+    tabled.angles = (rl_rope_angles){.source = RL_FROM_COS_SIN, .cos = table, .sin = table};
+    assert(plan_of(&tabled).is_direct && plan_of(&tabled).direct.problem.seq_is_inner);
+
+    rl_rope_problem others[] = {plain,
+                                plain,
+                                plain,
+                                plain,
+                                plain,
+                                tabled,
+                                counted(large_problem(RL_BF16, bhsd, bhsd)),
+                                counted(large_problem(RL_F32, swapped, bshd))};
     others[0].seq = 65536;
     others[1].operand[1].x_strides[RL_SEQ] = INT64_C(1) << 31;
     others[2].positions.counted_from_offset = false;
     others[3].slice.pairs = 32;
-    others[4].positions.counted_from_offset = true;
+    others[4].angles.has_axes = true;
+    others[5].angles.sin.column_stride = 2;
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
-        assert(!is_direct(&others[i], &direct));
+        assert(!plan_of(&others[i]).is_direct);
 }
 
-static void test_renumbering(void) {
-    enum { MOST_LANES = 12, MOST_GROUPS = 20 };
-    for (uint32_t lanes = 1; lanes <= MOST_LANES; lanes++) {
-        for (uint32_t groups = 1; groups <= MOST_GROUPS; groups++) {
-            const rl_fused_grid grid = {.threads = lanes * groups, .lanes = rl_divider_make(lanes)};
-            bool taken[MOST_LANES * MOST_GROUPS] = {0};
-            for (uint32_t thread = 0; thread < grid.threads; thread++) {
-                const uint32_t number = rl_fused_heads_first(&grid, 3, thread);
-                assert(number < grid.threads && !taken[number]);
-                taken[number] = true;
+/* Users start from what `rope:config` reports, so giving it back must change nothing. */
+static void test_config_round_trip(void) {
+    for (int32_t tokens = 1; tokens <= 65536; tokens *= 2)
+        for (int32_t heads = 1; heads <= 40; heads += 3)
+            for (int32_t pairs = 4; pairs <= 256; pairs += 4) {
+                const shape shape = {1, tokens, {heads}, {2 * pairs, 0, pairs, false}};
+                const rl_rope_problem problem = counted(make_problem(shape, RL_BF16, bshd, bshd));
+                const rl_fused_plan plan = plan_of(&problem);
+                rl_fused_plan again;
+                const rl_status status = rl_fused_plan_make(&again, &problem, &plan.config, limits);
+                assert(status == RL_OK && again.is_direct == plan.is_direct);
+                assert(again.width == plan.width && again.size[RL_HEAD] == plan.size[RL_HEAD]);
+                assert(again.config.block_size == plan.config.block_size);
             }
-            assert(groups < 8 || rl_fused_heads_first(&grid, 3, 1) == lanes);
-        }
-    }
 }
 
 int main(void) {
-    test_renumbering();
     test_direct_plans();
+    test_config_round_trip();
     test_widths();
     test_swapped_sides();
     test_angle_paths();
     test_refusals();
-    test_coverage();
-    test_long_axes();
     test_batch_as_heads();
-    test_vast_strides();
-    test_vast_problems();
     puts("launch plans: ok");
     return 0;
 }
