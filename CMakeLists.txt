@@ -40,6 +40,9 @@ target_link_libraries(ropelab_core PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 if(with_cuda)
   target_compile_definitions(ropelab_core PUBLIC ROPELAB_CUDA)
   target_link_libraries(ropelab_core PUBLIC CUDA::cudart_static)
+  if(ROPELAB_RELEASE) # a dozen copies of every kernel
+    target_compile_options(ropelab_core PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
+  endif()
   if(ROPELAB_KEEP_PTX)
     file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/nvcc)
     target_compile_options(ropelab_core PRIVATE

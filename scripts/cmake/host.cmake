@@ -32,11 +32,14 @@ endforeach()
 
 enable_testing()
 add_test(NAME specs COMMAND ropelab test --exclude-tags=ctest)
+# From an archive, a test that launches nothing is linked without the kernels.
+add_library(ropelab_archive STATIC)
+target_link_libraries(ropelab_archive PUBLIC ropelab_core)
 file(GLOB c_tests CONFIGURE_DEPENDS tests/c/*.c)
 foreach(source ${c_tests})
   cmake_path(GET source STEM name)
   add_executable(c_${name} ${source})
-  target_link_libraries(c_${name} PRIVATE ropelab_core ${openmp_runtime})
+  target_link_libraries(c_${name} PRIVATE ropelab_archive ${openmp_runtime})
   target_compile_options(c_${name} PRIVATE -UNDEBUG)
   set_target_properties(c_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${private_lib_dir}/tests)
