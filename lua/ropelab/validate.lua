@@ -2,6 +2,8 @@
 -- `where` is the public function and `name` the argument; both appear in the message.
 local errors = require "ropelab.errors"
 
+require("ropelab.miscompiled").watch() -- here, since every command and script loads this module
+
 local validate = {}
 
 -- Past this, a Lua number cannot tell neighbouring integers apart.
