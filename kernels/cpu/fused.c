@@ -45,6 +45,16 @@ static void pass_token(const worker *worker, const rl_token *token) {
     }
 }
 
+/* After one head's stretch of tokens comes the next head's, and then the first head's next. */
+static int64_t bytes_to_next_stretch(const worker *worker, const rl_rope_operand *operand,
+                                     int64_t head, int64_t count) {
+    const int64_t *strides = operand->x_strides;
+    const int64_t elements = head + 1 < operand->heads
+                                 ? strides[RL_HEAD]
+                                 : count * strides[worker->inner_axis] - head * strides[RL_HEAD];
+    return elements * rl_size_of(worker->problem->dtype);
+}
+
 /* Rotates `count` neighbouring tokens, whose coefficients are ready. */
 static void rotate_tokens(const worker *worker, const rl_token *first, int64_t count) {
     const int32_t axis = count > 1 ? worker->inner_axis : RL_HEAD;
@@ -57,6 +67,8 @@ static void rotate_tokens(const worker *worker, const rl_token *first, int64_t c
             rows.x_step = operand->x_strides[axis];
             rows.y_step = operand->y_strides[axis];
             rows.coefficient_step = count > 1 ? worker->token_floats : 0;
+            rows.prefetch_bytes = count > 1 ? bytes_to_next_stretch(worker, operand, head, count)
+                                            : RL_PREFETCH_BYTES;
             worker->rotate[i](worker->problem, &rows);
         }
     }
@@ -122,6 +134,8 @@ rl_status rl_cpu_rope_fused(const rl_rope_problem *problem, const rl_rope_config
     rl_report report;
     rl_rope_problem prepared;
     RL_TRY(rl_cpu_prepare(&prepared, problem, &report));
+    rl_treat_batch_as_heads(&prepared);
+    problem = &prepared;
 
     worker plan = plan_work(&prepared);
     RL_TRY(rl_choose_rows(plan.rotate, problem));

@@ -15,6 +15,7 @@ typedef struct rl_rows {
     void *y;
     int64_t count, x_step, y_step; /* steps between rows, in elements */
     int64_t x_stride, y_stride;    /* between channels */
+    int64_t prefetch_bytes;        /* from a row of x to one that is needed soon */
     const float *coefficients;
     int64_t coefficient_step; /* 0 where the rows are one token's */
     float *scratch;           /* room for twice the slice */

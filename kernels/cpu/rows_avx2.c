@@ -188,7 +188,7 @@ AVX2 RL_INLINE void rotate_rows(variant kind, const rl_rope_problem *problem, co
         const float *own =
             kind.split ? rows.scratch : rows.coefficients + i * rows.coefficient_step;
         for (int64_t at = 0; kind.streams && at < row_bytes; at += RL_CACHE_LINE)
-            __builtin_prefetch(x + at + RL_PREFETCH_BYTES);
+            __builtin_prefetch(x + at + rows.prefetch_bytes);
         if (kind.streams)
             stream_bytes(y, x, 0, begin);
         const row slice = {x + begin, y + begin, own, own + 2 * pairs};

@@ -6,7 +6,7 @@ namespace {
 
 rl_status make_plan(rl_fused_plan *plan, const rl_gpu *gpu, rl_rope_problem *problem,
                     const rl_rope_config *config) {
-    rl_fused_treat_batch_as_heads(problem);
+    rl_treat_batch_as_heads(problem);
     return rl_fused_plan_make(plan, problem, config, {gpu->info.processors, INT32_MAX});
 }
 

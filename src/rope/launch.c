@@ -127,20 +127,6 @@ static void order_axes(rl_fused_plan *plan, const rl_rope_problem *problem) {
         plan->grid.digit_of[order[digit]] = (uint8_t)digit;
 }
 
-void rl_fused_treat_batch_as_heads(rl_rope_problem *problem) {
-    if (problem->operand[0].heads != 1 || problem->operand[1].heads > 1 ||
-        !problem->positions.counted_from_offset || problem->angles.per_token)
-        return;
-    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
-        rl_rope_operand *operand = &problem->operand[i];
-        operand->heads = problem->batch;
-        operand->x_strides[RL_HEAD] = operand->x_strides[RL_BATCH];
-        operand->y_strides[RL_HEAD] = operand->y_strides[RL_BATCH];
-        operand->x_strides[RL_BATCH] = operand->y_strides[RL_BATCH] = 0;
-    }
-    problem->batch = 1;
-}
-
 static rl_status make_plan(rl_fused_plan *plan, const rl_rope_problem *problem,
                            const rl_rope_config *wanted, rl_fused_limits limits, bool for_direct) {
     *plan = (rl_fused_plan){.config = *wanted, .grid.overlap = wanted->overlap != 0};

@@ -50,9 +50,6 @@ typedef struct rl_fused_limits {
 
 RL_BEGIN_C
 
-/* With one head and the same positions in every sequence, the sequences can share angles as heads
- * do. This rewrites such a problem to say so. */
-void rl_fused_treat_batch_as_heads(rl_rope_problem *problem);
 rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem,
                              const rl_rope_config *wanted, rl_fused_limits limits);
 /* The grid of launch number `index`; false when there is no such launch. */

@@ -104,3 +104,17 @@ rl_status rl_rope_describe(rl_rope_problem *problem, const rl_rope *rope,
                              call->inplace ? call->x[i] : call->y[i]);
     return rl_rope_constants(rope, x->device, &problem->angles);
 }
+
+void rl_treat_batch_as_heads(rl_rope_problem *problem) {
+    if (problem->operand[0].heads != 1 || problem->operand[1].heads > 1 ||
+        !problem->positions.counted_from_offset || problem->angles.per_token)
+        return;
+    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
+        rl_rope_operand *operand = &problem->operand[i];
+        operand->heads = problem->batch;
+        operand->x_strides[RL_HEAD] = operand->x_strides[RL_BATCH];
+        operand->y_strides[RL_HEAD] = operand->y_strides[RL_BATCH];
+        operand->x_strides[RL_BATCH] = operand->y_strides[RL_BATCH] = 0;
+    }
+    problem->batch = 1;
+}

@@ -99,4 +99,12 @@ struct rl_rope_tables {
     int32_t batch;
 };
 
+RL_BEGIN_C
+
+/* With one head and the same positions in every sequence, the sequences can share angles as heads
+ * do. This rewrites such a problem to say so. */
+void rl_treat_batch_as_heads(rl_rope_problem *problem);
+
+RL_END_C
+
 #endif

@@ -88,7 +88,7 @@ static void test_batch_as_heads(void) {
     rl_rope_problem plain = make_problem((shape){5, 3, {1, 1}, slice}, RL_F16, bshd, sbhd);
     plain.positions.counted_from_offset = true;
     rl_rope_problem folded = plain;
-    rl_fused_treat_batch_as_heads(&folded);
+    rl_treat_batch_as_heads(&folded);
     assert(folded.batch == 1);
     for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS; i++) {
         const rl_rope_operand *before = &plain.operand[i], *after = &folded.operand[i];
@@ -105,7 +105,7 @@ static void test_batch_as_heads(void) {
     kept[1].angles.per_token = true;
     kept[2].operand[1].heads = 2;
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++) {
-        rl_fused_treat_batch_as_heads(&kept[i]);
+        rl_treat_batch_as_heads(&kept[i]);
         assert(kept[i].batch == 5 && kept[i].operand[0].heads == 1);
     }
 }
