@@ -2,7 +2,6 @@
 -- `where` is the public function and `name` the argument; both appear in the message.
 local errors = require "ropelab.errors"
 
-require("ropelab.miscompiled").watch() -- here, since every command and script loads this module
 
 local validate = {}
 
