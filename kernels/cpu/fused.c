@@ -67,8 +67,8 @@ static void rotate_tokens(const worker *worker, const rl_token *first, int64_t c
             rows.x_step = operand->x_strides[axis];
             rows.y_step = operand->y_strides[axis];
             rows.coefficient_step = count > 1 ? worker->token_floats : 0;
-            rows.prefetch_bytes = count > 1 ? bytes_to_next_stretch(worker, operand, head, count)
-                                            : RL_PREFETCH_BYTES;
+            rows.prefetch_bytes =
+                count > 1 ? bytes_to_next_stretch(worker, operand, head, count) : RL_PREFETCH_BYTES;
             worker->rotate[i](worker->problem, &rows);
         }
     }

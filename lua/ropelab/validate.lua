@@ -2,7 +2,6 @@
 -- `where` is the public function and `name` the argument; both appear in the message.
 local errors = require "ropelab.errors"
 
-
 local validate = {}
 
 -- Past this, a Lua number cannot tell neighbouring integers apart.

@@ -1,6 +1,6 @@
 -- Results files with chosen times, for the specs of reports.
 local file = require "ropelab.results.file"
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local tables = require "ropelab.tables"
 
 local saved = {}

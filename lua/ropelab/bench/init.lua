@@ -1,10 +1,9 @@
 -- Runs the suite of `ropelab bench`: a sweep for each group of named rows.
 local groups = require "ropelab.bench.groups"
-local job = require "ropelab.sweep.job"
 local rl = require "ropelab"
 local select_values = require "ropelab.bench.select"
 local tables = require "ropelab.tables"
-local validate = require "ropelab.validate"
+local with_shorthand = require "ropelab.bench.shorthand"
 
 local bench = {}
 
@@ -26,22 +25,6 @@ local function problems_of(group, on_cpu)
     problems[row[1]] = problem
   end
   return problems
-end
-
----A RoPE case that also reads `row`, which stands for several of its parameters.
----@param group ropelab.BenchGroup
----@param on_cpu boolean
----@return ropelab.Case
-local function case_of(group, on_cpu)
-  local inner = rl.rope_case { impls = { "fused" }, overlap = group.overlap }
-  local problems, traits = problems_of(group, on_cpu), job.traits[inner]
-  ---@type ropelab.Case
-  local function case(point)
-    return inner(tables.merge(problems[point.row], point))
-  end
-  job.traits[case] =
-    { parameters = validate.set(traits.parameters, { "row" }), impls = traits.impls }
-  return case
 end
 
 ---@param group ropelab.BenchGroup
@@ -88,11 +71,12 @@ function bench.run()
   for _, group in ipairs(chosen) do
     local points = points_of(group, rows)
     if #points > 0 then
+      local case = rl.rope_case { impls = { "fused" }, overlap = group.overlap }
       rl.sweep({
         name = group.name,
         points = points,
         grid = { direction = group.directions or { "forward" } },
-        case = case_of(group, on_cpu),
+        case = with_shorthand(case, "row", problems_of(group, on_cpu)),
         budget_us = BUDGET_US,
       }):print()
     end

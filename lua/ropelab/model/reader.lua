@@ -1,6 +1,6 @@
 -- Looks values up in a config, checks them, and remembers where each came from.
 local errors = require "ropelab.errors"
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local validate = require "ropelab.validate"
 
 ---@class ropelab.ConfigReader

@@ -1,5 +1,5 @@
 -- What became of each row between two runs.
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local tables = require "ropelab.tables"
 local twins = require "ropelab.report.twins"
 

@@ -1,6 +1,6 @@
 -- Arranges rows as charts. What a chart says is settled here; a renderer decides how it looks.
 local errors = require "ropelab.errors"
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local tables = require "ropelab.report.tables"
 local validate = require "ropelab.validate"
 

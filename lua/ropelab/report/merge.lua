@@ -1,5 +1,5 @@
 -- Joins the sweeps of several results files, such as the shards of one run.
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local tables = require "ropelab.tables"
 
 local merge = {}

@@ -1,5 +1,5 @@
 -- Which sweeps and points of two runs are the same ones.
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 
 local twins = {}
 

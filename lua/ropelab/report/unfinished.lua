@@ -1,5 +1,5 @@
 -- What a run that stopped early left undone.
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local twins = require "ropelab.report.twins"
 
 local unfinished = {}

@@ -2,7 +2,7 @@
 -- docs/results-file.md describes.
 local errors = require "ropelab.errors"
 local json = require "ropelab.json"
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
 

@@ -1,6 +1,6 @@
 -- Turns a space into its points, and into the tables that show them.
 local errors = require "ropelab.errors"
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local tables = require "ropelab.tables"
 
 local points = {}

@@ -1,7 +1,7 @@
 -- The parameters of a sweep and their values: what the script wrote, amended by `--set`.
 local entries = require "ropelab.sweep.entries"
 local errors = require "ropelab.errors"
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local settings = require "ropelab.settings"
 local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"

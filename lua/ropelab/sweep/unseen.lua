@@ -1,5 +1,5 @@
 -- Failures that the script has not printed, so that an exit status of 1 never comes unexplained.
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local settings = require "ropelab.settings"
 
 local unseen = {}

@@ -1,5 +1,5 @@
 -- Who won. Everything here follows from rows, so a saved search reads as a fresh one does.
-local params = require "ropelab.sweep.params"
+local params = require "ropelab.params"
 local tables = require "ropelab.tables"
 
 ---@class ropelab.Choice

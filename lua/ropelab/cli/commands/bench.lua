@@ -11,7 +11,7 @@ local function run(args)
     status.stop(status.USAGE, "bench: --layer-type needs --model")
   end
   if options.model then
-    require("ropelab.model.bench").model(options.model, options.layer_type):print()
+    require("ropelab.bench.model").model(options.model, options.layer_type):print()
   else
     require("ropelab.bench").run()
   end

@@ -1,11 +1,10 @@
 -- The sweep of `ropelab bench --model`.
 local dtypes = require "ropelab.dtype"
-local job = require "ropelab.sweep.job"
 local model = require "ropelab.model"
 local rl = require "ropelab"
 local select_values = require "ropelab.bench.select"
-local tables = require "ropelab.tables"
 local validate = require "ropelab.validate"
+local with_shorthand = require "ropelab.bench.shorthand"
 
 local bench = {}
 
@@ -35,21 +34,6 @@ local SIZES = {
   },
 }
 
----A RoPE case that also reads `phase`, which stands for several of its parameters.
----@param rope ropelab.Rope
----@return ropelab.Case
-local function phased_case(rope)
-  local inner = rl.rope_case { rope = rope }
-  ---@type ropelab.Case
-  local function case(point)
-    return inner(tables.merge(PHASES[point.phase], point))
-  end
-  local traits = job.traits[inner]
-  job.traits[case] =
-    { parameters = validate.set(traits.parameters, { "phase" }), impls = traits.impls }
-  return case
-end
-
 ---@param defaults ropelab.Params
 ---@param rope ropelab.Rope
 ---@return ropelab.Results
@@ -65,7 +49,7 @@ local function run(defaults, rope)
     where = function(point)
       return wanted[point.phase]
     end,
-    case = phased_case(rope),
+    case = with_shorthand(rl.rope_case { rope = rope }, "phase", PHASES),
     budget_us = BUDGET_US,
   }
 end
