@@ -1,9 +1,10 @@
 /* ropelab's C library: tensors, RoPE, parity checks and timing primitives.
  *
  * A function that can fail returns an rl_status and leaves a message for rl_last_error().
- * Zero-initialise every struct that you pass in: zero means "the default". Later releases may add
- * fields, so compile against the header of the library that you load. Dimensions and indices count
- * from 0 here, and strides count elements. Work on a GPU makes it the thread's current CUDA device.
+ * Zero-initialise every struct that you pass in: zero means "the default". Structs keep their
+ * layout in later releases, where a new option takes a `reserved` field or comes with a new
+ * function. Dimensions and indices count from 0 here, and strides count elements. Work on a GPU
+ * makes it the thread's current CUDA device.
  */
 #ifndef ROPELAB_H
 #define ROPELAB_H
@@ -212,6 +213,7 @@ typedef struct rl_rope_scaling {
     bool no_truncate;
     double partial_rotary_factor;
     const rl_tensor *short_factor, *long_factor;
+    int64_t reserved[4];
 } rl_rope_scaling;
 
 typedef struct rl_rope_options {
@@ -224,6 +226,7 @@ typedef struct rl_rope_options {
     const rl_tensor *freqs, *cos, *sin, *cos_sin; /* shared with the plan, and read at each call */
     int64_t sections[3];
     int32_t section_order;
+    int64_t reserved[8];
 } rl_rope_options;
 
 /* An immutable plan. Threads may share one. */
@@ -242,6 +245,7 @@ typedef struct rl_rope_config {
     int32_t block_size;       /* GPU: threads in a block */
     int32_t overlap;          /* GPU: 1 starts the launch while the kernel before it drains */
     int32_t threads;          /* CPU */
+    int32_t reserved[6];
 } rl_rope_config;
 
 enum { RL_ROPE_MAX_TENSORS = 2 };
@@ -260,6 +264,7 @@ typedef struct rl_rope_call {
     rl_rope_config config;
     /* A cudaStream_t. NULL is the library's stream, which is ordered with the default stream. */
     void *stream;
+    int64_t reserved[8];
 } rl_rope_call;
 
 const char *rl_rope_impl_name(int32_t impl);

@@ -15,8 +15,6 @@ LAYOUTS = ("bshd", "sbhd", "bhsd", "thd")
 LEGACY_DEFAULT_STREAM = 1
 
 _ERROR_ARGUMENT, _ERROR_UNSUPPORTED, _IMPL_UNFUSED = 1, 2, 2
-# Zeros for any fields that a later release adds.
-_LATER = ("later", c_int64 * 32)
 
 
 class Tensor(ctypes.Structure):
@@ -37,13 +35,13 @@ class Options(ctypes.Structure):
         ("angles", c_int32),
         ("base", c_double),
         ("amplitude", c_double),
-        ("scaling", c_int64 * 15),
+        ("scaling", c_int64 * 19),
         ("seq_len", c_int64),
         ("inv_freq", POINTER(Tensor)),
         ("tables", c_void_p * 4),
         ("sections", c_int64 * 3),
         ("section_order", c_int32),
-        _LATER,
+        ("reserved", c_int64 * 8),
     )
 
 
@@ -64,8 +62,9 @@ class Call(ctypes.Structure):
         ("geometry", c_int32 * 3),
         ("overlap", c_int32),
         ("threads", c_int32),
+        ("reserved_config", c_int32 * 6),
         ("stream", c_void_p),
-        _LATER,
+        ("reserved", c_int64 * 8),
     )
 
 

@@ -4,6 +4,8 @@
 #include "core/portable.h"
 #include "ropelab.h"
 
+#include <string.h>
+
 RL_BEGIN_C
 
 __attribute__((format(printf, 1, 2), cold)) void rl_error_set(const char *format, ...);
@@ -25,5 +27,11 @@ RL_END_C
         if (!(condition))                                                                          \
             return RL_FAIL(RL_ERROR_ARGUMENT, __VA_ARGS__);                                        \
     } while (0)
+
+/* A later release may give these fields a meaning, so a program must not leave rubbish there. */
+#define RL_REQUIRE_UNUSED(reserved)                                                                \
+    RL_REQUIRE(!(reserved)[0] &&                                                                   \
+                   memcmp(reserved, (reserved) + 1, sizeof(reserved) - sizeof *(reserved)) == 0,   \
+               "%s must be zero: zero-initialise the struct, or use a newer library", #reserved)
 
 #endif

@@ -51,6 +51,8 @@ static rl_status choose_axes(rl_rope *rope, const rl_rope_options *options) {
 }
 
 static rl_status initialise(rl_rope *rope, const rl_rope_options *options) {
+    RL_REQUIRE_UNUSED(options->reserved);
+    RL_REQUIRE_UNUSED(options->scaling.reserved);
     RL_REQUIRE(options->layout >= RL_LAYOUT_BSHD && options->layout <= RL_LAYOUT_THD,
                "%d is not a layout", options->layout);
     RL_REQUIRE(options->angles == RL_ANGLES_EXACT || options->angles == RL_ANGLES_F32,

@@ -123,6 +123,8 @@ static rl_status require_tables(const rl_rope *rope, const rl_rope_call *call, c
 
 rl_status rl_rope_require_inputs(const rl_rope *rope, const rl_rope_call *call, bool allow_f64) {
     RL_REQUIRE(rope && call, "the plan or the call is missing");
+    RL_REQUIRE_UNUSED(call->reserved);
+    RL_REQUIRE_UNUSED(call->config.reserved);
     RL_TRY(require_input(rope, call->x[0], input_name(call, 0), allow_f64));
     const rl_tensor x = rl_rope_canonical(rope->layout, call->x[0]);
     if (call->x[1])
