@@ -126,6 +126,8 @@ def main() -> int:
     try:
         library = libropelab.Library(ropelab_torch.find_library())
         file = options.out.open("x") if options.out else open(os.devnull, "w")
+    except FileExistsError:
+        sys.exit(f"--out: {options.out} exists; remove it, or name a new file")
     except OSError as error:
         sys.exit(str(error))
 

@@ -74,7 +74,7 @@ def find(folder: Path, subfolder: str, name: str) -> Path:
         if path.is_file():
             return path.resolve()
     raise FileNotFoundError(
-        f"{folder} has no {subfolder}/{name}; give the folder that ropelab is installed in"
+        f"{folder} has no {subfolder}/{name}; give the folder that ropelab is installed or built in"
     )
 
 

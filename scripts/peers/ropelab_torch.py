@@ -14,10 +14,21 @@ import torch
 _DTYPES = {getattr(torch, name): code for name, code in libropelab.DTYPES.items()}
 
 
+def _own_folder() -> Path:
+    """The installed or build folder that holds this file; in a checkout, its build folder."""
+    # In a build folder, the scripts are a link into the checkout.
+    for here in (Path(__file__).absolute().parent, Path(__file__).resolve().parent):
+        if here.match("share/ropelab/scripts/peers"):
+            return here.parents[3]
+    checkout = here.parent.parent
+    if (checkout / "src/ropelab.h").is_file():
+        return checkout / "build"
+    raise FileNotFoundError("set ROPELAB_HOME to the folder that ropelab is installed or built in")
+
+
 def find_library(folder: str | Path | None = None) -> Path:
     """libropelab.so of a folder: by default ROPELAB_HOME, else the one that holds this file."""
-    installed = Path(__file__).absolute().parent.joinpath("../../../..").resolve()
-    folder = folder or os.environ.get("ROPELAB_HOME") or installed
+    folder = folder or os.environ.get("ROPELAB_HOME") or _own_folder()
     return libropelab.find(Path(folder), "lib", "libropelab.so")
 
 
@@ -30,7 +41,8 @@ def _choice(name: str, value: str, choices: Sequence[str]) -> int:
 def _integer(name: str, value: int, least: int = -(2**63)) -> int:
     """ctypes would wrap a large number round, and the library takes 0 for the default."""
     if not isinstance(value, int) or not least <= value < 2**63:
-        raise ValueError(f"{name} must be an integer from {least} to 2^63 - 1, not {value!r}")
+        lowest = "-2^63" if least == -(2**63) else least
+        raise ValueError(f"{name} must be an integer from {lowest} to 2^63 - 1, not {value!r}")
     return value
 
 
@@ -152,7 +164,18 @@ class Rope:
             _require_tensor("inv_freq", inv_freq)
             if inv_freq.requires_grad:
                 raise ValueError("inv_freq gets no gradient, so it must not require one")
-            inv_freq = inv_freq.to("cpu", torch.float64)
+            inv_freq = inv_freq.to("cpu", torch.float64, copy=True)
+        self._options: dict[str, Any] = {
+            "head_dim": head_dim,
+            "rotary_dim": rotary_dim,
+            "rotary_offset": rotary_offset,
+            "pairing": pairing,
+            "layout": layout,
+            "base": base,
+            "inv_freq": inv_freq,
+            "amplitude": amplitude,
+            "folder": os.path.abspath(folder) if folder else None,
+        }
         self._plan = libropelab.Rope(
             path,
             _integer("head_dim", head_dim, 1),
@@ -164,6 +187,14 @@ class Rope:
             amplitude=_positive("amplitude", amplitude),
             inv_freq=_describe(libropelab.Library(path), inv_freq),
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The plan is a pointer, so a copied or unpickled model makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "_plan"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        Rope.__init__(self, **self._options)
 
     @torch.compiler.disable
     def __call__(
