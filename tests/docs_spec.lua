@@ -1,35 +1,162 @@
--- Runs each example in the manual that stands alone: a Lua block that opens by requiring ropelab.
-local lfs = require "lfs"
+-- Runs the manual's examples: every Lua block, and the others that need no build or installation.
+local manual = require "support.manual"
 local support = require "support"
 
-local DOCS = support.tests .. "/../docs"
-local STANDS_ALONE = '```lua\n(local rl = require "ropelab"\n.-)```'
+local BIN = support.binary:match "^(.*)/"
+local PREFIX = BIN:gsub("/bin$", "")
 
-describe("the manual", function()
-  if not lfs.attributes(DOCS) then
-    pending "has examples that run, but it is not installed"
-    return
+-- The pages whose Lua is not run as a bare `ropelab example.lua`.
+local SPECIAL = {
+  ["docs/command-line.md"] = { { "example.lua", "512", "--device", "cpu" } },
+  ["docs/explain.md"] = { { "example.lua", shows_failure = true } },
+  ["docs/kernels.md"] = { { "example.lua", "--device", "cuda", tag = "#cuda" } },
+  ["docs/testing.md"] = {
+    { "test", "example.lua", "--exclude-tags=cuda" },
+    { "test", "example.lua", "--tags=cuda", tag = "#cuda" },
+  },
+  ["docs/tutorial.md"] = {
+    { "example.lua", "--device", "cuda", tag = "#cuda", cuda_file = "my_rope.cu" },
+  },
+}
+
+local function succeeds(result)
+  assert.equal(0, result.status, result.stdout .. result.stderr)
+  return result.stdout
+end
+
+-- Runs lines of shell on the CPU, in a new folder that holds `files`.
+local function shell(lines, files, env)
+  env = support.without_gpu(env)
+  env.PATH = BIN .. ":" .. os.getenv "PATH"
+  return support.with_folder(files, function(folder)
+    return succeeds(support.execute({ "sh", "-ec", lines }, { cwd = folder, env = env }))
+  end)
+end
+
+local function skip_without(program)
+  if support.execute({ "sh", "-c", "command -v " .. program }).status ~= 0 then
+    pending("needs " .. program)
   end
+end
 
-  local pages = {}
-  for name in lfs.dir(DOCS) do
-    pages[#pages + 1] = name:match ".*%.md$"
-  end
-  table.sort(pages)
-
-  local examples = 0
-  for _, page in ipairs(pages) do
-    local number = 0
-    for code in support.read(DOCS .. "/" .. page):gmatch(STANDS_ALONE) do
-      number, examples = number + 1, examples + 1
-      it(("runs example %d of %s"):format(number, page), function()
-        local result = support.ropelab({ "example.lua" }, { files = { ["example.lua"] = code } })
-        assert.equal(0, result.status, result.stderr)
+describe("the manual's Lua", function()
+  local covered = {}
+  for _, page in ipairs(manual.pages()) do
+    covered[page] = #manual.blocks(page, "lua") > 0
+    for _, run in ipairs(covered[page] and (SPECIAL[page] or { { "example.lua" } }) or {}) do
+      it(("runs in %s %s"):format(page, run.tag or ""), function()
+        local files = { ["example.lua"] = manual.script(page, "lua") }
+        if run.cuda_file then
+          files[run.cuda_file] = manual.script(page, "cuda")
+        end
+        local options = { files = files, env = { ROPELAB_CACHE = "cache" } }
+        local printed = succeeds(support.ropelab(run, options))
+        -- A verdict that is only printed leaves the exit status alone.
+        assert.equal(run.shows_failure == true, printed:find "FAILED" ~= nil, printed)
       end)
     end
   end
 
-  it("has examples", function()
-    assert.is_true(examples > 0)
+  it("is found in the README and in each special page", function()
+    assert.is_true(covered["README.md"])
+    for page in pairs(SPECIAL) do
+      assert.is_true(covered[page], page)
+    end
+  end)
+
+  it("gives the REPL's transcript", function()
+    local transcript = "\n" .. manual.blocks("docs/repl.md", "")[1].code
+    local typed = {}
+    local printed = transcript:gsub("\n> ([^\n]*)", function(line)
+      typed[#typed + 1] = line .. "\n"
+      return ""
+    end)
+    assert.equal(printed, "\n" .. shell("ropelab <typed", { typed = table.concat(typed) }))
+  end)
+end)
+
+describe("the manual's other examples", function()
+  local CONFIG = manual.blocks("docs/models.md", "lua")[1].code
+  local SWEEP = [[
+    local rl = require "ropelab"
+    rl.sweep {
+      name = "quick",
+      defaults = { heads = 1 },
+      vary = { seq = { 2, 4 } },
+      grid = { dtype = { "f32", "bf16" } },
+      case = rl.rope_case { impls = { "fused" } },
+      budget_us = 100,
+    }
+  ]]
+
+  it("print and time a model's plan", function()
+    local lines = "ropelab config.lua\n" .. manual.script("docs/models.md", "sh")
+    local shown = manual.blocks("docs/models.md", "")[1].code
+    assert.equal(shown, shell(lines, { ["config.lua"] = CONFIG }):sub(1, #shown))
+  end)
+
+  it("explain saved tensors", function()
+    local save = [[
+      local rl = require "ropelab"
+      local x = rl.randn { 1, 4, 8, 128 }
+      rl.save("x.npy", x)
+      rl.save("y.npy", rl.rope({ head_dim = 128, base = 500000, layout = "bhsd" }):forward(x))
+      rl.save("run.safetensors", { q = x, q_out = rl.rope_from_config("config.json"):forward(x) })
+    ]]
+    local lines = "ropelab save.lua\n" .. manual.script("docs/explain.md", "sh")
+    shell(lines, { ["save.lua"] = CONFIG .. save })
+  end)
+
+  it("merge and compare results files", function()
+    local prepare = [[
+      for i in 1 2; do ropelab sweep.lua --shard $i/2 --out shard-$i.jsonl; done
+      ropelab sweep.lua --out run.jsonl
+      cp run.jsonl old.jsonl
+      cp run.jsonl new.jsonl
+    ]]
+    local check = "grep -q '<svg' report.html\ngrep -q '<svg' seq.svg"
+    shell(prepare .. manual.script("docs/reports.md", "sh") .. check, { ["sweep.lua"] = SWEEP })
+  end)
+
+  it("read a results file in Python", function()
+    skip_without "python3"
+    local code = manual.script("docs/results-file.md", "python") .. "assert len(rows) == 4"
+    local lines = "ropelab sweep.lua --out night.jsonl\npython3 example.py"
+    shell(lines, { ["sweep.lua"] = SWEEP, ["example.py"] = code })
+  end)
+
+  it("use the PyTorch binding", function()
+    if support.sanitized or not os.getenv "ROPELAB_TORCH_PYTHON" then
+      pending "needs ROPELAB_TORCH_PYTHON, and a library that is not sanitised"
+    end
+    local code = manual.script("docs/pytorch.md", "python")
+    local env = { PYTHONPATH = PREFIX .. "/share/ropelab/scripts/peers", ROPELAB_HOME = false }
+    local words = { os.getenv "ROPELAB_TORCH_PYTHON", "-B", "-" }
+    succeeds(support.execute(words, { stdin = code, env = env }))
+  end)
+
+  it("call the C library", function()
+    skip_without "cc"
+    if support.sanitized then
+      pending "needs a library that is not sanitised"
+    end
+    local program = [[
+      #include <ropelab.h>
+      #include <stdio.h>
+      int main(void) {
+          enum { batch = 1, seq = 2, heads = 1, device = RL_CPU };
+          uint16_t data[2 * 128] = {[128] = 0x3f80}; /* 1, at position 1 */
+          void *stream = NULL;
+          %s
+          rl_rope_destroy(rope);
+          return data[128] != 0x3f0a; /* cos 1 */
+      }
+    ]]
+    local lines = [[
+      cc app.c -I"$P/include" -L"$P/lib" -L"$P" -lropelab -Wl,-rpath,"$P/lib:$P"
+      ./a.out
+    ]]
+    local files = { ["app.c"] = program:format(manual.script("docs/c-library.md", "c")) }
+    shell(lines, files, { P = PREFIX })
   end)
 end)
