@@ -46,8 +46,16 @@ describe("the benchmark suite", function()
     assert.not_matches("shapes", run.stdout)
   end)
 
+  it("says once why an implementation was skipped at many points", function()
+    local printed = bench("--set", "row=1-tok,32-tok", "--device", "cpu").stdout
+    assert.equal(1, select(2, printed:gsub("SKIPPED overlap", "")), printed)
+    assert.matches("SKIPPED overlap at 4 points: ", printed)
+  end)
+
   it("refuses a group or row that it lacks", function()
-    assert.matches("group must be one of", bench("--set", "group=smal").stderr)
+    local result = bench("--set", "group=smal")
+    assert.equal(2, result.status)
+    assert.matches("group must be one of", result.stderr)
     assert.matches("row must be one of", bench("--set", "group=small", "--set", "row=ids").stderr)
   end)
 end)

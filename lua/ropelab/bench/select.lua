@@ -1,5 +1,6 @@
 -- Reads a `--set` that picks among a benchmark's points.
 local settings = require "ropelab.settings"
+local status = require "ropelab.status"
 local validate = require "ropelab.validate"
 
 ---Takes `--set NAME` out of the overrides, where it would relabel the points.
@@ -11,7 +12,10 @@ local function select_values(name, known)
   for _, override in ipairs(settings.overrides) do
     if override.name == name then
       for _, value in ipairs(override.values) do
-        validate.choice("--set", name, value, known)
+        local ok, problem = pcall(validate.choice, "--set", name, value, known)
+        if not ok then
+          status.stop(status.USAGE, "%s", problem)
+        end
       end
       wanted = validate.set(override.values)
     else

@@ -3,6 +3,8 @@ local number = require "ropelab.number"
 local tables = require "ropelab.report.tables"
 local validate = require "ropelab.validate"
 
+local MOST_SKIPS_LISTED = 3
+
 ---@param results ropelab.Results
 ---@return string? # nil if nothing was timed
 local function legend(results)
@@ -46,11 +48,34 @@ local function missing_speedups(results)
 end
 
 ---@param row ropelab.Row
+---@param place? string
 ---@return string
-local function failure(row)
-  local place = next(row.params) and " at " .. tables.point_name(row.params) or ""
+local function failure(row, place)
   local impl = row.impl and " " .. row.impl or ""
-  return row.status:upper() .. impl .. place .. (row.reason and ": " .. row.reason or "")
+  return row.status:upper()
+    .. impl
+    .. (place and " at " .. place or "")
+    .. (row.reason and ": " .. row.reason or "")
+end
+
+---@param rows ropelab.Row[]
+---@return string[] # a line for each row with no time, but one for many that were skipped alike
+local function failures(rows)
+  local counts, told, lines = {}, {}, {}
+  for _, row in ipairs(rows) do
+    if row.status == "skipped" then
+      counts[failure(row)] = (counts[failure(row)] or 0) + 1
+    end
+  end
+  for _, row in ipairs(rows) do
+    local kind = row.status ~= "ok" and failure(row)
+    if kind and (counts[kind] or 0) <= MOST_SKIPS_LISTED then
+      lines[#lines + 1] = failure(row, next(row.params) and tables.point_name(row.params))
+    elseif kind and not told[kind] then
+      lines[#lines + 1], told[kind] = failure(row, counts[kind] .. " points"), true
+    end
+  end
+  return lines
 end
 
 ---@param results ropelab.Results
@@ -69,8 +94,8 @@ local function notes(results)
       ("%s (%d of %d rows)."):format(warning, counts[warning], #results.rows)
     )
   end
-  for _, row in ipairs(results.rows) do
-    paragraphs[#paragraphs + 1] = row.status ~= "ok" and failure(row) or nil
+  for _, line in ipairs(failures(results.rows)) do
+    paragraphs[#paragraphs + 1] = line
   end
   for _, point in ipairs(results.missing or {}) do
     paragraphs[#paragraphs + 1] = "MISSING " .. tables.point_name(point)
