@@ -55,7 +55,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/fuzz.cmake)
 install(TARGETS ropelab DESTINATION bin)
 install(DIRECTORY docs tests DESTINATION ${share_dir})
 install(DIRECTORY scripts DESTINATION ${share_dir} FILES_MATCHING
-  PATTERN *.lua PATTERN *.cu PATTERN *.cuh PATTERN *.py PATTERN cmake EXCLUDE)
+  PATTERN *.lua PATTERN *.cu PATTERN *.cuh PATTERN *.py PATTERN *.sbatch PATTERN cmake EXCLUDE)
 install(DIRECTORY scripts/examples DESTINATION ${share_dir}/scripts)
 # The executable has its own copy of the Lua library. This one is for editors.
 install(DIRECTORY lua/ropelab DESTINATION ${share_dir}/annotations)
