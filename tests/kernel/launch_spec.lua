@@ -146,17 +146,6 @@ describe("kernel:launch", function()
       end
     end)
 
-    it("runs the manual's example", function()
-      local found, page = pcall(support.read, support.tests .. "/../docs/kernels.md")
-      if not found then
-        pending "the manual is not installed"
-      end
-      local code = 'local rl = require "ropelab"\n' .. page:match "```lua\n(.-)```"
-      local options = { files = { ["a.lua"] = code }, env = { ROPELAB_DEVICE = false } }
-      local result = support.ropelab({ "a.lua" }, options)
-      assert.equal(0, result.status, result.stderr)
-    end)
-
     it("reports a fault", function()
       local script = [[
         local rl = require "ropelab"

@@ -3,8 +3,10 @@
 Arguments: the folder that ropelab is installed or built in, and cpu or cuda.
 """
 
+import copy
 import importlib
 import itertools
+import pickle
 import sys
 import unittest
 from pathlib import Path
@@ -141,6 +143,11 @@ class Binding(unittest.TestCase):
             with self.subTest(message):
                 self.assertRaisesRegex((TypeError, ValueError, RuntimeError), message, call)
         self.assertTrue(torch.equal(x, before))
+
+    def test_copies_rotate_alike(self) -> None:
+        rope, x = plan(inv_freq=FREQUENCIES / 3), randn(2)
+        for twin in (copy.deepcopy(rope), pickle.loads(pickle.dumps(rope))):
+            torch.testing.assert_close(twin(x), eager(x, frequencies=FREQUENCIES / 3))
 
     def test_bad_boundary(self) -> None:
         rope, ends = plan(layout="thd"), torch.tensor([0, 7, 3], device=DEVICE)
