@@ -32,20 +32,19 @@ endforeach()
 
 enable_testing()
 add_test(NAME specs COMMAND ropelab test --exclude-tags=ctest)
-# From an archive, a test that launches nothing is linked without the kernels.
-add_library(ropelab_archive STATIC)
-target_link_libraries(ropelab_archive PUBLIC ropelab_core)
 file(GLOB c_tests CONFIGURE_DEPENDS tests/c/*.c)
 foreach(source ${c_tests})
   cmake_path(GET source STEM name)
   add_executable(c_${name} ${source})
-  target_link_libraries(c_${name} PRIVATE ropelab_archive ${openmp_runtime})
+  target_link_libraries(c_${name} PRIVATE ropelab_core ${openmp_runtime})
   target_compile_options(c_${name} PRIVATE -UNDEBUG)
   set_target_properties(c_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${private_lib_dir}/tests)
   add_test(NAME ${name} COMMAND c_${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
-  install(TARGETS c_${name} DESTINATION ${private_lib_dir}/tests)
+  if(NOT ROPELAB_RELEASE) # each holds every kernel, which would triple the archive
+    install(TARGETS c_${name} DESTINATION ${private_lib_dir}/tests)
+  endif()
 endforeach()
 
 include(${CMAKE_CURRENT_LIST_DIR}/fuzz.cmake)

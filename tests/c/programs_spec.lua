@@ -10,6 +10,9 @@ describe("C test #ctest", function()
     local name = file:match "^(.*)%.c$"
     if name then
       it(name, function()
+        if not lfs.attributes(paths.c_tests) then
+          pending "the release archive leaves out the C tests"
+        end
         local result = support.execute { paths.c_tests .. "/" .. name }
         if result.status == SKIPPED then
           pending(result.stdout .. result.stderr)
