@@ -39,7 +39,7 @@ struct Tile {
     }
 
     // `step` leads to the next head or, when swapped, to the next channel. A swapped tile holds
-    // columns until `turn_to_rows`, which would wait here for the loads to arrive.
+    // columns until `turn_to_rows`, because turning them means waiting for the loads.
     __device__ __forceinline__ void load(const T *from, int64_t step, int32_t heads, bool swapped) {
         if (swapped) {
 #pragma unroll

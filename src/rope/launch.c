@@ -129,7 +129,8 @@ static void order_axes(rl_fused_plan *plan, const rl_rope_problem *problem) {
 
 static rl_status make_plan(rl_fused_plan *plan, const rl_rope_problem *problem,
                            const rl_rope_config *wanted, rl_fused_limits limits, bool for_direct) {
-    *plan = (rl_fused_plan){.config = *wanted, .grid.overlap = wanted->overlap != 0};
+    plan->config = *wanted; /* field by field, since clearing it all would show in a call's time */
+    plan->grid = (rl_fused_grid){.overlap = wanted->overlap != 0};
     const rl_tuning_aim aim = {limits.multiprocessors, for_direct};
     RL_TRY(choose_shape(plan, problem, aim));
     const int32_t width = plan->width, heads = plan->config.heads_per_thread;
