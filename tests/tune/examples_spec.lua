@@ -58,6 +58,19 @@ describe("the example kernels", function()
     assert.matches("geometries by head_dim.*rope_vector: %d+ trials, 0 rejected", output)
   end)
 
+  -- In this process and untimed, so that racecheck sees their shared memory and soon finishes.
+  it("multiply matrices in a single launch #cuda", function()
+    local check, on_gpu = dofile(KERNELS .. "/product_check.lua"), { device = "cuda" }
+    local a, b = rl.randn({ 70, 40 }, on_gpu), rl.randn({ 40, 66 }, on_gpu)
+    local first_row = rl.tensor({ 0, 70 }, { dtype = "i32", device = "cuda" })
+    for name, rows in pairs { matmul = 70, grouped_matmul = first_row } do
+      local kernel = rl.kernel { file = KERNELS .. "/matmul.cu", name = name, device = "cuda" }
+      local c = rl.zeros({ 70, 66 }, on_gpu)
+      kernel:launch({ grid = { 2, 2 }, block = { 16, 16 } }, a, b, c, rows, 66, 40)
+      assert.is_true(check(a, b, c).ok, name)
+    end
+  end)
+
   it("multiply matrices, alone and in groups #cuda", function()
     assert.matches("TFLOP/s", run("matmul_study.lua", "--set", "n=250"))
     assert.matches("skewed", run("grouped_study.lua", "--set", "experts=5", "--set", "tokens=300"))
