@@ -3,7 +3,6 @@ local manual = require "support.manual"
 local support = require "support"
 
 local BIN = support.binary:match "^(.*)/"
-local PREFIX = BIN:gsub("/bin$", "")
 
 -- The pages whose Lua is not run as a bare `ropelab example.lua`.
 local SPECIAL = {
@@ -130,7 +129,8 @@ describe("the manual's other examples", function()
       pending "needs ROPELAB_TORCH_PYTHON, and a library that is not sanitised"
     end
     local code = manual.script("docs/pytorch.md", "python")
-    local env = { PYTHONPATH = PREFIX .. "/share/ropelab/scripts/peers", ROPELAB_HOME = false }
+    local env =
+      { PYTHONPATH = support.prefix .. "/share/ropelab/scripts/peers", ROPELAB_HOME = false }
     local words = { os.getenv "ROPELAB_TORCH_PYTHON", "-B", "-" }
     succeeds(support.execute(words, { stdin = code, env = env }))
   end)
@@ -157,6 +157,6 @@ describe("the manual's other examples", function()
       ./a.out
     ]]
     local files = { ["app.c"] = program:format(manual.script("docs/c-library.md", "c")) }
-    shell(lines, files, { P = PREFIX })
+    shell(lines, files, { P = support.prefix })
   end)
 end)

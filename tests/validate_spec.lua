@@ -10,7 +10,6 @@ describe("arguments that would be passed over", function()
   end)
 
   it("are refused after the last parameter", function()
-    ---@type any, any
     local x, default_device = rl.zeros { 2, 3 }, rl.default_device
     refuses("tensor:sum: one argument too many, 2", function()
       x:sum(1, 2)

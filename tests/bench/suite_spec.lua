@@ -1,3 +1,4 @@
+local can_overlap = require("support.rope_cases").can_overlap
 local devices = require "support.devices"
 local groups = require "ropelab.bench.groups"
 local json = require "ropelab.json"
@@ -15,7 +16,7 @@ for device, title in devices.each "the benchmark suite" do
     it("times overlapped launches apart, where the device has them", function()
       local run = bench("--set", "row=1-tok", "--format", "json", "--device", device)
       assert.equal(0, run.status, run.stderr)
-      local can = device ~= "cpu" and require("ropelab.device").describe(device).arch >= 90
+      local can = device ~= "cpu" and can_overlap()
       local seen, other = {}, can and "ok" or "skipped"
       for _, row in ipairs(json.decode(run.stdout, "output")) do
         seen[#seen + 1] = row.impl .. " " .. row.status

@@ -2,7 +2,7 @@
 local helpers = {}
 
 -- The views of a tensor's first and second channels of each pair.
-function helpers.halves(rope, x)
+local function halves(rope, x)
   local shape, strides = x.shape, x.strides
   local last, count = #shape, rope.rotary_dim / 2
   local slice = x:narrow(last, rope.rotary_offset + 1, rope.rotary_dim)
@@ -23,8 +23,8 @@ function helpers.prepare(problem)
 end
 
 function helpers.forward(x, y, problem, state)
-  local u, v = helpers.halves(problem.rope, x:to { dtype = "f32" })
-  local y_u, y_v = helpers.halves(problem.rope, y:copy(x))
+  local u, v = halves(problem.rope, x:to { dtype = "f32" })
+  local y_u, y_v = halves(problem.rope, y:copy(x))
   y_u:copy(u * state.cos - v * state.sin)
   y_v:copy(v * state.cos + u * state.sin)
 end

@@ -3,7 +3,6 @@ local rl = require "ropelab"
 local support = require "support"
 
 local PYTHON = os.getenv "ROPELAB_TORCH_PYTHON" or "python3"
-local FOLDER = support.binary:gsub("/ropelab$", ""):gsub("/bin$", "")
 local BENCHMARK = support.scripts .. "/peers/benchmark.py"
 local PROBES = {
   cpu = "import torch",
@@ -30,7 +29,7 @@ for device, title in devices.each "PyTorch" do
 
     it("gets eager's values and gradients from the binding", function()
       skip_without_pytorch()
-      local run = python(support.tests .. "/peers/binding_check.py", FOLDER, device)
+      local run = python(support.tests .. "/peers/binding_check.py", support.prefix, device)
       assert.equal(0, run.status, run.stderr)
     end)
 
@@ -44,7 +43,8 @@ for device, title in devices.each "PyTorch" do
       skip_without_pytorch()
       support.with_folder({}, function(folder)
         local path = folder .. "/peers.jsonl"
-        local words = { BENCHMARK, FOLDER, "--device", device, "--out", path, "--samples=1" }
+        local words =
+          { BENCHMARK, support.prefix, "--device", device, "--out", path, "--samples=1" }
         words[#words + 1], words[#words + 2] = "--peers=eager", "--rows=one_head,tokens_32"
         local run = python(unpack(words))
         assert.equal(0, run.status, run.stdout .. run.stderr)

@@ -3,14 +3,10 @@ local json = require "ropelab.json"
 local saved = require "report.saved"
 local support = require "support"
 
-local row, sweep = saved.row, saved.sweep
+local count, row, sweep = support.count, saved.row, saved.sweep
 
 local function render(format, sweeps, options)
   return formats[format].render(sweeps, options or {})
-end
-
-local function count(text, pattern)
-  return select(2, text:gsub(pattern, ""))
 end
 
 local function two_sweeps()

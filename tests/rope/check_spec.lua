@@ -1,6 +1,7 @@
 local cases = require "support.rope_cases"
 local devices = require "support.devices"
 local rl = require "ropelab"
+local truncate_to_bf16 = require("support.wrong_kernels").truncate_to_bf16
 
 local SHAPE = { 2, 9, 3, 32 }
 
@@ -57,13 +58,8 @@ for device, title in devices.each "rope:check" do
 
     it("fails a store that truncates", function()
       local x = randn "bf16"
-      local values = rope:reference(x):view({ -1 }):totable()
-      for i, value in ipairs(values) do
-        local fraction, exponent = math.frexp(value)
-        values[i] = math.ldexp(math.modf(fraction * 256), exponent - 8)
-      end
-      local verdict =
-        rope:check(x, rl.tensor(values, { dtype = "bf16", device = device }):view(SHAPE))
+      local y = truncate_to_bf16(rope:reference(x)):to { dtype = "bf16", device = device }
+      local verdict = rope:check(x, y)
       assert.is_true(verdict.mismatches > verdict.count / 3 and verdict.max_ulp < 1)
     end)
 

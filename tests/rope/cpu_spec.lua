@@ -1,3 +1,4 @@
+local bytes = require "files.bytes"
 local cases = require "support.rope_cases"
 local ffi = require "ffi"
 local refuses = require "support.refuses"
@@ -85,13 +86,9 @@ for portable, path in pairs { ["0"] = "the processor's best path", ["1"] = "the 
 
     it("keeps a NaN whose payload would carry when rounded", function()
       local function all_ones(dtype, count)
-        local header = ('{"t":{"dtype":"%s","shape":[%d],"data_offsets":[0,%d]}}'):format(
-          dtype:upper(),
-          count,
-          count * SIZES[dtype]
-        )
-        local body = ("\255"):rep(count * SIZES[dtype])
-        local text = string.char(#header) .. ("\0"):rep(7) .. header .. body
+        local size = count * SIZES[dtype]
+        local entry = bytes.entry("t", dtype:upper(), ("[%d]"):format(count), 0, size)
+        local text = bytes.safetensors("{" .. entry .. "}", ("\255"):rep(size))
         return support.with_folder({ ["t.safetensors"] = text }, function(folder)
           return rl.load(folder .. "/t.safetensors", { device = "cpu" }).t
         end)

@@ -2,20 +2,11 @@
 -- every implementation to the reference.
 local cases = require "support.rope_cases"
 local devices = require "support.devices"
+local merge = require("ropelab.tables").merge
 local oracle = require "support.rope_oracle"
 local rl = require "ropelab"
 
 local ALL_LAYOUTS = { "bshd", "sbhd", "bhsd", "thd" }
-
-local function merge(first, second)
-  local merged = {}
-  for _, source in ipairs { first, second } do
-    for key, value in pairs(source) do
-      merged[key] = value
-    end
-  end
-  return merged
-end
 
 local function specify(device)
   local seed = 0

@@ -5,6 +5,9 @@ local paths = require "ropelab.cli.paths"
 
 local support = { binary = paths.executable, scripts = paths.scripts, tests = paths.tests }
 
+-- The folder that ropelab is installed or built in.
+support.prefix = support.binary:gsub("/ropelab$", ""):gsub("/bin$", "")
+
 local TIME_LIMIT_S = 300
 
 ffi.cdef "void __asan_init(void);"
@@ -16,6 +19,10 @@ end)
 
 function support.quote(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
+end
+
+function support.count(text, pattern)
+  return select(2, text:gsub(pattern, ""))
 end
 
 function support.read(path)

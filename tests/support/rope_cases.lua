@@ -32,12 +32,9 @@ cases.MEMORY = {
 
 cases.MEMORY_NAMES = require("ropelab.validate").sorted_keys(cases.MEMORY)
 
-local gpu
-
 -- Whether the GPU takes `config = { overlap = true }`.
 function cases.can_overlap()
-  gpu = gpu or rl.devices()[2]
-  return gpu.arch >= 90
+  return rl.devices()[2].arch >= 90
 end
 
 cases.shape, cases.place = arrange.shape, arrange.place

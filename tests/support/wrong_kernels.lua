@@ -187,4 +187,10 @@ local kernels = {
   },
 }
 
-return { OFFSET = OFFSET, rotate = rotate, at_distance = at_distance, kernels = kernels }
+return {
+  OFFSET = OFFSET,
+  rotate = rotate,
+  at_distance = at_distance,
+  truncate_to_bf16 = truncate_to_bf16,
+  kernels = kernels,
+}

@@ -2,6 +2,8 @@ local file = require "ropelab.results.file"
 local support = require "support"
 local terminal = require "support.terminal"
 
+local count = support.count
+
 -- Three points and two implementations. `%s` is the body of `mishap`, which is called at n = 2
 -- from the place that the script's argument names.
 local SCRIPT = [[
@@ -45,10 +47,6 @@ local function statuses(result)
     found[#found + 1] = status ~= "ok" and ("%s %s %s"):format(n, impl, status) or "ok"
   end
   return table.concat(found, ", ")
-end
-
-local function count(text, pattern)
-  return select(2, text:gsub(pattern, ""))
 end
 
 describe("a sweep in a script", function()

@@ -1,4 +1,5 @@
 local at_distance = require("support.wrong_kernels").at_distance
+local refuses = require "support.refuses"
 local rl = require "ropelab"
 local settings = require "ropelab.settings"
 
@@ -207,10 +208,9 @@ describe("a sweep", function()
       ["impls is empty"] = { impls = {} },
       ["impls.f must be a function"] = { impls = { f = 1 } },
     } do
-      local _, failure = pcall(function()
+      refuses(message, function()
         sweep(fields)
       end)
-      assert.matches("sweep_spec.lua:%d+: .*" .. message, failure)
     end
   end)
 end)

@@ -1,15 +1,16 @@
+local devices = require "support.devices"
 local has_warning = require "timing.has_warning"
-local memory = require "ropelab.memory"
+local refuses = require "support.refuses"
 local rl = require "ropelab"
 
 local function copy(x, y)
   y:copy(x)
 end
 
-for device, tag in pairs { cpu = "", cuda = " #cuda" } do
+for device, title in devices.each "bench" do
   local graph = device == "cuda" and "graph" or nil
   for _, mode in ipairs { "steady", "cold", "warm", "wall", graph } do
-    describe(("bench in %s mode on %s%s"):format(mode, device, tag), function()
+    describe(("%s in %s mode"):format(title, mode), function()
       local function bench(run, args, bytes)
         return rl.bench(run, { args = args, mode = mode, bytes = bytes, budget_us = 2000 })
       end
@@ -44,9 +45,9 @@ for device, tag in pairs { cpu = "", cuda = " #cuda" } do
       it("frees its copies without the collector", function()
         local args = pair()
         collectgarbage()
-        local before = memory.in_use()
+        local before = rl.memory_in_use()
         bench(copy, args)
-        assert.is_true(memory.in_use() <= before)
+        assert.is_true(rl.memory_in_use() <= before)
       end)
 
       it("times a function that makes temporaries", function()
@@ -83,7 +84,7 @@ for device, tag in pairs { cpu = "", cuda = " #cuda" } do
     end)
   end
 
-  describe(("steady on %s%s"):format(device, tag), function()
+  describe(title .. " in steady mode", function()
     it("rotates through copies that keep strides, aliasing and other values", function()
       local base, seen, count = rl.zeros({ 8, 6 }, { device = device }), {}, 0
       local t = rl.bench(function(x, views, n)
@@ -146,10 +147,9 @@ describe("bench", function()
       ["bytes must be a finite number"] = { nothing, { bytes = -1 } },
       ["budget_us must be a positive number"] = { nothing, { budget_us = 0 } },
     } do
-      local _, failure = pcall(function()
+      refuses("rl.bench: " .. message, function()
         rl.bench(call[1], call[2])
       end)
-      assert.matches("bench_spec.lua:%d+: rl.bench: " .. message, failure)
     end
   end)
 end)

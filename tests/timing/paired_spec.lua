@@ -94,7 +94,7 @@ describe("a race's statistics", function()
     assert.is_true(shares(MACHINES["noise that lingers on each side"], 1.01).covered >= 0.9)
   end)
 
-  it("match a Student interval worked by hand", function()
+  it("match a known Student interval", function()
     -- Logarithms that zigzag, so nothing widens their standard error of 0.1 / sqrt(3).
     local found = paired.compare({ math.exp(0.1), math.exp(0.3), math.exp(0.2) }, { 1, 1, 1 }, 0)
     assert.near(0.2, math.log(found.ratio), 1e-12)

@@ -33,9 +33,8 @@ describe("the script", function()
   end
 
   it("triton_timers calls the library and the executable", function()
-    local folder = support.binary:gsub("/ropelab$", ""):gsub("/bin$", "")
     local check = support.tests .. "/timing/triton_timers_check.py"
-    local run = support.execute { "python3", check, support.scripts .. "/peers", folder }
+    local run = support.execute { "python3", check, support.scripts .. "/peers", support.prefix }
     assert.equal(0, run.status, run.stderr)
     assert.matches("| `warm` | [%d.]+ | [%d.]+ |", run.stdout)
   end)
