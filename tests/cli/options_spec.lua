@@ -86,6 +86,27 @@ describe("the command line", function()
   end
 end)
 
+describe("--help", function()
+  it("fits 80 columns, and names every command", function()
+    local help = support.ropelab({ "--help" }).stdout
+    for line in help:gmatch "[^\n]+" do
+      assert.is_true(#line <= 80, line)
+    end
+    for _, command in ipairs(require "ropelab.cli.commands") do
+      assert.matches("ropelab " .. command.name, help, 1, true)
+    end
+  end)
+
+  it("would fit with a long command too", function()
+    local long = ("word "):rep(30)
+    local text = require "ropelab.cli.columns"({ { long, long }, { "short", long } }, "   ")
+    assert.equal(90, select(2, text:gsub("word", "")))
+    for line in text:gmatch "[^\n]+" do
+      assert.is_true(#line <= 80, line)
+    end
+  end)
+end)
+
 describe("the choice of device", function()
   local PRINT_DEVICE = "print(rl.default_device())"
 

@@ -74,7 +74,10 @@ describe("ropelab test", function()
         local rl = require "ropelab"
         settings.first = settings.first or rl
         assert.equal(settings.first, rl)
-        assert.equal(3, rl.zeros({ 3 }):numel())
+        local x = rl.zeros { 3 }
+        settings.first_class = settings.first_class or getmetatable(x)
+        assert.equal(settings.first_class, getmetatable(x))
+        assert.equal(3, x:numel())
         assert.equal(2, ffi.sizeof(ffi.typeof("char[$]", 2)))
         assert.equal(5, ffi.sizeof(ffi.typeof("char[$]", 5)))
       end)]]
@@ -113,23 +116,5 @@ describe("ropelab test", function()
       it("typo", function() assert.close(rl.tensor { 1 }, rl.tensor { 1 }, { atoll = 1 }) end)]]
     assert.matches("a_spec.lua:2: expected a match", result.stdout)
     assert.matches('a_spec.lua:3: [%w.]+: unknown option "atoll"', result.stdout)
-  end)
-end)
-
-describe("the assertions", function()
-  local rl = require "ropelab"
-
-  it("compare tensors", function()
-    assert.close(rl.tensor { 1, 2 }, rl.tensor { 1, 2.05 }, { atol = 0.1 })
-    assert.is_not.close(rl.tensor { 1, 2 }, rl.tensor { 1, 2.5 }, { atol = 0.1 })
-  end)
-
-  it("judge a rotation", function()
-    local rope, x = rl.rope { head_dim = 8 }, rl.randn({ 1, 4, 2, 8 }, { seed = 1 })
-    assert.rope_matches(rope, x, rope:forward(x, { offset = 3 }), { offset = 3 })
-    assert.is_not.rope_matches(rope, x, x:clone())
-    assert.error_matches(function()
-      assert.rope_matches(x, x)
-    end, "rope must be a plan")
   end)
 end)

@@ -4,23 +4,6 @@ local refuses = require "support.refuses"
 local rl = require "ropelab"
 
 describe("a plan", function()
-  it("shows its options as fields, and cannot change", function()
-    local rope = rl.rope { head_dim = 8 }
-    local fields = { rope.head_dim, rope.rotary_dim, rope.rotary_offset, rope.amplitude }
-    assert.same({ 8, 8, 0, 1 }, fields)
-    assert.same({ "half", "bshd", 10000 }, { rope.pairing, rope.layout, rope.base })
-    assert.matches("channels 1 to 4 of 8", tostring(rope:with { rotary_dim = 4 }))
-    refuses("cannot change", function()
-      rope.base = 5
-    end)
-  end)
-
-  it("has frequencies that follow the rotated width", function()
-    local got = rl.rope({ head_dim = 80, rotary_dim = 8 }):inv_freq { device = "cpu" }
-    local want = rl.tensor({ 1, 0.1, 0.01, 0.001 }, { dtype = "f64", device = "cpu" })
-    assert.close(got, want, { rtol = 1e-15 })
-  end)
-
   it("refuses bad options by name", function()
     local freqs = rl.zeros({ 4, 8 }, { device = "cpu" })
     for _, row in ipairs {

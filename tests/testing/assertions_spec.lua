@@ -15,6 +15,14 @@ for device, title in devices.each "the assertions" do
       return rl.randn(shape, { device = device, dtype = dtype, seed = shape[3] })
     end
 
+    it("take a tolerance or a call's options, and can be negated", function()
+      assert.close(rl.tensor { 1, 2 }, rl.tensor { 1, 2.05 }, { atol = 0.1 })
+      assert.is_not.close(rl.tensor { 1, 2 }, rl.tensor { 1, 2.5 }, { atol = 0.1 })
+      local x = randn { 1, 4, 2, 16 }
+      assert.rope_matches(rope, x, rope:forward(x, { offset = 3 }), { offset = 3 })
+      assert.is_not.rope_matches(rope, x, x:clone())
+    end)
+
     it("say where two tensors differ", function()
       local want = rl.zeros({ 3, 40, 8 }, { device = "cpu" })
       local got = want:to({ device = device }):clone()
@@ -84,6 +92,7 @@ for device, title in devices.each "the assertions" do
 
     it("name a bad argument", function()
       local x = randn { 1, 4, 2, 16 }
+      assert.matches("rope must be a plan", failure(assert.rope_matches, x, x))
       assert.matches("must be one of.*fused", failure(assert.rope_matches, rope, x, "fast"))
       assert.matches("y must be the output", failure(assert.rope_matches, rope, x))
       assert.matches("x must be a tensor", failure(assert.rope_matches, rope, 1, "fused"))
