@@ -1,4 +1,5 @@
 -- Runs the manual's examples: every Lua block, and the others that need no build or installation.
+local kernels = require "kernel.helpers"
 local manual = require "support.manual"
 local support = require "support"
 
@@ -14,7 +15,14 @@ local SPECIAL = {
     { "test", "example.lua", "--tags=cuda", tag = "#cuda" },
   },
   ["docs/tutorial.md"] = {
-    { "example.lua", "--device", "cuda", tag = "#cuda", cuda_file = "my_rope.cu" },
+    {
+      "example.lua",
+      "--device",
+      "cuda",
+      tag = "#cuda",
+      cuda_file = "my_rope.cu",
+      prints = "cause: correct.*14 trials, 0 rejected.*one for all.*\nok: [^\n]*\n$",
+    },
   },
 }
 
@@ -52,6 +60,9 @@ describe("the manual's Lua", function()
         local printed = succeeds(support.ropelab(run, options))
         -- A verdict that is only printed leaves the exit status alone.
         assert.equal(run.shows_failure == true, printed:find "FAILED" ~= nil, printed)
+        if run.prints then
+          assert.matches(run.prints, printed)
+        end
       end)
     end
   end
@@ -61,6 +72,15 @@ describe("the manual's Lua", function()
     for page in pairs(SPECIAL) do
       assert.is_true(covered[page], page)
     end
+  end)
+
+  it("compiles in the tutorial, with its kernel, where there is no GPU to run it", function()
+    assert(loadstring(manual.script("docs/tutorial.md", "lua")))
+    if not kernels.has_compiler then
+      pending "this build has no CUDA"
+    end
+    local source, defines = manual.script("docs/tutorial.md", "cuda"), { THREADS = 32, HEADS = 4 }
+    assert.equal(32, kernels.compile(source, "my_rope", { defines = defines }):info().store_bits)
   end)
 
   it("gives the REPL's transcript", function()

@@ -86,36 +86,3 @@ describe("the check of a matrix product", function()
     assert.is_false(check(a, b, c:set(3, 4, c:get(3, 4) + 0.01)).ok)
   end)
 end)
-
-describe("the tutorial", function()
-  local found, page = pcall(support.read, support.tests .. "/../docs/tutorial.md")
-  if not found or not helpers.has_compiler then
-    pending "runs, but the manual is not installed or this build has no CUDA"
-    return
-  end
-  local source, script = page:match "```cuda\n(.-)```", {}
-  for code in page:gmatch "```lua\n(.-)```" do
-    script[#script + 1] = code
-  end
-
-  it("has a kernel and a script that compile", function()
-    local defines = { THREADS = 32, HEADS = 4 }
-    assert.equal(
-      32,
-      rl.kernel({ source = source, name = "my_rope", defines = defines, arch = 90 })
-        :info().store_bits
-    )
-    assert(loadstring(table.concat(script)))
-  end)
-
-  it("runs to a tuned, right kernel #cuda", function()
-    local files = { ["my_rope.cu"] = source, ["my_rope.lua"] = table.concat(script) }
-    local result = support.ropelab({ "--device", "cuda", "my_rope.lua" }, { files = files })
-    assert.equal(0, result.status, result.stderr)
-    assert.matches(
-      "cause: correct.*14 trials, 0 rejected.*one for all.*\nok: [^\n]*\n$",
-      result.stdout
-    )
-    assert.not_matches("FAILED", result.stdout)
-  end)
-end)
