@@ -2,8 +2,10 @@ local devices = require "support.devices"
 local faulty = require "support.faulty_rope"
 local merge = require("ropelab.tables").merge
 local rl = require "ropelab"
+local support = require "support"
 
-local ROUNDS = tonumber(os.getenv "ROPELAB_EXPLAIN_ROUNDS") or 1
+-- Multiplies the number of random calls for each mistake.
+local ROUNDS = support.setting("ROPELAB_EXPLAIN_ROUNDS", 1, 1)
 local LAYOUTS = { "bshd", "sbhd", "bhsd" }
 
 local function pick(list)

@@ -64,7 +64,9 @@ end)
 
 describe("why_allclose_fails.lua", function()
   it("shows two right results that are not close, and explains", function()
-    local output = support.ropelab({ support.scripts .. "/sweeps/why_allclose_fails.lua" }).stdout
+    local result = support.ropelab { support.scripts .. "/sweeps/why_allclose_fails.lua" }
+    assert.equal(0, result.status, result.stderr)
+    local output = result.stdout
     assert.matches("^fused against f64:\tok.*\neager against f64:\tok.*allclose.*FAILED", output)
     assert.matches("cause: correct.*atol = %S+, rtol = %S+\n$", output)
   end)

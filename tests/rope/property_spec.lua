@@ -5,23 +5,14 @@ local devices = require "support.devices"
 local draw = require "ropelab.conform.draw"
 local run = require "ropelab.conform.run"
 local scenes = require "ropelab.conform.scene"
+local support = require "support"
 
 -- What it takes to reach the most heads for each thread on a large GPU, and threads on a CPU.
 local LARGE_ELEMENTS = { cuda = 9e6, cpu = 1e5 }
 local MAX_FAILURES = 5
 
-local function setting(name, default, least)
-  local text = os.getenv(name) or tostring(default)
-  local value = tonumber(text:match "^%d+$")
-  assert(
-    value and value >= least,
-    ("%s must be an integer from %d, got %s"):format(name, least, text)
-  )
-  return value
-end
-
-local COUNT = setting("ROPELAB_PROPERTY_CASES", 300, 1)
-local FIRST = setting("ROPELAB_PROPERTY_SEED", 1, 0)
+local COUNT = support.setting("ROPELAB_PROPERTY_CASES", 300, 1)
+local FIRST = support.setting("ROPELAB_PROPERTY_SEED", 1, 0)
 
 -- Gives nil, or what went wrong and a line that shows it again.
 local function run_all(case, device)

@@ -21,6 +21,15 @@ function support.quote(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
 end
 
+-- An integer of at least `least` from the environment.
+function support.setting(name, default, least)
+  local text = os.getenv(name) or tostring(default)
+  local value = tonumber(text:match "^%d+$")
+  local problem = ("%s must be an integer from %d, got %s"):format(name, least, text)
+  assert(value and value >= least, problem)
+  return value
+end
+
 function support.count(text, pattern)
   return select(2, text:gsub(pattern, ""))
 end

@@ -55,7 +55,9 @@ for device, title in devices.each "a wrong kernel" do
         assert.is_nil(row.median_us or row.gbps or row.copy_ratio or row.ratio)
         assert.matches(kernel.says or "elements are outside", row.reason)
         assert.not_matches("\n", row.reason)
-        assert.equal(kernel.cause or row.cause, row.cause)
+        if kernel.cause then
+          assert.equal(kernel.cause, row.cause)
+        end
         assert.equal(kernel.tokens == 0, row.cause == nil)
         assert.equal(kernel.tokens == 0 and "wrong" or "ok", control.status, control.reason)
       end)

@@ -86,16 +86,17 @@ describe("the timing engine", function()
 
   it("shares copies among the candidates of a workload", function()
     local seen, workload = {}, { args = { rl.zeros({ 4 }, { device = "cpu" }) } }
-    local function run(x)
-      seen[x] = x ~= "sample" or nil
-      return 1
+    -- With one copy, the length of the warm-up cannot decide which copies are seen.
+    modes.scripted.copies = nil
+    local function noting(name)
+      local function run(x)
+        seen[name] = seen[name] or x
+        return 1
+      end
+      return { run = run, workload = workload }
     end
-    measure { { run = run, workload = workload }, { run = run, workload = workload } }
-    local copies = 0
-    for _ in pairs(seen) do
-      copies = copies + 1
-    end
-    assert.is_true(copies == 1 or copies == 2)
-    assert.is_nil(seen[workload.args[1]])
+    measure { noting "a", noting "b" }
+    assert.is_true(rl.is_tensor(seen.a) and rawequal(seen.a, seen.b))
+    assert.is_false(rawequal(seen.a, workload.args[1]))
   end)
 end)
