@@ -81,12 +81,17 @@ describe("config on a GPU #cuda", function()
     end
   end
 
-  it("is right at each block size, with and without overlap", function()
-    cases.verify_all({ device = "cuda", dtype = "bf16", s = 37 }, {
-      rope = plans "base",
-      config = configs { block_size = { 32, 64, 96, 128, 256, 512 }, overlap = { false, true } },
-    })
-  end)
+  for _, overlap in ipairs { false, true } do
+    it(("is right at each block size, with overlap = %s"):format(overlap), function()
+      if overlap and not cases.can_overlap() then
+        pending "needs sm_90 or later"
+      end
+      cases.verify_all({ device = "cuda", dtype = "bf16", s = 37 }, {
+        rope = plans "base",
+        config = configs { block_size = { 32, 64, 96, 128, 256, 512 }, overlap = { overlap } },
+      })
+    end)
+  end
 
   it("is right at the widest vectors that each alignment allows, and refuses wider", function()
     local widest = { shifted_by_1 = 2, padded_by_1 = 2, spaced = 2, padded_by_2 = 4 }
@@ -120,6 +125,9 @@ describe("config on a GPU #cuda", function()
   end)
 
   it("orders overlapped launches that depend on each other", function()
+    if not cases.can_overlap() then
+      pending "needs sm_90 or later"
+    end
     local rope = rl.rope { head_dim = 64 }
     local plain = rl.randn({ 2, 64, 8, 64 }, { device = "cuda", seed = 1 })
     local overlapped = plain:clone()
