@@ -21,6 +21,7 @@ FOLDER, DEVICE = sys.argv[1:3]
 BATCH, SEQ, DIM = 2, 5, 16
 FREQUENCIES = 10000 ** (-torch.arange(0, DIM, 2, dtype=torch.float64) / DIM)
 COUNTED = torch.arange(SEQ)
+TAKES_OVERLAP = DEVICE == "cpu" or torch.cuda.get_device_capability() >= (9, 0)
 needs_gpu = unittest.skipUnless(DEVICE == "cuda", "needs a GPU")
 
 
@@ -55,6 +56,8 @@ class Binding(unittest.TestCase):
         dtypes = (torch.float32, torch.float16, torch.bfloat16)
         for dtype, inplace, overlap in itertools.product(dtypes, (False, True), (False, True)):
             with self.subTest(dtype=dtype, inplace=inplace, overlap=overlap):
+                if overlap and not TAKES_OVERLAP:
+                    self.skipTest("needs sm_90 or later")
                 leaves = [randn(heads, dtype).requires_grad_() for heads in (4, 2)]
                 ids = torch.randint(100000, (BATCH, SEQ), device=DEVICE)
                 q, k = (x.clone() for x in leaves)
