@@ -80,7 +80,7 @@ describe("the direct kernel #cuda", function()
         local rope = rl.rope { head_dim = 128, [source] = randn { ROWS, 128 } }
         local x, y = randn { 1, 2, 32, 128 }, rl.zeros({ 1, 2, 32, 128 }, { device = "cuda" })
         local positions = rl.tensor({ 3, position }, { dtype = "i64", device = "cuda" })
-        refuses(("%d"):format(position), function()
+        refuses(("position %d is outside the table"):format(position), function()
           rope:forward(x, { positions = positions, out = y })
           rl.sync()
         end)
