@@ -10,7 +10,6 @@ local points = require "ropelab.sweep.points"
 local runner = require "ropelab.sweep.runner"
 local settings = require "ropelab.settings"
 local space = require "ropelab.sweep.space"
-local tables = require "ropelab.tables"
 local unseen = require "ropelab.sweep.unseen"
 local validate = require "ropelab.validate"
 
@@ -76,8 +75,7 @@ function sweep.run(options)
   if options.baseline and traits.impls then
     validate.choice("sweep", "baseline", options.baseline, traits.impls)
   end
-  local all, outline = points.expand(space.read(options, traits.parameters))
-  outline.case_defaults = traits.defaults and tables.merge(traits.defaults)
+  local all, outline = points.expand(space.read(options, traits))
 
   local results = {
     name = study.name,

@@ -40,8 +40,8 @@ local FIELDS = validate.set(
 )
 
 ---@class ropelab.Traits
----@field parameters table<string, any>
----@field impls table<string, any>
+---@field parameters? table<string, any>
+---@field impls? table<string, any>
 ---@field defaults? ropelab.Params for the parameters that a point leaves out
 
 -- What a built-in case knows in advance, so that a misspelt name fails before any work.

@@ -71,6 +71,7 @@ function points.expand(space)
   check_size(space)
   local defaults = tables.merge(space.defaults)
   local outline = { axes = {}, defaults = defaults, sections = {} }
+  outline.case_defaults = space.case_defaults
   for _, axis in ipairs(space.vary) do
     if defaults[axis.name] == nil then
       defaults[axis.name] = axis.value[1]

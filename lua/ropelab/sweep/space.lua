@@ -19,6 +19,7 @@ space.OPTIONS = { "defaults", "vary", "grid", "points", "where" }
 
 ---@class ropelab.Space
 ---@field defaults ropelab.Params
+---@field case_defaults? ropelab.Params
 ---@field vary ropelab.Entry[]
 ---@field grid ropelab.Entry[]
 ---@field points ropelab.Params[]
@@ -95,10 +96,12 @@ local function apply(self, override)
 end
 
 ---@param options ropelab.SpaceOptions
----@param readable? table<string, any> the only parameters that the case reads, if known
+---@param traits? ropelab.Traits what is known of the case
 ---@return ropelab.Space
-function space.read(options, readable)
+function space.read(options, traits)
+  traits = traits or {}
   local self = { defaults = {}, points = { {} } }
+  self.case_defaults = traits.defaults and tables.merge(traits.defaults)
   if options.defaults ~= nil then
     self.defaults = tables.merge(params.check("defaults", options.defaults))
   end
@@ -113,7 +116,7 @@ function space.read(options, readable)
   end
 
   local names = names_of(self)
-  local known = readable or names
+  local known = traits.parameters or names
   for _, name in ipairs(validate.sorted_keys(names)) do
     if not known[name] then
       errors.raise('sweep: the case has no parameter "%s"; %s', name, validate.suggest(name, known))

@@ -106,8 +106,7 @@ local function tune(options)
   if traits.impls and #validate.sorted_keys(traits.impls) ~= 1 then
     errors.raise('%s: the case must have one implementation, as in impls = { "fused" }', WHERE)
   end
-  local shapes, outline = points.expand(space.read(options, traits.parameters))
-  outline.case_defaults = traits.defaults and tables.merge(traits.defaults)
+  local shapes, outline = points.expand(space.read(options, traits))
   local trials, candidates = {}, list_candidates(options, #shapes)
   for _, shape in ipairs(shapes) do
     if shape.candidate ~= nil then
