@@ -41,7 +41,6 @@ foreach(source ${c_tests})
   set_target_properties(c_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${private_lib_dir}/tests)
   add_test(NAME ${name} COMMAND c_${name})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
   if(NOT ROPELAB_RELEASE) # each holds every kernel, which would triple the archive
     install(TARGETS c_${name} DESTINATION ${private_lib_dir}/tests)
   endif()

@@ -3,8 +3,6 @@ local lfs = require "lfs"
 local paths = require "ropelab.cli.paths"
 local support = require "support"
 
-local SKIPPED = 77
-
 describe("C test #ctest", function()
   for file in lfs.dir(support.tests .. "/c") do
     local name = file:match "^(.*)%.c$"
@@ -14,9 +12,6 @@ describe("C test #ctest", function()
           pending "the release archive leaves out the C tests"
         end
         local result = support.execute { paths.c_tests .. "/" .. name }
-        if result.status == SKIPPED then
-          pending(result.stdout .. result.stderr)
-        end
         assert.equal(0, result.status, result.stdout .. result.stderr)
       end)
     end
