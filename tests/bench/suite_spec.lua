@@ -49,7 +49,7 @@ describe("the benchmark suite", function()
 
   it("says once why an implementation was skipped at many points", function()
     local printed = bench("--set", "row=1-tok,32-tok", "--device", "cpu").stdout
-    assert.equal(1, select(2, printed:gsub("SKIPPED overlap", "")), printed)
+    assert.equal(1, support.count(printed, "SKIPPED overlap"), printed)
     assert.matches("SKIPPED overlap at 4 points: ", printed)
   end)
 

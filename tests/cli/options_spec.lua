@@ -100,7 +100,7 @@ describe("--help", function()
   it("would fit with a long command too", function()
     local long = ("word "):rep(30)
     local text = require "ropelab.cli.columns"({ { long, long }, { "short", long } }, "   ")
-    assert.equal(90, select(2, text:gsub("word", "")))
+    assert.equal(90, support.count(text, "word"))
     for line in text:gmatch "[^\n]+" do
       assert.is_true(#line <= 80, line)
     end

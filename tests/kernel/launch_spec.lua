@@ -155,7 +155,7 @@ describe("kernel:launch", function()
         print(pcall(kernel.launch, kernel, { grid = 1, block = 1 }, false))
       ]]
       local result = support.ropelab({ "a.lua" }, { files = { ["a.lua"] = script } })
-      assert.equal(2, select(2, result.stdout:gsub("GPU fault", "")), result.stdout)
+      assert.equal(2, support.count(result.stdout, "GPU fault"), result.stdout)
     end)
   end)
 end)

@@ -22,7 +22,7 @@ local function assert_recovers(device, fault)
     .. "kept, rl.full({ 2 }, 3):sum(), rl.default_device(), require('ropelab.native').faulted"
   local result = support.ropelab({ "--device", device }, { stdin = stdin })
   assert.equal(("1\nnil\t6\t%s\tfalse\n"):format(device), result.stdout, result.stderr)
-  assert.equal(1, select(2, result.stderr:gsub("Type restart%(%)", "")))
+  assert.equal(1, support.count(result.stderr, "Type restart%(%)"))
   assert.equal(0, result.status)
   return result
 end

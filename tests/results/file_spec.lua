@@ -56,7 +56,7 @@ describe("a results file", function()
           rows = rows + #finished
         end
       end
-      assert.equal(rows_by_lines[select(2, text:gsub("\n", ""))], rows)
+      assert.equal(rows_by_lines[support.count(text, "\n")], rows)
     end
   end)
 

@@ -1,6 +1,7 @@
 local paths = require "ropelab.cli.paths"
 local rl = require "ropelab"
 local settings = require "ropelab.settings"
+local support = require "support"
 
 -- Runs a study on the default device as `--set` would, with a short budget for each timing.
 -- Gives what it printed, and its error if it had one. `replaced` stands in for parts of `rl`.
@@ -74,7 +75,7 @@ describe("the study", function()
     local text, failure = run("reference_study", overrides)
     assert.is_nil(failure)
     assert.is_false(settings.failed)
-    assert.equal(6, select(2, text:gsub("reference study by ", "")))
+    assert.equal(6, support.count(text, "reference study by "))
     assert.matches("both +bf16 +< 256 MB +base +[%d.]+%% +freqs +[%d.]+%%", text)
   end)
 

@@ -41,7 +41,7 @@ local function assert_whole(path)
     end
   end
   assert.equal(ALL:gsub("%d+", "%0a %0b"), table.concat(found, " "))
-  assert.equal(25, select(2, support.read(path):gsub("\n", "")))
+  assert.equal(25, support.count(support.read(path), "\n"))
 end
 
 describe("--out", function()
