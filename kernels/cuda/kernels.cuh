@@ -6,6 +6,7 @@
 #include "rope/launch.h"
 
 #include <cuda_runtime.h>
+#include <type_traits>
 
 namespace ropelab {
 
@@ -36,9 +37,10 @@ struct Launch {
         return run_grid(grid, dim3((unsigned)block), kernel, arguments...);
     }
 
-    template <typename... Parameters, typename... Arguments>
+    // Arguments of the kernel's own types go by address: the C++ launch would copy them twice.
+    template <typename... Parameters>
     rl_status run_grid(dim3 grid, dim3 threads, void (*kernel)(Parameters...),
-                       const Arguments &...arguments) const {
+                       const std::decay_t<Parameters> &...arguments) const {
         cudaLaunchAttribute early_start = {};
         early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
         early_start.val.programmaticStreamSerializationAllowed = 1;
@@ -48,7 +50,8 @@ struct Launch {
         config.stream = stream ? (cudaStream_t)stream : gpu->stream;
         config.attrs = &early_start;
         config.numAttrs = overlap;
-        return rl_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...));
+        void *addresses[] = {(void *)&arguments...};
+        return rl_cuda_status(cudaLaunchKernelExC(&config, (const void *)kernel, addresses));
     }
 
     // Enough threads to fill the GPU once.
