@@ -59,6 +59,8 @@ typedef struct rl_cuda_info {
 } rl_cuda_info;
 
 void rl_cuda_describe(rl_cuda_info *info);
+/* Whether one of NVIDIA's profilers or checkers is attached. It does not start CUDA. */
+bool rl_is_profiled(void);
 rl_status rl_device_describe(rl_device device, rl_device_info *info);
 /* Waits for the device, and reports any error that a kernel found there. */
 rl_status rl_device_sync(rl_device device);

@@ -27,6 +27,23 @@ describe("dropped tensors", function()
     assert.is_true(peak >= 256 * MB and peak <= 1536 * MB, peak / MB .. " MB")
   end)
 
+  it("are kept few under NVIDIA's tools, however small they are", function()
+    local script = [[
+      local rl, most = require "ropelab", 0
+      collectgarbage("setpause", 1e6)
+      collectgarbage()
+      for _ = 1, 3000 do
+        rl.empty({ 1 }, { device = "cpu" })
+        most = math.max(most, rl.memory_in_use "cpu" / 4)
+      end
+      print(most)
+    ]]
+    for port, most in pairs { ["49152"] = "513\n", [false] = "3000\n" } do
+      local env = { NV_SANITIZER_INJECTION_PORT_BASE = port, CUDA_INJECTION64_PATH = false }
+      assert.equal(most, support.ropelab({ "--device", "cpu", "-e", script }, { env = env }).stdout)
+    end
+  end)
+
   it("do not pile up on a GPU #cuda #large", function()
     local peak = peak_of_dropped("cuda", function(x)
       x:fill(1)

@@ -9,6 +9,9 @@ local memory = {}
 
 -- A collection is due when the bytes in use have doubled, and grown by at least this much.
 local MIN_GROWTH = 256 * 2 ^ 20
+-- Under NVIDIA's tools the count matters too: memcheck slows each launch for every tensor there is.
+local MAX_UNCOLLECTED = C.rl_is_profiled() and 512 or math.huge
+local uncollected = 0
 
 ---@type table<integer, number> the least in use on each device since its last collection
 local low_water = {}
@@ -44,9 +47,10 @@ end
 function memory.make_room(id)
   local used = in_use_on(id)
   local low = math.min(low_water[id] or used, used)
-  if used > low + math.max(low, MIN_GROWTH) then
+  uncollected = uncollected + 1
+  if used > low + math.max(low, MIN_GROWTH) or uncollected > MAX_UNCOLLECTED then
     collectgarbage()
-    low = in_use_on(id)
+    low, uncollected = in_use_on(id), 0
   end
   low_water[id] = low
 end

@@ -1,6 +1,7 @@
 #include "core/backend.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #ifdef ROPELAB_CUDA
 #include "core/cuda.h"
@@ -29,6 +30,10 @@ void rl_cuda_describe(rl_cuda_info *info) {
     *info = (rl_cuda_info){.why_no_gpu = "this build was made without the CUDA Toolkit"};
 }
 #endif
+
+bool rl_is_profiled(void) {
+    return getenv("CUDA_INJECTION64_PATH") || getenv("NV_SANITIZER_INJECTION_PORT_BASE");
+}
 
 rl_text rl_device_text(rl_device device) {
     rl_text name = {"cpu"};

@@ -6,6 +6,8 @@
 
 /* The pool is emptied when a request finds no block and the idle ones pass either limit. */
 enum { BUCKETS = 509, MAX_IDLE_BLOCKS = 16384, IDLE_SHARE_OF_MEMORY = 4 };
+/* memcheck slows each launch in proportion to the blocks that exist, idle or not. */
+enum { MAX_IDLE_BLOCKS_IF_PROFILED = 128 };
 
 /* Blocks are never rounded up or split, so that compute-sanitizer sees each tensor's true end. */
 typedef struct rl_block {
@@ -80,8 +82,9 @@ rl_status rl_pool_trim(rl_device device) {
 }
 
 static rl_status trim_if_large(rl_device device, const rl_gpu *gpu) {
+    const int64_t max_blocks = rl_is_profiled() ? MAX_IDLE_BLOCKS_IF_PROFILED : MAX_IDLE_BLOCKS;
     pthread_mutex_lock(&lock);
-    const bool large = pools[device].idle_blocks > MAX_IDLE_BLOCKS ||
+    const bool large = pools[device].idle_blocks > max_blocks ||
                        pools[device].idle_bytes > gpu->info.memory_bytes / IDLE_SHARE_OF_MEMORY;
     pthread_mutex_unlock(&lock);
     return large && !rl_gpu_is_gated(gpu) ? rl_pool_trim(device) : RL_OK;

@@ -4,6 +4,7 @@ local flags = require "ropelab.cli.flags"
 local gpu = require "ropelab.cli.gpu"
 local held = require "ropelab.report.held"
 local host = require "ropelab.host"
+local native = require "ropelab.native"
 local script = require "ropelab.cli.script"
 local session = require "ropelab.cli.session"
 local settings = require "ropelab.settings"
@@ -47,8 +48,7 @@ end
 
 -- An error in a script's last kernel would otherwise go unseen.
 local function wait_for_gpus()
-  local native = package.loaded["ropelab.native"]
-  if native and not native.faulted then
+  if not native.faulted then
     native.check(native.C.rl_sync())
   end
 end
@@ -175,7 +175,7 @@ end
 function cli.main(words)
   host.on_interrupt(exit_interrupted)
   -- NVIDIA's tools walk the stack at each launch, and crash on the frames of compiled Lua.
-  if supervisor.is_profiled() then
+  if native.C.rl_is_profiled() then
     jit.off()
   end
   local code = reported(run, words)

@@ -4,17 +4,13 @@ local errors = require "ropelab.errors"
 local host = require "ropelab.host"
 local journal = require "ropelab.sweep.journal"
 local json = require "ropelab.json"
+local native = require "ropelab.native"
 local params = require "ropelab.params"
 local progress = require "ropelab.sweep.progress"
 local settings = require "ropelab.settings"
 local status = require "ropelab.status"
 
 local supervisor = {}
-
----@return boolean # whether one of NVIDIA's profilers or checkers is attached
-function supervisor.is_profiled()
-  return (os.getenv "CUDA_INJECTION64_PATH" or os.getenv "NV_SANITIZER_INJECTION_PORT_BASE") ~= nil
-end
 
 ---Debuggers and profilers follow the process that they started, so they get just the one.
 ---@return boolean
@@ -23,7 +19,7 @@ function supervisor.is_wanted()
   if value ~= "" and value ~= "0" and value ~= "1" then
     status.stop(status.USAGE, 'ROPELAB_SUPERVISE must be 0 or 1, got "%s"', value)
   end
-  return value == "1" or value == "" and not supervisor.is_profiled()
+  return value == "1" or value == "" and not native.C.rl_is_profiled()
 end
 
 ---@param history ropelab.History with an attempt
