@@ -10,6 +10,10 @@ support.prefix = support.binary:gsub("/ropelab$", ""):gsub("/bin$", "")
 
 local TIME_LIMIT_S = 300
 
+-- Starts the shell line of a child. compute-sanitizer attends to the specs' own process alone, yet
+-- a child's first NVTX range would load its library too.
+support.LEAVE_SANITIZER = "unset NVTX_INJECTION64_PATH NV_SANITIZER_INJECTION_PORT_BASE; "
+
 ffi.cdef "void __asan_init(void);"
 
 -- Whether this build runs under AddressSanitizer.
@@ -77,7 +81,8 @@ function support.execute(words, options)
     command[#command + 1] = support.quote(word)
   end
   return support.with_folder({ stdin = options.stdin or "" }, function(folder)
-    local shell = "cd %s && (cd %s && { %s; }) <stdin >stdout 2>stderr; echo $? >status"
+    local shell = support.LEAVE_SANITIZER
+      .. "cd %s && (cd %s && { %s; }) <stdin >stdout 2>stderr; echo $? >status"
     local cwd = support.quote(options.cwd or lfs.currentdir())
     os.execute(shell:format(support.quote(folder), cwd, table.concat(command, " ")))
     return {

@@ -57,7 +57,8 @@ function terminal.run(args, body, history)
     for _, word in ipairs(args) do
       words[#words + 1] = support.quote(word)
     end
-    local shell = "cd %s; ROPELAB_HISTORY=%s SHELL=/bin/sh TERM=xterm timeout --foreground %d "
+    local shell = support.LEAVE_SANITIZER
+      .. "cd %s; ROPELAB_HISTORY=%s SHELL=/bin/sh TERM=xterm timeout --foreground %d "
       .. "script -qec %s /dev/null >screen 2>&1; echo $? >status"
     local command = shell:format(
       support.quote(folder),
