@@ -16,10 +16,10 @@ include(scripts/cmake/cuda.cmake)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-  src/core/*.c src/rope/*.c src/timing/*.c src/jit/*.c kernels/cpu/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
+  src/core/*.c src/ops/*.c src/timing/*.c src/jit/*.c kernels/cpu/*.c)
 if(with_cuda)
-  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/cuda/*.cu)
+  file(GLOB_RECURSE cuda_kernels CONFIGURE_DEPENDS kernels/cuda/*.cu)
   list(PREPEND core_sources ${cuda_kernels}) # the slowest to compile start first
 else()
   list(FILTER core_sources EXCLUDE REGEX "_cuda\\.c$")

@@ -75,9 +75,30 @@ rl_status rl_memory_trim(rl_device device);
 /* ---- Tensors ---- */
 
 typedef int32_t rl_dtype;
-enum { RL_F32, RL_F16, RL_BF16, RL_F64, RL_I32, RL_I64, RL_DTYPE_COUNT };
+enum {
+    RL_F32,
+    RL_F16,
+    RL_BF16,
+    RL_F64,
+    RL_I32,
+    RL_I64,
+    RL_F8E4M3,
+    RL_F8E5M2,
+    RL_U8,
+    RL_I8,
+    RL_BOOL,
+    RL_DTYPE_COUNT
+};
 enum { RL_MAX_DIMS = 8 };
 
+typedef struct rl_dtype_info {
+    int32_t size;         /* in bytes */
+    int32_t precision;    /* significant bits, the hidden one included; 0 for integers and bool */
+    int32_t min_exponent; /* the least normal value is 2 to this power */
+    double least, most;   /* of the finite values */
+} rl_dtype_info;
+
+rl_status rl_dtype_describe(rl_dtype dtype, rl_dtype_info *info);
 const char *rl_dtype_name(rl_dtype dtype);
 int32_t rl_dtype_size(rl_dtype dtype);
 

@@ -7,14 +7,14 @@ local BIN = support.binary:match "^(.*)/"
 
 -- The pages whose Lua is not run as a bare `ropelab example.lua`.
 local SPECIAL = {
-  ["docs/command-line.md"] = { { "example.lua", "512", "--device", "cpu" } },
-  ["docs/explain.md"] = { { "example.lua", shows_failure = true } },
-  ["docs/kernels.md"] = { { "example.lua", "--device", "cuda", tag = "#cuda" } },
-  ["docs/testing.md"] = {
+  ["docs/getting-started/command-line.md"] = { { "example.lua", "512", "--device", "cpu" } },
+  ["docs/guides/explain.md"] = { { "example.lua", shows_failure = true } },
+  ["docs/reference/kernels.md"] = { { "example.lua", "--device", "cuda", tag = "#cuda" } },
+  ["docs/guides/testing.md"] = {
     { "test", "example.lua", "--exclude-tags=cuda" },
     { "test", "example.lua", "--tags=cuda", tag = "#cuda" },
   },
-  ["docs/tutorial.md"] = {
+  ["docs/getting-started/tutorial.md"] = {
     {
       "example.lua",
       "--device",
@@ -75,16 +75,17 @@ describe("the manual's Lua", function()
   end)
 
   it("compiles in the tutorial, with its kernel, where there is no GPU to run it", function()
-    assert(loadstring(manual.script("docs/tutorial.md", "lua")))
+    assert(loadstring(manual.script("docs/getting-started/tutorial.md", "lua")))
     if not kernels.has_compiler then
       pending "this build has no CUDA"
     end
-    local source, defines = manual.script("docs/tutorial.md", "cuda"), { THREADS = 32, HEADS = 4 }
+    local source, defines =
+      manual.script("docs/getting-started/tutorial.md", "cuda"), { THREADS = 32, HEADS = 4 }
     assert.equal(32, kernels.compile(source, "my_rope", { defines = defines }):info().store_bits)
   end)
 
   it("gives the REPL's transcript", function()
-    local transcript = "\n" .. manual.blocks("docs/repl.md", "")[1].code
+    local transcript = "\n" .. manual.blocks("docs/getting-started/repl.md", "")[1].code
     local typed = {}
     local printed = transcript:gsub("\n> ([^\n]*)", function(line)
       typed[#typed + 1] = line .. "\n"
@@ -95,7 +96,7 @@ describe("the manual's Lua", function()
 end)
 
 describe("the manual's other examples", function()
-  local CONFIG = manual.blocks("docs/models.md", "lua")[1].code
+  local CONFIG = manual.blocks("docs/guides/models.md", "lua")[1].code
   local SWEEP = [[
     local rl = require "ropelab"
     rl.sweep {
@@ -109,8 +110,8 @@ describe("the manual's other examples", function()
   ]]
 
   it("print and time a model's plan", function()
-    local lines = "ropelab config.lua\n" .. manual.script("docs/models.md", "sh")
-    local shown = manual.blocks("docs/models.md", "")[1].code
+    local lines = "ropelab config.lua\n" .. manual.script("docs/guides/models.md", "sh")
+    local shown = manual.blocks("docs/guides/models.md", "")[1].code
     assert.equal(shown, shell(lines, { ["config.lua"] = CONFIG }):sub(1, #shown))
   end)
 
@@ -122,7 +123,7 @@ describe("the manual's other examples", function()
       rl.save("y.npy", rl.rope({ head_dim = 128, base = 500000, layout = "bhsd" }):forward(x))
       rl.save("run.safetensors", { q = x, q_out = rl.rope_from_config("config.json"):forward(x) })
     ]]
-    local lines = "ropelab save.lua\n" .. manual.script("docs/explain.md", "sh")
+    local lines = "ropelab save.lua\n" .. manual.script("docs/guides/explain.md", "sh")
     shell(lines, { ["save.lua"] = CONFIG .. save })
   end)
 
@@ -134,12 +135,16 @@ describe("the manual's other examples", function()
       cp run.jsonl new.jsonl
     ]]
     local check = "grep -q '<svg' report.html\ngrep -q '<svg' seq.svg"
-    shell(prepare .. manual.script("docs/reports.md", "sh") .. check, { ["sweep.lua"] = SWEEP })
+    shell(
+      prepare .. manual.script("docs/guides/reports.md", "sh") .. check,
+      { ["sweep.lua"] = SWEEP }
+    )
   end)
 
   it("read a results file in Python", function()
     skip_without "python3"
-    local code = manual.script("docs/results-file.md", "python") .. "assert len(rows) == 4"
+    local code = manual.script("docs/reference/results-file.md", "python")
+      .. "assert len(rows) == 4"
     local lines = "ropelab sweep.lua --out night.jsonl\npython3 example.py"
     shell(lines, { ["sweep.lua"] = SWEEP, ["example.py"] = code })
   end)
@@ -148,7 +153,7 @@ describe("the manual's other examples", function()
     if support.sanitized or not os.getenv "ROPELAB_TORCH_PYTHON" then
       pending "needs ROPELAB_TORCH_PYTHON, and a library that is not sanitised"
     end
-    local code = manual.script("docs/pytorch.md", "python")
+    local code = manual.script("docs/guides/pytorch.md", "python")
     local env =
       { PYTHONPATH = support.prefix .. "/share/ropelab/scripts/peers", ROPELAB_HOME = false }
     local words = { os.getenv "ROPELAB_TORCH_PYTHON", "-B", "-" }
@@ -176,7 +181,7 @@ describe("the manual's other examples", function()
       cc app.c -I"$P/include" -L"$P/lib" -L"$P" -lropelab -Wl,-rpath,"$P/lib:$P"
       ./a.out
     ]]
-    local files = { ["app.c"] = program:format(manual.script("docs/c-library.md", "c")) }
+    local files = { ["app.c"] = program:format(manual.script("docs/guides/c-library.md", "c")) }
     shell(lines, files, { P = support.prefix })
   end)
 end)

@@ -66,7 +66,8 @@ RL_VECTORISED static void load_row(float *to, const void *from, rl_dtype dtype, 
     switch (dtype) {
     case RL_F32: load(to, from, RL_F32, stride, count); break;
     case RL_F16: load(to, from, RL_F16, stride, count); break;
-    default: load(to, from, RL_BF16, stride, count);
+    case RL_BF16: load(to, from, RL_BF16, stride, count); break;
+    default: load(to, from, dtype, stride, count);
     }
 }
 
@@ -75,7 +76,8 @@ RL_VECTORISED static void store_row(void *to, const float *from, rl_dtype dtype,
     switch (dtype) {
     case RL_F32: store(to, from, RL_F32, stride, count); break;
     case RL_F16: store(to, from, RL_F16, stride, count); break;
-    default: store(to, from, RL_BF16, stride, count);
+    case RL_BF16: store(to, from, RL_BF16, stride, count); break;
+    default: store(to, from, dtype, stride, count);
     }
 }
 

@@ -1,8 +1,8 @@
-/* The CPU's kernels. */
+/* The CPU's general kernels, and what operators' kernels share with them. */
 #ifndef RL_KERNELS_CPU_H
 #define RL_KERNELS_CPU_H
 
-#include "rope/problem.h"
+#include "core/backend.h"
 
 /* Below this many elements, waking the threads costs more than they save. */
 enum { RL_PARALLEL_ELEMENTS = 1 << 15 };
@@ -18,20 +18,14 @@ enum { RL_STREAMED_BYTES = 16 << 20, RL_CACHE_LINE = 64, RL_PREFETCH_BYTES = 204
 #define RL_VECTORISED
 #endif
 
+#pragma omp declare reduction(merge:rl_verdict : rl_verdict_merge(&omp_out, &omp_in))              \
+    initializer(omp_priv = rl_verdict_empty())
+
 rl_status rl_cpu_copy_bytes(rl_device device, void *to, const void *from, int64_t bytes);
 rl_status rl_cpu_fill(const rl_loop *loop, const rl_fill *fill);
 rl_status rl_cpu_map(const rl_loop *loop, rl_op op);
 rl_status rl_cpu_reduce(const rl_reduction *job);
 rl_status rl_cpu_compare(const rl_comparison *job, rl_verdict *verdict);
-rl_status rl_cpu_rope_config(const rl_rope_problem *problem, rl_rope_config *config);
-rl_status rl_cpu_rope_fused(const rl_rope_problem *problem, const rl_rope_config *config);
-rl_status rl_cpu_rope_naive(const rl_rope_problem *problem);
-rl_status rl_cpu_rope_tables(const rl_rope_problem *problem, const rl_rope_tables *tables);
-rl_status rl_cpu_rope_reference(const rl_reference *job, rl_verdict *verdict);
-
-/* A copy of the problem that reports to `report`, with cu_seqlens checked before any work. */
-rl_status rl_cpu_prepare(rl_rope_problem *prepared, const rl_rope_problem *problem,
-                         rl_report *report);
 
 /* Convert `count` strided elements of f32, f16 or bf16. */
 void rl_cpu_load_row(float *to, const void *from, rl_dtype dtype, int64_t stride, int64_t count);

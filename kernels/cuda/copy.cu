@@ -41,7 +41,8 @@ rl_status copy_bytes(rl_device device, void *to, const void *from, int64_t bytes
     const char *next_from = (const char *)from;
     RL_TRY(copy_units<uint4>(launch, next_to, next_from, bytes));
     RL_TRY(copy_units<uint32_t>(launch, next_to, next_from, bytes));
-    return copy_units<uint16_t>(launch, next_to, next_from, bytes);
+    RL_TRY(copy_units<uint16_t>(launch, next_to, next_from, bytes));
+    return copy_units<uint8_t>(launch, next_to, next_from, bytes);
 }
 
 } // namespace ropelab

@@ -1,5 +1,6 @@
 // Elementwise maps and reductions. Maps within one dtype are tuned as a framework's would be, so
 // that the unfused chain is a fair opponent.
+#include "core/divider.h"
 #include "cuda/kernels.cuh"
 #include "cuda/pack.cuh"
 

@@ -1,9 +1,8 @@
-// The GPU's kernels, and the one way they are launched.
+// The GPU's general kernels, and the one way that any kernel is launched.
 #ifndef RL_KERNELS_CUDA_CUH
 #define RL_KERNELS_CUDA_CUH
 
 #include "core/cuda.h"
-#include "rope/launch.h"
 
 #include <cuda_runtime.h>
 #include <type_traits>
@@ -16,11 +15,6 @@ rl_status map(const rl_loop *loop, rl_op op);
 rl_status reduce(const rl_reduction *job);
 rl_status compare(const rl_comparison *job, rl_verdict *verdict);
 rl_status spin(rl_device device, double duration_us);
-rl_status rope_config(const rl_rope_problem *problem, rl_rope_config *config);
-rl_status rope_fused(const rl_rope_problem *problem, const rl_rope_config *config);
-rl_status rope_naive(const rl_rope_problem *problem);
-rl_status rope_tables(const rl_rope_problem *problem, const rl_rope_tables *tables);
-rl_status rope_reference(const rl_reference *job, rl_verdict *verdict);
 
 constexpr int32_t default_block = 256;
 
@@ -62,16 +56,6 @@ struct Launch {
 
 inline rl_status prepare(Launch *launch, rl_device device) {
     return rl_gpu_enter(device, &launch->gpu);
-}
-
-// Also gives the problem as the kernels take it: with somewhere to report.
-inline rl_status prepare(Launch *launch, const rl_rope_problem *problem,
-                         rl_rope_problem *prepared) {
-    RL_TRY(prepare(launch, problem->device));
-    launch->stream = problem->stream;
-    *prepared = *problem;
-    prepared->report = &launch->gpu->mailbox->report;
-    return RL_OK;
 }
 
 __device__ __forceinline__ int64_t thread_index() {

@@ -1,9 +1,9 @@
 -- ropelab's public Lua API. What is not reachable from here is private.
 local create = require "ropelab.tensor.create"
-local device = require "ropelab.device"
+local device = require "ropelab.base.device"
 local ffi = require "ffi"
 local files = require "ropelab.files"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local sweep = require "ropelab.sweep"
 local timing = require "ropelab.timing"
 
@@ -11,12 +11,12 @@ local timing = require "ropelab.timing"
 local rl = {
   version = ffi.string(native.C.rl_version()),
   ---Whether the script is running again after a crash, GPU fault or time-out in a sweep.
-  restarted = require("ropelab.settings").restarted,
+  restarted = require("ropelab.base.settings").restarted,
 
   default_device = device.default,
   devices = device.all,
   sync = device.sync,
-  memory_in_use = require("ropelab.memory").in_use,
+  memory_in_use = require("ropelab.base.memory").in_use,
 
   is_tensor = require("ropelab.tensor").is_tensor,
   tensor = create.tensor,
@@ -28,15 +28,9 @@ local rl = {
   randint = create.randint,
   arange = create.arange,
   cat = require("ropelab.tensor.math").cat,
-  compare = require("ropelab.verdict").compare,
+  compare = require("ropelab.check.verdict").compare,
   load = files.load,
   save = files.save,
-
-  rope = require("ropelab.rope").new,
-  rope_from_config = require("ropelab.model").rope_from_config,
-  rope_impls = require("ropelab.rope.impls").names,
-  register_rope = require("ropelab.rope.impls").register,
-  conform = require "ropelab.conform",
 
   kernel = require("ropelab.kernel").new,
 
@@ -48,8 +42,13 @@ local rl = {
   sweep = sweep.run,
   points = sweep.points,
   tune = require "ropelab.tune",
-  load_results = require "ropelab.load_results",
-  rope_case = require "ropelab.sweep.rope_case",
+  load_results = require "ropelab.tune.load_results",
 }
+
+for _, builtin in ipairs(require "ropelab.ops") do
+  for name, value in pairs(builtin.api) do
+    rl[name] = value
+  end
+end
 
 return rl

@@ -82,7 +82,7 @@ def write(file: TextIO, records: Iterable[Mapping[str, Any]]) -> None:
 
 
 def records(sweep: str, cases: Sequence[Case], index: int, rows: Mapping[str, Row]) -> list[Row]:
-    """One case's rows, as docs/results-file.md has them."""
+    """One case's rows, as docs/reference/results-file.md has them."""
     points = [{"shape": str(case), "row": case.name} for case in cases]
     place: Row = {"sweep": sweep, "sweep_number": 1, "point": index + 1, "point_rows": len(rows)}
     place |= {"params": points[index], "warnings": []}

@@ -1,4 +1,4 @@
-"""ropelab's fused RoPE for PyTorch tensors, with autograd. docs/pytorch.md is the manual."""
+"""ropelab's fused RoPE for PyTorch tensors, with autograd. docs/guides/pytorch.md is the manual."""
 
 import ctypes
 import math

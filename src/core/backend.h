@@ -9,10 +9,6 @@
 
 enum { RL_MAX_GPUS = 64 };
 
-typedef struct rl_rope_problem rl_rope_problem;
-typedef struct rl_rope_tables rl_rope_tables;
-typedef struct rl_reference rl_reference;
-
 typedef struct rl_kernels {
     rl_status (*copy_bytes)(rl_device device, void *to, const void *from, int64_t bytes);
     rl_status (*fill)(const rl_loop *loop, const rl_fill *fill);
@@ -20,11 +16,6 @@ typedef struct rl_kernels {
     rl_status (*reduce)(const rl_reduction *job);
     rl_status (*compare)(const rl_comparison *job, rl_verdict *verdict);
     rl_status (*spin)(rl_device device, double duration_us);
-    rl_status (*rope_config)(const rl_rope_problem *problem, rl_rope_config *config);
-    rl_status (*rope_fused)(const rl_rope_problem *problem, const rl_rope_config *config);
-    rl_status (*rope_naive)(const rl_rope_problem *problem);
-    rl_status (*rope_tables)(const rl_rope_problem *problem, const rl_rope_tables *tables);
-    rl_status (*rope_reference)(const rl_reference *job, rl_verdict *verdict);
 } rl_kernels;
 
 typedef struct rl_backend {
@@ -40,6 +31,13 @@ typedef struct rl_backend {
     rl_status (*download)(rl_device device, void *to, const void *from, int64_t bytes);
     const rl_kernels *kernels;
 } rl_backend;
+
+/* Chooses between two tables. A build without CUDA never names the second. */
+#ifdef ROPELAB_CUDA
+#define RL_FOR_DEVICE(device, on_cpu, on_gpu) ((device) == RL_CPU ? (on_cpu) : (on_gpu))
+#else
+#define RL_FOR_DEVICE(device, on_cpu, on_gpu) ((void)(device), (on_cpu))
+#endif
 
 RL_BEGIN_C
 

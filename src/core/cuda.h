@@ -7,9 +7,12 @@
 
 #include <cuda_runtime_api.h>
 
+/* One for each operator whose kernels report. */
+enum { RL_MAX_REPORTS = 8 };
+
 /* Host memory that kernels can read and write. */
 typedef struct rl_mailbox {
-    rl_report report;
+    rl_report reports[RL_MAX_REPORTS];
     volatile int64_t gates_opened;
     volatile int32_t gate_timed_out;
 } rl_mailbox;
@@ -19,6 +22,7 @@ typedef struct rl_gpu {
     cudaStream_t stream;      /* all work but a caller's own streams' */
     cudaStream_t side_stream; /* uploads constants while the other is captured or gated */
     rl_mailbox *mailbox;
+    rl_explainer explainers[RL_MAX_REPORTS]; /* of the mailbox's reports, as they are claimed */
     /* The stopwatch. */
     cudaEvent_t started, stopped;
     int64_t gates_closed;
@@ -33,6 +37,10 @@ RL_BEGIN_C
 /* Sets the GPU up on first use, and makes it this thread's current device. */
 rl_status rl_gpu_enter(rl_device device, rl_gpu **gpu);
 bool rl_gpu_is_open(rl_device device);
+/* Where the kernels report whose findings `explain` words. */
+rl_status rl_gpu_claim_report(rl_gpu *gpu, rl_explainer explain, rl_report **report);
+/* Turns the first finding of any operator into an error, and clears them all. */
+rl_status rl_gpu_take_reports(rl_gpu *gpu);
 /* Turns a CUDA error into a status and a message, and clears it where CUDA allows. */
 rl_status rl_cuda_status(cudaError_t error);
 

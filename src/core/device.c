@@ -6,10 +6,6 @@
 #ifdef ROPELAB_CUDA
 #include "core/cuda.h"
 
-const rl_backend *rl_backend_of(rl_device device) {
-    return device == RL_CPU ? &rl_cpu_backend : &rl_cuda_backend;
-}
-
 rl_status rl_sync(void) {
     for (rl_device device = 0; device < RL_MAX_GPUS; device++)
         if (rl_gpu_is_open(device))
@@ -17,11 +13,6 @@ rl_status rl_sync(void) {
     return RL_OK;
 }
 #else
-const rl_backend *rl_backend_of(rl_device device) {
-    (void)device;
-    return &rl_cpu_backend;
-}
-
 rl_status rl_sync(void) {
     return RL_OK;
 }
@@ -30,6 +21,10 @@ void rl_cuda_describe(rl_cuda_info *info) {
     *info = (rl_cuda_info){.why_no_gpu = "this build was made without the CUDA Toolkit"};
 }
 #endif
+
+const rl_backend *rl_backend_of(rl_device device) {
+    return RL_FOR_DEVICE(device, &rl_cpu_backend, &rl_cuda_backend);
+}
 
 bool rl_is_profiled(void) {
     return getenv("CUDA_INJECTION64_PATH") || getenv("NV_SANITIZER_INJECTION_PORT_BASE");

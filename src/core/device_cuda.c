@@ -119,6 +119,31 @@ rl_status rl_gpu_enter(rl_device device, rl_gpu **gpu) {
     return status;
 }
 
+rl_status rl_gpu_claim_report(rl_gpu *gpu, rl_explainer explain, rl_report **report) {
+    for (int32_t i = 0; i < RL_MAX_REPORTS; i++) {
+        rl_explainer owner = __atomic_load_n(&gpu->explainers[i], __ATOMIC_RELAXED);
+        if (!owner)
+            owner = __sync_val_compare_and_swap(&gpu->explainers[i], NULL, explain);
+        if (!owner || owner == explain) {
+            *report = &gpu->mailbox->reports[i];
+            return RL_OK;
+        }
+    }
+    return RL_FAIL(RL_ERROR_UNSUPPORTED, "more than %d operators report from a GPU",
+                   RL_MAX_REPORTS);
+}
+
+rl_status rl_gpu_take_reports(rl_gpu *gpu) {
+    rl_status status = RL_OK;
+    for (int32_t i = RL_MAX_REPORTS - 1; i >= 0; i--) { /* backwards: the last message stands */
+        const rl_explainer explain = __atomic_load_n(&gpu->explainers[i], __ATOMIC_RELAXED);
+        const rl_status found =
+            explain ? rl_report_take(&gpu->mailbox->reports[i], explain) : RL_OK;
+        status = found == RL_OK ? status : found;
+    }
+    return status;
+}
+
 /* Waiting behind a closed gate would last until the gate's time-out, so it is opened. */
 static rl_status prepare_to_wait(rl_device device, rl_gpu **gpu) {
     RL_REQUIRE(!rl_pool_is_capturing(),
@@ -133,7 +158,7 @@ static rl_status sync_gpu(rl_device device) {
     rl_gpu *gpu;
     RL_TRY(prepare_to_wait(device, &gpu));
     RL_TRY_CUDA(cudaDeviceSynchronize());
-    return rl_report_take(&gpu->mailbox->report);
+    return rl_gpu_take_reports(gpu);
 }
 
 static rl_status upload(rl_device device, void *to, const void *from, int64_t bytes) {
@@ -150,7 +175,7 @@ static rl_status download(rl_device device, void *to, const void *from, int64_t 
     RL_TRY(prepare_to_wait(device, &gpu));
     RL_TRY_CUDA(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDeviceToHost, gpu->stream));
     RL_TRY_CUDA(cudaStreamSynchronize(gpu->stream));
-    return rl_report_take(&gpu->mailbox->report);
+    return rl_gpu_take_reports(gpu);
 }
 
 const rl_backend rl_cuda_backend = {

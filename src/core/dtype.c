@@ -1,10 +1,19 @@
 #include "core/dtype.h"
 
+#include "core/error.h"
+
+rl_status rl_dtype_describe(rl_dtype dtype, rl_dtype_info *info) {
+    RL_REQUIRE(rl_size_of(dtype) > 0, "%d is not a dtype", dtype);
+    *info = rl_traits_of(dtype);
+    return RL_OK;
+}
+
 const char *rl_dtype_name(rl_dtype dtype) {
-    static const char *const names[RL_DTYPE_COUNT] = {"f32", "f16", "bf16", "f64", "i32", "i64"};
-    return dtype >= 0 && dtype < RL_DTYPE_COUNT ? names[dtype] : "an unknown dtype";
+#define NAME(number, name, ...) [number] = (name),
+    static const char *const names[RL_DTYPE_COUNT] = {RL_EACH_DTYPE(NAME)};
+    return rl_size_of(dtype) > 0 ? names[dtype] : "an unknown dtype";
 }
 
 int32_t rl_dtype_size(rl_dtype dtype) {
-    return dtype >= 0 && dtype < RL_DTYPE_COUNT ? rl_size_of(dtype) : 0;
+    return rl_size_of(dtype);
 }

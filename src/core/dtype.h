@@ -1,26 +1,62 @@
-/* Reading and writing one element of any dtype, on host or device. Stores round to nearest even. */
+/* The table of dtypes, and reading and writing one element of any, on host or device. Stores round
+ * to nearest even. */
 #ifndef RL_CORE_DTYPE_H
 #define RL_CORE_DTYPE_H
 
 #include "core/portable.h"
 #include "ropelab.h"
 
-RL_INLINE int32_t rl_size_of(rl_dtype dtype) {
-    return dtype == RL_F16 || dtype == RL_BF16 ? 2 : dtype == RL_F64 || dtype == RL_I64 ? 8 : 4;
+#include <float.h>
+
+/* Each dtype's number and name, then its rl_dtype_info. */
+#define RL_EACH_DTYPE(ROW)                                                                         \
+    ROW(RL_F32, "f32", 4, 24, -126, -FLT_MAX, FLT_MAX)                                             \
+    ROW(RL_F16, "f16", 2, 11, -14, -65504, 65504)                                                  \
+    ROW(RL_BF16, "bf16", 2, 8, -126, -0x1.fep127, 0x1.fep127)                                      \
+    ROW(RL_F64, "f64", 8, 53, -1022, -DBL_MAX, DBL_MAX)                                            \
+    ROW(RL_I32, "i32", 4, 0, 0, INT32_MIN, INT32_MAX)                                              \
+    ROW(RL_I64, "i64", 8, 0, 0, -0x1p63, 0x1p63)                                                   \
+    ROW(RL_F8E4M3, "f8e4m3", 1, 4, -6, -448, 448)                                                  \
+    ROW(RL_F8E5M2, "f8e5m2", 1, 3, -14, -57344, 57344)                                             \
+    ROW(RL_U8, "u8", 1, 0, 0, 0, UINT8_MAX)                                                        \
+    ROW(RL_I8, "i8", 1, 0, 0, INT8_MIN, INT8_MAX)                                                  \
+    ROW(RL_BOOL, "bool", 1, 0, 0, 0, 1)
+
+/* All zero for a number that is no dtype. */
+RL_INLINE rl_dtype_info rl_traits_of(rl_dtype dtype) {
+#define RL_TRAITS(number, name, ...)                                                               \
+    case number: {                                                                                 \
+        const rl_dtype_info traits = {__VA_ARGS__};                                                \
+        return traits;                                                                             \
+    }
+    switch (dtype) {
+        RL_EACH_DTYPE(RL_TRAITS)
+    default: RL_TRAITS(RL_DTYPE_COUNT, "", 0, 0, 0, 0, 0)
+    }
+#undef RL_TRAITS
 }
 
+RL_INLINE int32_t rl_size_of(rl_dtype dtype) {
+    return rl_traits_of(dtype).size;
+}
+
+RL_INLINE int32_t rl_precision_of(rl_dtype dtype) {
+    return rl_traits_of(dtype).precision;
+}
+
+/* bool counts as one. */
 RL_INLINE bool rl_is_integer(rl_dtype dtype) {
+    return rl_precision_of(dtype) == 0;
+}
+
+/* The dtypes that kernels take positions and indices in. */
+RL_INLINE bool rl_is_index(rl_dtype dtype) {
     return dtype == RL_I32 || dtype == RL_I64;
 }
 
 /* The dtypes that kernels compute with in f32. */
 RL_INLINE bool rl_fits_f32(rl_dtype dtype) {
     return dtype == RL_F32 || dtype == RL_F16 || dtype == RL_BF16;
-}
-
-/* Significant bits of a floating dtype, the hidden one included. */
-RL_INLINE int32_t rl_precision_of(rl_dtype dtype) {
-    return dtype == RL_BF16 ? 8 : dtype == RL_F16 ? 11 : dtype == RL_F32 ? 24 : 53;
 }
 
 RL_INLINE float rl_bf16_decode(uint16_t half) {
@@ -61,9 +97,36 @@ RL_INLINE float rl_round_to_odd(double value) {
     return rl_bits_float((rl_float_bits(nearest) - (fabs((double)nearest) > fabs(value))) | 1);
 }
 
+/* Past the largest value, e5m2 has an infinity and then NaNs; e4m3 has only a NaN. */
+RL_INLINE double rl_f8_decode(uint8_t code, rl_dtype dtype) {
+    const rl_dtype_info traits = rl_traits_of(dtype);
+    const int32_t fraction_bits = traits.precision - 1, size = code & 0x7f;
+    const int32_t binades = (int32_t)rl_max((size >> fraction_bits) - 1, 0);
+    const int32_t steps = size - (binades << fraction_bits);
+    const double value = steps * rl_power_of_two(traits.min_exponent + binades - fraction_bits);
+    const double special = steps == 1 << fraction_bits ? INFINITY : NAN;
+    return copysign(value > traits.most ? special : value, code & 0x80 ? -1.0 : 1.0);
+}
+
+/* Saturates, an infinity too, as CUDA's satfinite conversion does. */
+RL_INLINE uint8_t rl_f8_encode(double value, rl_dtype dtype) {
+    if (value != value)
+        return 0x7f;
+    const rl_dtype_info traits = rl_traits_of(dtype);
+    const int32_t fraction_bits = traits.precision - 1;
+    const double size = fmin(fabs(value), traits.most);
+    const int32_t exponent = ilogb(fmax(size, rl_power_of_two(traits.min_exponent)));
+    const int32_t steps = (int32_t)rint(size * rl_power_of_two(fraction_bits - exponent));
+    const int32_t sign = copysign(1.0, value) < 0 ? 0x80 : 0;
+    return (uint8_t)(sign | (((exponent - traits.min_exponent) << fraction_bits) + steps));
+}
+
+/* For a dtype that fits f32. Any other reads as NaN, and is not written. */
 RL_INLINE float rl_load_f32(const void *data, rl_dtype dtype, int64_t at) {
     if (dtype == RL_F32)
         return ((const float *)data)[at];
+    if (!rl_fits_f32(dtype))
+        return NAN;
     const uint16_t half = ((const uint16_t *)data)[at];
     return dtype == RL_F16 ? rl_f16_decode(half) : rl_bf16_decode(half);
 }
@@ -71,45 +134,76 @@ RL_INLINE float rl_load_f32(const void *data, rl_dtype dtype, int64_t at) {
 RL_INLINE void rl_store_f32(void *data, rl_dtype dtype, int64_t at, float value) {
     if (dtype == RL_F32)
         ((float *)data)[at] = value;
-    else
+    else if (rl_fits_f32(dtype))
         ((uint16_t *)data)[at] = dtype == RL_F16 ? rl_f16_encode(value) : rl_bf16_encode(value);
 }
 
-RL_INLINE int64_t rl_load_i64(const void *data, rl_dtype dtype, int64_t at) {
+RL_INLINE int64_t rl_load_index(const void *data, rl_dtype dtype, int64_t at) {
     return dtype == RL_I64 ? ((const int64_t *)data)[at] : ((const int32_t *)data)[at];
 }
 
-/* Saturates, so that a value too large for i32 cannot wrap into a plausible one. */
+/* For an integer dtype. */
+RL_INLINE int64_t rl_load_i64(const void *data, rl_dtype dtype, int64_t at) {
+    switch (dtype) {
+    case RL_I32:
+    case RL_I64: return rl_load_index(data, dtype, at);
+    case RL_U8: return ((const uint8_t *)data)[at];
+    case RL_I8: return ((const int8_t *)data)[at];
+    case RL_BOOL: return ((const uint8_t *)data)[at] != 0;
+    default: return 0;
+    }
+}
+
+/* Saturates, so that a value too large for the dtype cannot wrap into a plausible one. */
 RL_INLINE void rl_store_i64(void *data, rl_dtype dtype, int64_t at, int64_t value) {
-    if (dtype == RL_I64)
-        ((int64_t *)data)[at] = value;
-    else
+    switch (dtype) {
+    case RL_I64: ((int64_t *)data)[at] = value; break;
+    case RL_I32:
         ((int32_t *)data)[at] = (int32_t)rl_max(INT32_MIN, rl_min(INT32_MAX, value));
+        break;
+    case RL_U8: ((uint8_t *)data)[at] = (uint8_t)rl_max(0, rl_min(UINT8_MAX, value)); break;
+    case RL_I8: ((int8_t *)data)[at] = (int8_t)rl_max(INT8_MIN, rl_min(INT8_MAX, value)); break;
+    case RL_BOOL: ((uint8_t *)data)[at] = value != 0; break;
+    default: break;
+    }
 }
 
 RL_INLINE double rl_load_f64(const void *data, rl_dtype dtype, int64_t at) {
-    if (rl_fits_f32(dtype))
-        return rl_load_f32(data, dtype, at);
-    return dtype == RL_F64 ? ((const double *)data)[at] : (double)rl_load_i64(data, dtype, at);
+    switch (dtype) {
+    case RL_F64: return ((const double *)data)[at];
+    case RL_F32:
+    case RL_F16:
+    case RL_BF16: return rl_load_f32(data, dtype, at);
+    case RL_F8E4M3:
+    case RL_F8E5M2: return rl_f8_decode(((const uint8_t *)data)[at], dtype);
+    default: return rl_is_integer(dtype) ? (double)rl_load_i64(data, dtype, at) : NAN;
+    }
 }
 
 RL_INLINE void rl_store_f64(void *data, rl_dtype dtype, int64_t at, double value) {
-    if (dtype == RL_F64)
-        ((double *)data)[at] = value;
-    else if (rl_fits_f32(dtype))
-        rl_store_f32(data, dtype, at, dtype == RL_F32 ? (float)value : rl_round_to_odd(value));
-    else if (fabs(value) < 0x1p63)
-        rl_store_i64(data, dtype, at, (int64_t)value);
-    else
-        rl_store_i64(data, dtype, at, value > 0 ? INT64_MAX : value < 0 ? INT64_MIN : 0);
+    switch (dtype) {
+    case RL_F64: ((double *)data)[at] = value; break;
+    case RL_F32: ((float *)data)[at] = (float)value; break;
+    case RL_F16:
+    case RL_BF16: rl_store_f32(data, dtype, at, rl_round_to_odd(value)); break;
+    case RL_F8E4M3:
+    case RL_F8E5M2: ((uint8_t *)data)[at] = rl_f8_encode(value, dtype); break;
+    case RL_BOOL: rl_store_i64(data, dtype, at, value != 0); break;
+    default: {
+        const int64_t extreme = value > 0 ? INT64_MAX : value < 0 ? INT64_MIN : 0;
+        rl_store_i64(data, dtype, at, fabs(value) < 0x1p63 ? (int64_t)value : extreme);
+    }
+    }
 }
 
 /* Moves an element bit for bit. */
 RL_INLINE void rl_move(void *to, int64_t to_at, const void *from, int64_t from_at, rl_dtype dtype) {
     switch (rl_size_of(dtype)) {
+    case 1: ((uint8_t *)to)[to_at] = ((const uint8_t *)from)[from_at]; break;
     case 2: ((uint16_t *)to)[to_at] = ((const uint16_t *)from)[from_at]; break;
     case 4: ((uint32_t *)to)[to_at] = ((const uint32_t *)from)[from_at]; break;
-    default: ((uint64_t *)to)[to_at] = ((const uint64_t *)from)[from_at];
+    case 8: ((uint64_t *)to)[to_at] = ((const uint64_t *)from)[from_at]; break;
+    default: break;
     }
 }
 

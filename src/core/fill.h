@@ -49,12 +49,7 @@ RL_INLINE void rl_fill_element(const rl_loop_operand *out, int64_t at, const rl_
     case RL_FILL_CONSTANT: rl_store_f64(out->data, out->dtype, at, fill->value); break;
     case RL_FILL_ARANGE: rl_store_f64(out->data, out->dtype, at, (double)index); break;
     case RL_FILL_UNIFORM: rl_store_uniform(out, at, fill, bits); break;
-    case RL_FILL_NORMAL:
-        if (out->dtype == RL_F64)
-            ((double *)out->data)[at] = rl_random_normal(bits);
-        else
-            rl_store_f32(out->data, out->dtype, at, rl_random_normal(bits));
-        break;
+    case RL_FILL_NORMAL: rl_store_f64(out->data, out->dtype, at, rl_random_normal(bits)); break;
     default: {
         const uint64_t choices = (uint64_t)((int64_t)fill->high - (int64_t)fill->low);
         const int64_t value = (int64_t)fill->low + (int64_t)(bits % choices);

@@ -5,11 +5,14 @@
 enum { REDUCTION_PARTS = 1 << 17, REDUCTION_PART_LENGTH = 64 };
 
 static double rounded(double value, rl_dtype dtype) {
-    if (dtype == RL_F16)
-        return rl_f16_decode(rl_f16_encode(rl_round_to_odd(value)));
-    if (dtype == RL_BF16)
-        return rl_bf16_decode(rl_bf16_encode(rl_round_to_odd(value)));
-    return dtype == RL_F32 ? (float)value : value;
+    union {
+        double f64;
+        float f32;
+        uint16_t half;
+        uint8_t byte;
+    } stored = {0};
+    rl_store_f64(&stored, dtype, 0, value);
+    return rl_load_f64(&stored, dtype, 0);
 }
 
 /* Otherwise rounding would carry random values out of [low, high). */
@@ -23,7 +26,9 @@ static rl_status require_range_in_dtype(const rl_fill *fill, rl_dtype dtype) {
         return RL_OK;
     }
     const double middle = rounded(low + (high - low) / 2, dtype);
-    RL_REQUIRE(isfinite(rounded(fmax(-low, high), dtype)) && middle >= low && middle < high,
+    RL_REQUIRE(fmax(-low, high) <
+                       rl_traits_of(dtype).most + rl_ulp(rl_traits_of(dtype).most, dtype) / 2 &&
+                   middle >= low && middle < high,
                "low and high must be a range that dtype %s can hold, got %.9g and %.9g",
                rl_dtype_name(dtype), low, high);
     return RL_OK;
@@ -43,10 +48,11 @@ static rl_status require_fill(const rl_fill *fill, rl_dtype dtype) {
         RL_REQUIRE(fill->low >= -0x1p53 && fill->high <= 0x1p53 && fill->low == floor(fill->low) &&
                        fill->high == floor(fill->high),
                    "low and high must be integers within 2^53");
-    if (fill->kind == RL_FILL_INTEGERS && dtype == RL_I32)
-        RL_REQUIRE(fill->low >= INT32_MIN && fill->high - 1 <= INT32_MAX,
-                   "low and high must be a range that dtype i32 can hold, got %.0f and %.0f",
-                   fill->low, fill->high);
+    if (fill->kind == RL_FILL_INTEGERS && rl_is_integer(dtype))
+        RL_REQUIRE(fill->low >= rl_traits_of(dtype).least &&
+                       fill->high - 1 <= rl_traits_of(dtype).most,
+                   "low and high must be a range that dtype %s can hold, got %.0f and %.0f",
+                   rl_dtype_name(dtype), fill->low, fill->high);
     const bool has_range = fill->kind == RL_FILL_UNIFORM || fill->kind == RL_FILL_INTEGERS;
     return has_range && !rl_is_integer(dtype) ? require_range_in_dtype(fill, dtype) : RL_OK;
 }

@@ -54,6 +54,14 @@ RL_INLINE float rl_bits_float(uint32_t bits) {
     return value;
 }
 
+/* For an exponent from -1022 to 1023. */
+RL_INLINE double rl_power_of_two(int32_t exponent) {
+    const uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 /* a * b + c with an exact product. The host's fmaf is a library call that stops vectorisation. */
 RL_INLINE float rl_fma(float a, float b, float c) {
 #ifdef __CUDA_ARCH__

@@ -13,12 +13,10 @@ RL_INLINE double rl_ulp(double value, rl_dtype dtype) {
     bits &= UINT64_C(0x7ff) << 52;
     double power_of_two;
     memcpy(&power_of_two, &bits, sizeof bits);
-    switch (dtype) {
-    case RL_F16: return (power_of_two > 0x1p-14 ? power_of_two : 0x1p-14) * 0x1p-10;
-    case RL_BF16: return (power_of_two > 0x1p-126 ? power_of_two : 0x1p-126) * 0x1p-7;
-    case RL_F32: return (power_of_two > 0x1p-126 ? power_of_two : 0x1p-126) * 0x1p-23;
-    default: return (power_of_two > 0x1p-1022 ? power_of_two : 0x1p-1022) * 0x1p-52;
-    }
+    const rl_dtype_info traits = rl_traits_of(dtype);
+    const double least_normal = rl_power_of_two(traits.min_exponent);
+    return (power_of_two > least_normal ? power_of_two : least_normal) *
+           rl_power_of_two(1 - traits.precision);
 }
 
 RL_INLINE rl_verdict rl_verdict_empty(void) {

@@ -37,5 +37,5 @@ rl_status rl_stopwatch_stop(rl_device device, rl_lap *lap) {
     float milliseconds;
     RL_TRY_CUDA(cudaEventElapsedTime(&milliseconds, gpu->started, gpu->stopped));
     *lap = (rl_lap){.elapsed_us = 1e3 * milliseconds, .gate_opened_early = opened_early};
-    return rl_report_take(&gpu->mailbox->report);
+    return rl_gpu_take_reports(gpu);
 }

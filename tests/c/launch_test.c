@@ -86,7 +86,7 @@ static void test_refusals(void) {
 static void test_batch_as_heads(void) {
     const rl_rope_slice slice = {16, 0, 8, false};
     rl_rope_problem plain = make_problem((shape){5, 3, {1, 1}, slice}, RL_F16, bshd, sbhd);
-    plain.positions.counted_from_offset = true;
+    plain.uses = 0;
     rl_rope_problem folded = plain;
     rl_treat_batch_as_heads(&folded);
     assert(folded.batch == 1);
@@ -101,8 +101,8 @@ static void test_batch_as_heads(void) {
 
     /* Heads share their angles, so sequences that differ in theirs must stay sequences. */
     rl_rope_problem kept[] = {plain, plain, plain};
-    kept[0].positions.counted_from_offset = false;
-    kept[1].angles.per_token = true;
+    kept[0].uses = RL_USES_IDS;
+    kept[1].uses = RL_USES_TOKEN_TABLES;
     kept[2].operand[1].heads = 2;
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++) {
         rl_treat_batch_as_heads(&kept[i]);
@@ -111,7 +111,7 @@ static void test_batch_as_heads(void) {
 }
 
 static rl_rope_problem counted(rl_rope_problem problem) {
-    problem.positions.counted_from_offset = true;
+    problem.uses = 0;
     return problem;
 }
 
@@ -142,9 +142,9 @@ static void test_direct_plans(void) {
                                 counted(large_problem(RL_F32, swapped, bshd))};
     others[0].seq = 65536;
     others[1].operand[1].x_strides[RL_SEQ] = INT64_C(1) << 31;
-    others[2].positions.counted_from_offset = false;
+    others[2].uses = RL_USES_BOUNDARIES;
     others[3].slice.pairs = 32;
-    others[4].angles.has_axes = true;
+    others[4].uses = UINT32_C(1) << 31; /* a feature that it has never heard of */
     others[5].angles.sin.column_stride = 2;
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         assert(!plan_of(&others[i]).is_direct);

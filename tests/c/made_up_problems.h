@@ -2,7 +2,7 @@
 #ifndef RL_TESTS_MADE_UP_PROBLEMS_H
 #define RL_TESTS_MADE_UP_PROBLEMS_H
 
-#include "rope/launch.h"
+#include "ops/rope/launch.h"
 
 #include <assert.h>
 
@@ -36,8 +36,11 @@ static inline void set_strides(int64_t *strides, const int64_t *sizes, const mem
 
 static inline rl_rope_problem make_problem(shape shape, rl_dtype dtype, const memory_order x,
                                            const memory_order y) {
-    rl_rope_problem problem = {
-        .slice = shape.slice, .batch = shape.batch, .seq = shape.seq, .dtype = dtype};
+    rl_rope_problem problem = {.slice = shape.slice,
+                               .batch = shape.batch,
+                               .seq = shape.seq,
+                               .dtype = dtype,
+                               .uses = RL_USES_OFFSETS /* which keeps it on the general kernel */};
     for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && shape.heads[i]; i++) {
         const int64_t sizes[] = {shape.batch, shape.seq, shape.heads[i], shape.slice.head_dim};
         rl_rope_operand *operand = &problem.operand[i];

@@ -1,6 +1,6 @@
 -- Runs the C tests in this folder, so that `ropelab test` covers them where there is no CTest.
 local lfs = require "lfs"
-local paths = require "ropelab.cli.paths"
+local paths = require "ropelab.base.paths"
 local support = require "support"
 
 describe("C test #ctest", function()

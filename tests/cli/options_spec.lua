@@ -2,7 +2,7 @@ local json = require "dkjson"
 local support = require "support"
 
 local SHOW = [[
-  local settings = require "ropelab.settings"
+  local settings = require "ropelab.base.settings"
   print(require("dkjson").encode { set = settings.overrides, format = settings.format, ... })
 ]]
 
@@ -99,7 +99,7 @@ describe("--help", function()
 
   it("would fit with a long command too", function()
     local long = ("word "):rep(30)
-    local text = require "ropelab.cli.columns"({ { long, long }, { "short", long } }, "   ")
+    local text = require "ropelab.report.columns"({ { long, long }, { "short", long } }, "   ")
     assert.equal(90, support.count(text, "word"))
     for line in text:gmatch "[^\n]+" do
       assert.is_true(#line <= 80, line)

@@ -27,7 +27,7 @@ describe("a script", function()
 
   it("fails with the user's frames and none of the library's", function()
     local result = run_script [[
-      local function inner() require("ropelab.validate").integer("f", "n", 1.5) end
+      local function inner() require("ropelab.base.validate").integer("f", "n", 1.5) end
       inner()]]
     assert.equal(1, result.status)
     assert.matches("^ropelab: main.lua:1: f: n must be an integer", result.stderr)
@@ -36,7 +36,7 @@ describe("a script", function()
   end)
 
   it("shows the library's frames on request", function()
-    local code = "require('ropelab.validate').integer('f', 'n', 1.5)"
+    local code = "require('ropelab.base.validate').integer('f', 'n', 1.5)"
     local result = support.ropelab({ "-e", code }, { env = { ROPELAB_TRACEBACK = "full" } })
     assert.matches("[ropelab]/validate.lua", result.stderr, 1, true)
   end)
@@ -57,7 +57,7 @@ describe("a script", function()
   end
 
   it("exits with 1 once a sweep has failed, after running to its end", function()
-    local result = run_script "require('ropelab.settings').failed = true; print 'end'"
+    local result = run_script "require('ropelab.base.settings').failed = true; print 'end'"
     assert.same({ 1, "end\n" }, { result.status, result.stdout })
   end)
 

@@ -69,7 +69,7 @@ describe("ropelab test", function()
 
   it("gives every spec file the same library, and an FFI that is not memoised", function()
     local source = [[
-      local ffi, settings = require "ffi", require "ropelab.settings"
+      local ffi, settings = require "ffi", require "ropelab.base.settings"
       it("shares", function()
         local rl = require "ropelab"
         settings.first = settings.first or rl
@@ -86,7 +86,7 @@ describe("ropelab test", function()
   end)
 
   it("is not failed by a sweep that a spec made fail", function()
-    assert.equal(0, run_spec(PASSING .. "require('ropelab.settings').failed = true").status)
+    assert.equal(0, run_spec(PASSING .. "require('ropelab.base.settings').failed = true").status)
   end)
 
   it("keeps its summary out of machine-readable output", function()

@@ -1,7 +1,7 @@
 -- Feeds one input to a real reader, and raises an error unless the reader gives a sound result or
 -- a refusal of its own. The input's first byte chooses the reader.
-local errors = require "ropelab.errors"
-local json = require "ropelab.json"
+local errors = require "ropelab.base.errors"
+local json = require "ropelab.base.json"
 local rl = require "ropelab"
 
 local here = debug.getinfo(1, "S").source:match "^@(.*)/"

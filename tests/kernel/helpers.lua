@@ -1,5 +1,5 @@
 -- Shared by the specs of rl.kernel.
-local device = require "ropelab.device"
+local device = require "ropelab.base.device"
 local rl = require "ropelab"
 
 local helpers = { has_compiler = device.cuda().runtime_version > 0 }

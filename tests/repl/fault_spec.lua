@@ -6,7 +6,7 @@ local on_terminal = terminal.available and it or pending
 local UP = "\27[A"
 
 -- The status with which the C library reports a fault, through the check that every call takes.
-local PRETEND = "local n = require 'ropelab.native' n.check(n.C.RL_ERROR_FAULT)\n"
+local PRETEND = "local n = require 'ropelab.base.native' n.check(n.C.RL_ERROR_FAULT)\n"
 
 local ILLEGAL_ACCESS = [[
 local source = 'extern "C" __global__ void poke(float *x, int far) { x[(long long)far << 38] = 1; }'
@@ -19,7 +19,7 @@ local function assert_recovers(device, fault)
   local stdin = "kept = 1\n"
     .. fault
     .. "kept\nrestart()\n"
-    .. "kept, rl.full({ 2 }, 3):sum(), rl.default_device(), require('ropelab.native').faulted"
+    .. "kept, rl.full({ 2 }, 3):sum(), rl.default_device(), require('ropelab.base.native').faulted"
   local result = support.ropelab({ "--device", device }, { stdin = stdin })
   assert.equal(("1\nnil\t6\t%s\tfalse\n"):format(device), result.stdout, result.stderr)
   assert.equal(1, support.count(result.stderr, "Type restart%(%)"))

@@ -1,4 +1,4 @@
-local json = require "ropelab.json"
+local json = require "ropelab.base.json"
 local saved = require "report.saved"
 local support = require "support"
 

@@ -1,5 +1,5 @@
 local formats = require("ropelab.report").formats
-local json = require "ropelab.json"
+local json = require "ropelab.base.json"
 local saved = require "report.saved"
 local support = require "support"
 

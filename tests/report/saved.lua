@@ -1,7 +1,7 @@
 -- Results files with chosen times, for the specs of reports.
 local file = require "ropelab.results.file"
-local params = require "ropelab.params"
-local tables = require "ropelab.tables"
+local params = require "ropelab.base.params"
+local tables = require "ropelab.base.tables"
 
 local saved = {}
 

@@ -1,4 +1,4 @@
-local number = require "ropelab.number"
+local number = require "ropelab.base.number"
 local render = require "ropelab.report.terminal"
 
 local function timed(point, impl, median_us)

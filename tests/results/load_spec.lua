@@ -1,4 +1,4 @@
-local json = require "ropelab.json"
+local json = require "ropelab.base.json"
 local refuses = require "support.refuses"
 local rl = require "ropelab"
 local saved = require "report.saved"

@@ -1,6 +1,6 @@
-local paths = require "ropelab.cli.paths"
+local paths = require "ropelab.base.paths"
 local rl = require "ropelab"
-local settings = require "ropelab.settings"
+local settings = require "ropelab.base.settings"
 local support = require "support"
 
 -- Runs a study on the default device as `--set` would, with a short budget for each timing.

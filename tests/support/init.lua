@@ -1,7 +1,7 @@
 -- Helpers for specs: `require "support"` works in any spec that `ropelab test` runs.
 local ffi = require "ffi"
 local lfs = require "lfs"
-local paths = require "ropelab.cli.paths"
+local paths = require "ropelab.base.paths"
 
 local support = { binary = paths.executable, scripts = paths.scripts, tests = paths.tests }
 

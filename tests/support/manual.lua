@@ -8,8 +8,10 @@ local manual = {}
 
 function manual.pages()
   local pages = { "README.md" }
-  for name in lfs.dir(ROOT .. "/docs") do
-    pages[#pages + 1] = name:match "%.md$" and "docs/" .. name
+  for _, group in ipairs { "docs/getting-started/", "docs/guides/", "docs/reference/" } do
+    for name in lfs.dir(ROOT .. "/" .. group) do
+      pages[#pages + 1] = name:match "%.md$" and group .. name
+    end
   end
   table.sort(pages)
   return pages

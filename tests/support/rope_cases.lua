@@ -1,5 +1,5 @@
 -- Builds RoPE problems in many arrangements of memory, and judges implementations on them.
-local arrange = require "ropelab.conform.arrange"
+local arrange = require "ropelab.ops.rope.conform.arrange"
 local assert = require "luassert"
 local rl = require "ropelab"
 
@@ -30,7 +30,7 @@ cases.MEMORY = {
   reversed = { order = "dhsb" },
 }
 
-cases.MEMORY_NAMES = require("ropelab.validate").sorted_keys(cases.MEMORY)
+cases.MEMORY_NAMES = require("ropelab.base.validate").sorted_keys(cases.MEMORY)
 
 -- Whether the GPU takes `config = { overlap = true }`.
 function cases.can_overlap()
@@ -96,7 +96,7 @@ end
 
 -- Calls `body` with `fixed` plus each combination of the values in `axes`.
 function cases.combine(fixed, axes, body)
-  local names = require("ropelab.validate").sorted_keys(axes)
+  local names = require("ropelab.base.validate").sorted_keys(axes)
   local function choose(depth, chosen)
     if depth > #names then
       return body(chosen)

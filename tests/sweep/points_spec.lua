@@ -1,5 +1,5 @@
 local rl = require "ropelab"
-local settings = require "ropelab.settings"
+local settings = require "ropelab.base.settings"
 
 local function listed(options, overrides)
   local saved = settings.overrides

@@ -33,7 +33,7 @@ local SCRIPT = [[
 ]]
 -- AddressSanitizer's handler would turn the signal into a report and an exit.
 local SEGFAULT = "ffi.C.signal(11, nil) ffi.C.raise(11)"
-local FAULT = [[local native = require "ropelab.native"
+local FAULT = [[local native = require "ropelab.base.native"
   native.faulted = true; error "GPU fault: pretended"]]
 
 local function run(mishap, ...)
@@ -184,7 +184,7 @@ describe("a restart", function()
   it("prints one document under --format json", function()
     local code = "doomed({ 1 }):print() doomed({ 2 }):print()"
     local result = support.ropelab { "--format", "json", "-e", PRELUDE, "-e", code }
-    assert.is_table(require("ropelab.json").decode(result.stdout, "output"))
+    assert.is_table(require("ropelab.base.json").decode(result.stdout, "output"))
     assert.equal(2, count(result.stdout, '"crashed"'))
   end)
 

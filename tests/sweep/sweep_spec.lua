@@ -1,7 +1,7 @@
 local at_distance = require("support.wrong_kernels").at_distance
 local refuses = require "support.refuses"
 local rl = require "ropelab"
-local settings = require "ropelab.settings"
+local settings = require "ropelab.base.settings"
 
 local function copy(x, y)
   y:copy(x)

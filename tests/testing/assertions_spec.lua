@@ -1,5 +1,5 @@
 local devices = require "support.devices"
-local plan = require "ropelab.rope.plan"
+local plan = require "ropelab.ops.rope.plan"
 local rl = require "ropelab"
 
 local function failure(assertion, ...)

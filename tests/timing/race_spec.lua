@@ -2,7 +2,7 @@ local devices = require "support.devices"
 local paired = require "ropelab.timing.paired"
 local refuses = require "support.refuses"
 local rl = require "ropelab"
-local settings = require "ropelab.settings"
+local settings = require "ropelab.base.settings"
 
 local function once(x)
   x:fill(1)

@@ -91,7 +91,7 @@ describe("a device's state", function()
   end)
 
   it("names a GPU's driver #cuda", function()
-    local state = assert(gpu_state.read(0), require("ropelab.native").message())
+    local state = assert(gpu_state.read(0), require("ropelab.base.native").message())
     assert.matches("^%d+%.%d+", state.driver)
   end)
 end)

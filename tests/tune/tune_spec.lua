@@ -1,7 +1,7 @@
 local refuses = require "support.refuses"
 local ranking = require "ropelab.tune.ranking"
 local rl = require "ropelab"
-local settings = require "ropelab.settings"
+local settings = require "ropelab.base.settings"
 local support = require "support"
 
 describe("ranking", function()

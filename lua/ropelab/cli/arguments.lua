@@ -1,11 +1,11 @@
 -- Reads the command line. Host options may stand anywhere before `--`; the first other word names
 -- a command or a script, and the rest belong to it.
 local argparse = require "argparse"
-local columns = require "ropelab.cli.columns"
+local columns = require "ropelab.report.columns"
 local commands = require "ropelab.cli.commands"
 local flags = require "ropelab.cli.flags"
-local status = require "ropelab.status"
-local tables = require "ropelab.tables"
+local status = require "ropelab.base.status"
+local tables = require "ropelab.base.tables"
 
 local arguments = {}
 

@@ -1,6 +1,6 @@
 -- What several commands have in common.
 local file = require "ropelab.results.file"
-local status = require "ropelab.status"
+local status = require "ropelab.base.status"
 
 local command = {}
 

@@ -1,8 +1,8 @@
 -- The host's options, as opposed to a script's or a command's. They are applied in this order.
 local read_shard = require "ropelab.cli.shard"
-local settings = require "ropelab.settings"
-local status = require "ropelab.status"
-local validate = require "ropelab.validate"
+local settings = require "ropelab.base.settings"
+local status = require "ropelab.base.status"
+local validate = require "ropelab.base.validate"
 
 ---@class ropelab.Flag
 ---@field name string without the dashes
@@ -55,7 +55,7 @@ local function choose_device(name, origin)
   if name ~= "cpu" and name ~= "cuda" and not name:find "^cuda:%d+$" then
     status.stop(status.USAGE, '%s must be cpu, cuda or cuda:N, got "%s"', origin, name)
   end
-  local ok, problem = pcall(require("ropelab.device").set_default, name)
+  local ok, problem = pcall(require("ropelab.base.device").set_default, name)
   if not ok then
     status.stop(status.FAILED, "%s: %s", origin, tostring(problem))
   end

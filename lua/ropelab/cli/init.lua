@@ -1,16 +1,16 @@
 -- The command line, from its words to the exit status.
 local arguments = require "ropelab.cli.arguments"
 local flags = require "ropelab.cli.flags"
-local gpu = require "ropelab.cli.gpu"
-local held = require "ropelab.report.held"
+local gpu = require "ropelab.testing.gpu"
+local deferred = require "ropelab.report.deferred"
 local host = require "ropelab.host"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local script = require "ropelab.cli.script"
 local session = require "ropelab.cli.session"
-local settings = require "ropelab.settings"
-local status = require "ropelab.status"
+local settings = require "ropelab.base.settings"
+local status = require "ropelab.base.status"
 local supervisor = require "ropelab.cli.supervisor"
-local traceback = require "ropelab.cli.traceback"
+local traceback = require "ropelab.base.traceback"
 
 local cli = {}
 
@@ -97,13 +97,14 @@ end
 ---@return integer? # nil if nothing has decided the exit status
 local function interact(request, text)
   local repl = require "ropelab.repl"
+  settings.interactive = true
   local code = reported(function()
     repl.catch_interrupts()
     return run_lua(request, text, require("ropelab.repl.scope").load_script)
   end)
   repl.ignore_interrupts()
   supervisor.dismiss()
-  held.release()
+  deferred.release()
   return repl.run(arguments.for_restart(request)) or code ~= status.OK and code or nil
 end
 
@@ -126,7 +127,7 @@ local function work(request, text)
     run_lua(request, text, loadstring)
   end
   if not code and settings.failed then
-    require("ropelab.sweep.unseen").report()
+    require("ropelab.sweep.unreported").report()
     return status.FAILED
   end
   return code or status.OK
@@ -179,7 +180,7 @@ function cli.main(words)
     jit.off()
   end
   local code = reported(run, words)
-  return not held.release() and code == status.OK and status.FAILED or code
+  return not deferred.release() and code == status.OK and status.FAILED or code
 end
 
 return cli

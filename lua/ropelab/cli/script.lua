@@ -1,9 +1,9 @@
 -- Runs the user's Lua: a file, standard input or `-e`.
 local commands = require "ropelab.cli.commands"
 local host = require "ropelab.host"
-local paths = require "ropelab.cli.paths"
-local status = require "ropelab.status"
-local validate = require "ropelab.validate"
+local paths = require "ropelab.base.paths"
+local status = require "ropelab.base.status"
+local validate = require "ropelab.base.validate"
 
 local script = {}
 
@@ -33,12 +33,6 @@ local function open(path)
     status.stop(status.USAGE, "%s is a folder, not a script", path)
   end
   return file --[[@as file*]]
-end
-
----Lets `require` find modules in a folder, ahead of the rest of the path.
----@param folder string
-function script.search_first(folder)
-  package.path = ("%s/?.lua;%s/?/init.lua;%s"):format(folder, folder, package.path)
 end
 
 ---@alias ropelab.Compiler fun(code: string, chunk_name: string): function?, string?
@@ -71,7 +65,7 @@ end
 ---@param compile ropelab.Compiler
 function script.run_file(path, text, args, compile)
   if path ~= "-" then
-    script.search_first((host.real_path(path) or path):match "^(.*)/" or ".")
+    paths.search_first((host.real_path(path) or path):match "^(.*)/" or ".")
   end
   _G.arg = { [-1] = paths.executable, [0] = path, unpack(args) }
   compiled(compile(text, path == "-" and "=stdin" or "@" .. path))(unpack(args))

@@ -5,8 +5,8 @@ local host = require "ropelab.host"
 local journal = require "ropelab.sweep.journal"
 local out = require "ropelab.results.out"
 local partial = require "ropelab.sweep.partial"
-local settings = require "ropelab.settings"
-local status = require "ropelab.status"
+local settings = require "ropelab.base.settings"
+local status = require "ropelab.base.status"
 local supervisor = require "ropelab.cli.supervisor"
 
 local session = {}

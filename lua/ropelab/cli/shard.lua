@@ -1,5 +1,5 @@
 -- Reads `--shard`.
-local status = require "ropelab.status"
+local status = require "ropelab.base.status"
 
 ---@class ropelab.Shard
 ---@field index integer from 1

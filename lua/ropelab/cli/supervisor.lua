@@ -1,14 +1,14 @@
 -- Runs a script in a second process, and again in a new one each time a sweep's point kills it.
 -- This process never touches CUDA or OpenMP, neither of which survives a fork.
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
 local journal = require "ropelab.sweep.journal"
-local json = require "ropelab.json"
-local native = require "ropelab.native"
-local params = require "ropelab.params"
+local json = require "ropelab.base.json"
+local native = require "ropelab.base.native"
+local params = require "ropelab.base.params"
 local progress = require "ropelab.sweep.progress"
-local settings = require "ropelab.settings"
-local status = require "ropelab.status"
+local settings = require "ropelab.base.settings"
+local status = require "ropelab.base.status"
 
 local supervisor = {}
 

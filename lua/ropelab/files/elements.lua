@@ -1,10 +1,10 @@
 -- Moves a tensor's elements between a file and a device. Every supported host is little-endian.
-local dtype = require "ropelab.dtype"
+local dtype = require "ropelab.base.dtype"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
-local memory = require "ropelab.memory"
+local memory = require "ropelab.base.memory"
 
-local C = require("ropelab.native").C
+local C = require("ropelab.base.native").C
 
 ---Where and how a file holds one tensor.
 ---@class ropelab.StoredTensor

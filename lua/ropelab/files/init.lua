@@ -1,11 +1,11 @@
 -- rl.load and rl.save: the arguments, and the choice of format.
-local device = require "ropelab.device"
-local disk = require "ropelab.files.disk"
-local errors = require "ropelab.errors"
+local device = require "ropelab.base.device"
+local disk = require "ropelab.base.disk"
+local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
 local npy = require "ropelab.files.npy"
 local safetensors = require "ropelab.files.safetensors"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 ---@class ropelab.LoadOptions
 ---@field device? string by default, the default device

@@ -1,7 +1,8 @@
 -- NumPy's .npy: a magic string, a version, a Python dict that describes one array, then its bytes.
-local disk = require "ropelab.files.disk"
+local disk = require "ropelab.base.disk"
+local dtype = require "ropelab.base.dtype"
 local elements = require "ropelab.files.elements"
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
 
 local npy = { MAGIC = "\147NUMPY" }
@@ -12,11 +13,7 @@ local ALIGNMENT = 64
 -- The width of the header's length, by the format's major version.
 local LENGTH_BYTES = { 2, 4, 4 }
 
-local CODES = { f16 = "f2", f32 = "f4", f64 = "f8", i32 = "i4", i64 = "i8" }
-local DTYPES = {}
-for name, code in pairs(CODES) do
-  DTYPES[code] = name
-end
+local DTYPES = dtype.named_in "npy"
 
 -- The Python literals that a header holds.
 local VALUE_PATTERNS = { "^(%b'')()", '^(%b"")()', "^(%b())()", "^(%b[])()", "^(%a+)()" }
@@ -119,7 +116,7 @@ end
 local function encode_header(tensor)
   local sizes = handle.show_list(tensor.shape):sub(2, -2) .. (#tensor.shape == 1 and "," or "")
   local template = "{'descr': '<%s', 'fortran_order': False, 'shape': (%s), }"
-  local dict, start = template:format(CODES[tensor.dtype], sizes), npy.MAGIC .. "\1\0"
+  local dict, start = template:format(dtype.TRAITS[tensor.dtype].npy, sizes), npy.MAGIC .. "\1\0"
   local header = dict .. (" "):rep(-(#start + LENGTH_BYTES[1] + #dict + 1) % ALIGNMENT) .. "\n"
   return start .. disk.pack_integer(#header, LENGTH_BYTES[1]) .. header
 end
@@ -132,7 +129,7 @@ function npy.save(where, path, tensor)
     errors.raise("%s: a .npy file holds one tensor; save a table of them as .safetensors", where)
   end
   handle.of(where, "value", tensor)
-  if not CODES[tensor.dtype] then
+  if not dtype.TRAITS[tensor.dtype].npy then
     local advice = 'save it as .safetensors, or convert it first with :to { dtype = "f32" }'
     errors.raise("%s: NumPy has no %s; %s", where, tensor.dtype, advice)
   end

@@ -1,13 +1,13 @@
 -- .safetensors: the header's length, a JSON header that places each tensor, then their bytes.
-local disk = require "ropelab.files.disk"
-local dtype = require "ropelab.dtype"
+local disk = require "ropelab.base.disk"
+local dtype = require "ropelab.base.dtype"
 local elements = require "ropelab.files.elements"
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
-local json = require "ropelab.json"
-local validate = require "ropelab.validate"
+local json = require "ropelab.base.json"
+local validate = require "ropelab.base.validate"
 
-local C = require("ropelab.native").C
+local C = require("ropelab.base.native").C
 
 local safetensors = {}
 
@@ -18,7 +18,7 @@ local ALIGNMENT = 8
 local METADATA = "__metadata__"
 local MAX_NAMES_SHOWN = 8
 
-local DTYPES = { F16 = "f16", BF16 = "bf16", F32 = "f32", F64 = "f64", I32 = "i32", I64 = "i64" }
+local DTYPES = dtype.named_in "safetensors"
 
 ---@class ropelab.SafetensorsEntry: ropelab.StoredTensor
 ---@field name string

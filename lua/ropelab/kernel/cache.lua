@@ -1,8 +1,8 @@
 -- Compiled kernels on disk. An entry holds its whole key and a checksum, so neither a clash of
 -- names nor damage can give the wrong code, and it is renamed into place, so writers need no lock.
 local bit = require "bit"
-local disk = require "ropelab.files.disk"
-local errors = require "ropelab.errors"
+local disk = require "ropelab.base.disk"
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local sources = require "ropelab.kernel.sources"
 

@@ -1,10 +1,10 @@
 -- Writes a launch's options and arguments into a C call that is made once and used again.
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local signature = require "ropelab.kernel.signature"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local C = native.C
 

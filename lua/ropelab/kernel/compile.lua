@@ -1,11 +1,11 @@
 -- Turns CUDA source or PTX into a cubin, through the cache.
 local cache = require "ropelab.kernel.cache"
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
-local finally = require "ropelab.finally"
+local finally = require "ropelab.base.finally"
 local headers = require "ropelab.kernel.headers"
 local host = require "ropelab.host"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local sources = require "ropelab.kernel.sources"
 
 local C = native.C

@@ -1,6 +1,6 @@
 -- Reads what a cubin, which is an ELF file, says of one kernel.
-local errors = require "ropelab.errors"
-local validate = require "ropelab.validate"
+local errors = require "ropelab.base.errors"
+local validate = require "ropelab.base.validate"
 
 local cubin = {}
 

@@ -1,5 +1,5 @@
 -- The headers that ropelab gives NVRTC, which has no C library.
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local headers = {}
 

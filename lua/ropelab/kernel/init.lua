@@ -2,14 +2,14 @@
 local call = require "ropelab.kernel.call"
 local compile = require "ropelab.kernel.compile"
 local cubin = require "ropelab.kernel.cubin"
-local device = require "ropelab.device"
-local errors = require "ropelab.errors"
+local device = require "ropelab.base.device"
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local inspect = require "ropelab.kernel.inspect"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local request = require "ropelab.kernel.request"
 local signature = require "ropelab.kernel.signature"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local C = native.C
 

@@ -1,5 +1,5 @@
 -- NVTX ranges, by which NVIDIA's profilers name and select launches.
-local C = require("ropelab.native").C
+local C = require("ropelab.base.native").C
 
 local ranges = {}
 

@@ -1,10 +1,10 @@
 -- Reads and checks the options of rl.kernel.
 local cubin = require "ropelab.kernel.cubin"
-local device = require "ropelab.device"
-local errors = require "ropelab.errors"
+local device = require "ropelab.base.device"
+local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
 local sources = require "ropelab.kernel.sources"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local request = {}
 

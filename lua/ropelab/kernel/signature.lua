@@ -1,7 +1,7 @@
 -- A kernel's parameters: their types, from the compiler or the user, and their names.
-local dtype = require "ropelab.dtype"
-local errors = require "ropelab.errors"
-local validate = require "ropelab.validate"
+local dtype = require "ropelab.base.dtype"
+local errors = require "ropelab.base.errors"
+local validate = require "ropelab.base.validate"
 
 ---@class ropelab.Parameter
 ---@field type string a scalar such as "i32", "void", or "struct" for any other type

@@ -1,5 +1,5 @@
 -- A kernel's files: reading them, and finding the headers that they include.
-local disk = require "ropelab.files.disk"
+local disk = require "ropelab.base.disk"
 local host = require "ropelab.host"
 
 local sources = {}

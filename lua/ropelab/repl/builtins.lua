@@ -1,10 +1,10 @@
 -- The globals that only the REPL has: `help`, `exit` and `restart`.
-local errors = require "ropelab.errors"
-local held = require "ropelab.report.held"
+local errors = require "ropelab.base.errors"
+local deferred = require "ropelab.report.deferred"
 local help = require "ropelab.repl.help"
 local host = require "ropelab.host"
 local input = require "ropelab.repl.input"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local builtins = {}
 
@@ -42,7 +42,7 @@ function builtins.install(state)
     error("exit", 0)
   end)
   define("restart", "Type restart() for a new process: the history stays, variables go.", function()
-    held.release()
+    deferred.release()
     input.hand_over()
     local problem = host.restart(state.restart_args, host.executable)
     errors.raise("restart: cannot run %s: %s", host.executable, problem)

@@ -2,7 +2,7 @@
 local members = require "ropelab.repl.members"
 local scope = require "ropelab.repl.scope"
 local text = require "ropelab.report.text"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local INDENT = "  "
 

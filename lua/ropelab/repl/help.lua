@@ -1,11 +1,11 @@
 -- The text of `help`, made from the source's own annotations.
 local annotations = require "ropelab.repl.annotations"
-local columns = require "ropelab.cli.columns"
-local errors = require "ropelab.errors"
+local columns = require "ropelab.report.columns"
+local errors = require "ropelab.base.errors"
 local members = require "ropelab.repl.members"
 local rl = require "ropelab"
 local text = require "ropelab.report.text"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local INDENT, WIDTH = "  ", 80
 

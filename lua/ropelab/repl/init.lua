@@ -1,12 +1,12 @@
 -- The read-eval-print loop.
 local builtins = require "ropelab.repl.builtins"
-local device = require "ropelab.device"
+local device = require "ropelab.base.device"
 local host = require "ropelab.host"
 local input = require "ropelab.repl.input"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local scope = require "ropelab.repl.scope"
 local show = require "ropelab.repl.show"
-local traceback = require "ropelab.cli.traceback"
+local traceback = require "ropelab.base.traceback"
 
 local repl = {}
 

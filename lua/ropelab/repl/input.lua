@@ -1,6 +1,6 @@
 -- Where the REPL's lines come from: the line editor on a terminal, else plain standard input.
 local complete = require "ropelab.repl.complete"
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
 
 local input = {}

@@ -1,13 +1,9 @@
 -- Looks inside values without calling anything, so that no metamethod runs and no GPU is touched.
 local annotations = require "ropelab.repl.annotations"
-local handle = require "ropelab.tensor.handle"
-local plan = require "ropelab.rope.plan"
 local scope = require "ropelab.repl.scope"
 
 local members = {}
 
--- The classes whose `__index` is a function, which hides their methods and fields.
-local HIDDEN_METHODS = { Tensor = handle.methods, Rope = plan.methods }
 local LONGEST_CHAIN = 20
 
 ---@param value any
@@ -30,9 +26,11 @@ local function contents(value)
         found[key] = member
       end
     end
-    layer = rawget(debug.getmetatable(layer) or {}, "__index")
-    if type(layer) == "function" and HIDDEN_METHODS[class] then
-      layer = HIDDEN_METHODS[class]
+    local metatable = debug.getmetatable(layer) or {}
+    layer = rawget(metatable, "__index")
+    -- A class whose `__index` is a function lists its methods apart.
+    if type(layer) == "function" and class and rawget(metatable, "__methods") then
+      layer = rawget(metatable, "__methods")
       for _, field in
         ipairs(annotations.fields(class --[[@as string]]))
       do

@@ -1,6 +1,6 @@
 -- Locals that outlive their entry. A closure holds each one, and later entries join its upvalue, so
 -- every function that names the variable shares it, as in one long chunk.
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local scope = {}
 

@@ -1,6 +1,6 @@
 -- Charts as text: a labelled bar for each value, which needs neither colour nor a special font.
 local charts = require "ropelab.report.charts"
-local number = require "ropelab.number"
+local number = require "ropelab.base.number"
 local tables = require "ropelab.report.tables"
 local text = require "ropelab.report.text"
 

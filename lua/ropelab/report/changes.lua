@@ -1,7 +1,7 @@
 -- What became of each row between two runs.
-local params = require "ropelab.params"
-local tables = require "ropelab.tables"
-local twins = require "ropelab.report.twins"
+local params = require "ropelab.base.params"
+local tables = require "ropelab.base.tables"
+local counterparts = require "ropelab.report.counterparts"
 
 local changes = {}
 
@@ -80,7 +80,7 @@ end
 ---@param new? ropelab.SavedSweep
 ---@return fun(row: ropelab.Row): ropelab.Row[] # gives the new rows at an old row's point
 local function point_finder(old, new)
-  local key_of = new and twins.point_key(old, new) or params.key
+  local key_of = new and counterparts.point_key(old, new) or params.key
   local rows = new and new.rows or {}
   local equal, alike = group(rows, params.key), group(rows, key_of)
   return function(row)
@@ -93,7 +93,7 @@ end
 ---@param threshold number the fraction by which a time must change, beside leaving its interval
 ---@return table<string, ropelab.Change[]> # by kind; among times, the largest change is first
 function changes.between(old, new, threshold)
-  local by_kind, paired, twin_of = {}, {}, twins.sweeps(old, new)
+  local by_kind, paired, twin_of = {}, {}, counterparts.sweeps(old, new)
   for _, kind in ipairs(changes.KINDS) do
     by_kind[kind] = {}
   end

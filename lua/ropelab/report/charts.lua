@@ -1,8 +1,8 @@
 -- Arranges rows as charts. What a chart says is settled here; a renderer decides how it looks.
-local errors = require "ropelab.errors"
-local params = require "ropelab.params"
+local errors = require "ropelab.base.errors"
+local params = require "ropelab.base.params"
 local tables = require "ropelab.report.tables"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local charts = {}
 

@@ -1,6 +1,6 @@
 -- The changes between two runs, in each format that can show them.
 local changes = require "ropelab.report.changes"
-local number = require "ropelab.number"
+local number = require "ropelab.base.number"
 local records = require "ropelab.report.records"
 local tables = require "ropelab.report.tables"
 local text = require "ropelab.report.text"

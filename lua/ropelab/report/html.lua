@@ -4,7 +4,7 @@ local notes = require "ropelab.report.notes"
 local svg = require "ropelab.report.svg"
 local tables = require "ropelab.report.tables"
 local text = require "ropelab.report.text"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local MOST_LINES, MOST_GROUPS, MOST_NOTES, OPEN_LINES = 200, 16, 50, 24
 local MOST_BYTES = 4 * 2 ^ 20

@@ -1,6 +1,6 @@
 -- Joins the sweeps of several results files, such as the shards of one run.
-local params = require "ropelab.params"
-local tables = require "ropelab.tables"
+local params = require "ropelab.base.params"
+local tables = require "ropelab.base.tables"
 
 local merge = {}
 

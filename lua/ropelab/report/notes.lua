@@ -1,7 +1,7 @@
 -- What a reader must know beside the tables: how to read them, what failed and what is in doubt.
-local number = require "ropelab.number"
+local number = require "ropelab.base.number"
 local tables = require "ropelab.report.tables"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local MOST_SKIPS_LISTED = 3
 

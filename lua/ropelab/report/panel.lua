@@ -1,6 +1,6 @@
 -- One panel of a chart as SVG elements. Text and rules take `currentColor`, to suit any background.
 local charts = require "ropelab.report.charts"
-local number = require "ropelab.number"
+local number = require "ropelab.base.number"
 local text = require "ropelab.report.text"
 
 local drawing = {}

@@ -1,7 +1,7 @@
 -- Rows for other programs, as CSV and JSON, with every digit.
-local json = require "ropelab.json"
+local json = require "ropelab.base.json"
 local text = require "ropelab.report.text"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local records = {}
 

@@ -1,9 +1,9 @@
 -- Arranges rows as tables of text, a line a point and a column group an implementation.
 -- What the tables say is settled here; a renderer decides only how they look.
-local number = require "ropelab.number"
-local params = require "ropelab.params"
+local number = require "ropelab.base.number"
+local params = require "ropelab.base.params"
 local text = require "ropelab.report.text"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 local warnings = require "ropelab.timing.warnings"
 
 local tables = {}

@@ -1,6 +1,6 @@
 -- What a run that stopped early left undone.
-local params = require "ropelab.params"
-local twins = require "ropelab.report.twins"
+local params = require "ropelab.base.params"
+local counterparts = require "ropelab.report.counterparts"
 
 local unfinished = {}
 
@@ -64,11 +64,11 @@ end
 ---@param new ropelab.ResultsFile
 ---@return integer # how many of the old file's points the new run did not reach
 function unfinished.lost(old, new)
-  local twin_of, count = twins.sweeps(old.sweeps, new.sweeps), 0
+  local twin_of, count = counterparts.sweeps(old.sweeps, new.sweeps), 0
   local stopped, last = unfinished.is(new) or is_start_of(old, new), new.sweeps[#new.sweeps]
   for _, sweep in ipairs(old.sweeps) do
     local twin = twin_of[sweep]
-    local key_of = twin and twins.point_key(sweep, twin) or params.key
+    local key_of = twin and counterparts.point_key(sweep, twin) or params.key
     local has_rows = done(sweep, key_of)
     if twin then
       for _, point in ipairs(undone(twin, new.header.shard)) do

@@ -1,10 +1,10 @@
 -- The results file, in JSON Lines: a header, then rows. Nothing else knows the layout, which
--- docs/results-file.md describes.
-local errors = require "ropelab.errors"
-local json = require "ropelab.json"
-local params = require "ropelab.params"
-local tables = require "ropelab.tables"
-local validate = require "ropelab.validate"
+-- docs/reference/results-file.md describes.
+local errors = require "ropelab.base.errors"
+local json = require "ropelab.base.json"
+local params = require "ropelab.base.params"
+local tables = require "ropelab.base.tables"
+local validate = require "ropelab.base.validate"
 
 local file = {}
 

@@ -1,12 +1,12 @@
 -- The environment that results were measured in.
 local create = require "ropelab.tensor.create"
-local device = require "ropelab.device"
+local device = require "ropelab.base.device"
 local file = require "ropelab.results.file"
 local gpu_state = require "ropelab.timing.gpu_state"
 local host = require "ropelab.host"
-local native = require "ropelab.native"
-local settings = require "ropelab.settings"
-local tables = require "ropelab.tables"
+local native = require "ropelab.base.native"
+local settings = require "ropelab.base.settings"
+local tables = require "ropelab.base.tables"
 
 ---@param device_id? integer default: the default device
 ---@return ropelab.Header

@@ -1,11 +1,11 @@
 -- The file of `--out`: it takes each point's rows as they finish, and gives them back to `--resume`
 -- and to a restart.
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local file = require "ropelab.results.file"
 local host = require "ropelab.host"
-local json = require "ropelab.json"
-local settings = require "ropelab.settings"
-local status = require "ropelab.status"
+local json = require "ropelab.base.json"
+local settings = require "ropelab.base.settings"
+local status = require "ropelab.base.status"
 
 local out = {}
 
@@ -107,7 +107,7 @@ end
 
 ---Prepares for a sweep's rows.
 ---@param number integer the sweep's place in the script
----@param sweep ropelab.Course
+---@param sweep ropelab.Schedule
 ---@return table<integer, ropelab.Row[]> # the rows that the file has, by point
 function out.begin(number, sweep)
   if not settings.out then

@@ -1,5 +1,5 @@
-local errors = require "ropelab.errors"
-local validate = require "ropelab.validate"
+local errors = require "ropelab.base.errors"
+local validate = require "ropelab.base.validate"
 
 ---@class ropelab.Entry
 ---@field name string

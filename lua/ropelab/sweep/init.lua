@@ -1,17 +1,17 @@
 -- The public face of sweeps: a space gives points, each point gives rows, and rows are rendered.
 local Results = require "ropelab.sweep.results"
-local course = require "ropelab.sweep.course"
+local schedule = require "ropelab.sweep.schedule"
 local describe = require "ropelab.results.header"
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local job = require "ropelab.sweep.job"
 local journal = require "ropelab.sweep.journal"
 local plan = require "ropelab.timing.plan"
 local points = require "ropelab.sweep.points"
 local runner = require "ropelab.sweep.runner"
-local settings = require "ropelab.settings"
+local settings = require "ropelab.base.settings"
 local space = require "ropelab.sweep.space"
-local unseen = require "ropelab.sweep.unseen"
-local validate = require "ropelab.validate"
+local unreported = require "ropelab.sweep.unreported"
+local validate = require "ropelab.base.validate"
 
 local sweep = {}
 
@@ -84,13 +84,13 @@ function sweep.run(options)
     points = all,
     header = describe(study.timing.device),
   }
-  results.rows = course.run(results, function(point)
+  results.rows = schedule.run(results, function(point)
     return runner.point(study, point)
   end)
   if not results.rows then -- a dry run has listed the points, and has nothing else to show
     results.rows, results.print, results.plot = {}, do_nothing, do_nothing
   end
-  settings.failed = unseen.note(results.rows) or settings.failed
+  settings.failed = unreported.note(results.rows) or settings.failed
   results.baseline = choose_baseline(results.rows, options.baseline, not settings.shard)
   return setmetatable(results, Results)
 end

@@ -1,14 +1,15 @@
 -- What a case returns for one point.
 local entries = require "ropelab.sweep.entries"
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local plan = require "ropelab.timing.plan"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local job = {}
 
 ---@class ropelab.CaseResult
 ---@field impls table functions of `args`: a map, or a list of `{ name, function }` to keep an order
 ---@field args? any[]
+---@field names? string[] of the arguments, for messages
 ---@field outputs? integer[] the arguments that a call must write; they are poisoned first
 ---@field inouts? integer[] those that it updates in place; all others must not change
 ---@field constants? table<string, any> tensors outside `args`, by name, that must not change
@@ -26,6 +27,7 @@ local job = {}
 ---@field impls ropelab.Entry[]
 ---@field workload ropelab.Workload
 ---@field roles table<integer, "outputs"|"inouts"> by argument; none for an input
+---@field names? string[]
 ---@field check? function
 ---@field refill? function
 ---@field passes integer
@@ -35,7 +37,7 @@ local job = {}
 
 local WHERE = "sweep case"
 local FIELDS = validate.set(
-  { "impls", "args", "outputs", "inouts", "check", "refill" },
+  { "impls", "args", "names", "outputs", "inouts", "check", "refill" },
   { "bytes", "flops", "passes", "disposable", "constants", "skip" }
 )
 
@@ -108,6 +110,9 @@ function job.read(source)
   self.disposable = validate.flag(WHERE, "disposable", source.disposable)
   self.constants, self.skip = read_map("constants", source.constants), read_skip(source, self.impls)
   self.roles = read_roles(source, #self.workload.args)
+  if source.names ~= nil then
+    self.names = validate.list(WHERE, "names", source.names)
+  end
   for _, name in ipairs { "check", "refill" } do
     if source[name] ~= nil then
       self[name] = validate.type(WHERE, name, source[name], "function")

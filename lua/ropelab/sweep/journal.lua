@@ -1,8 +1,8 @@
 -- What a run has done so far, kept where it outlives the process that did it. A record is a line:
 -- its kind, its subject and a JSON value, each followed by a tab. A torn one lacks the last tab.
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
-local json = require "ropelab.json"
+local json = require "ropelab.base.json"
 
 local journal = {}
 

@@ -1,5 +1,5 @@
 -- Times a job's implementations against each other, and beside a copy that moves as many bytes.
-local attempt = require "ropelab.attempt"
+local attempt = require "ropelab.base.attempt"
 local engine = require "ropelab.timing.engine"
 local limits = require "ropelab.timing.limits"
 local paired = require "ropelab.timing.paired"

@@ -1,6 +1,6 @@
 -- Shows what an interrupted sweep had done. It works from the journal, since the process that ran
 -- the sweep may be gone.
-local json = require "ropelab.json"
+local json = require "ropelab.base.json"
 local progress = require "ropelab.sweep.progress"
 
 local partial = {}

@@ -1,7 +1,7 @@
 -- Turns a space into its points, and into the tables that show them.
-local errors = require "ropelab.errors"
-local params = require "ropelab.params"
-local tables = require "ropelab.tables"
+local errors = require "ropelab.base.errors"
+local params = require "ropelab.base.params"
+local tables = require "ropelab.base.tables"
 
 local points = {}
 

@@ -1,13 +1,13 @@
 -- The outcome of a sweep: rows, and how to lay them out.
 local charts = require "ropelab.report.charts"
-local disk = require "ropelab.files.disk"
-local guard = require "ropelab.sweep.guard"
-local held = require "ropelab.report.held"
-local params = require "ropelab.params"
+local disk = require "ropelab.base.disk"
+local isolation = require "ropelab.sweep.isolation"
+local deferred = require "ropelab.report.deferred"
+local params = require "ropelab.base.params"
 local report = require "ropelab.report"
-local settings = require "ropelab.settings"
-local unseen = require "ropelab.sweep.unseen"
-local validate = require "ropelab.validate"
+local settings = require "ropelab.base.settings"
+local unreported = require "ropelab.sweep.unreported"
+local validate = require "ropelab.base.validate"
 
 ---@class ropelab.Results
 ---@field name string
@@ -77,7 +77,7 @@ end
 
 ---@return boolean
 local function is_supervised_point()
-  return settings.supervised == true and guard.is_busy()
+  return settings.supervised == true and isolation.is_busy()
 end
 
 ---Writes the results, in the format of `--format` unless one is given, else as a table. Under
@@ -87,11 +87,11 @@ function Results:print(options)
   options = read_options("print", self, options, PRINT_OPTIONS)
   local name = options.format or settings.format or "table"
   local format = validate.choice("print", "format", name, report.formats)
-  local sweeps, in_repl = self.sweeps or { self }, package.loaded["ropelab.repl"]
-  unseen.shown(options.file and {} or sweeps)
-  if format.whole and name == settings.format and not (options.file or in_repl) then
+  local sweeps = self.sweeps or { self }
+  unreported.shown(options.file and {} or sweeps)
+  if format.whole and name == settings.format and not (options.file or settings.interactive) then
     for _, sweep in ipairs(sweeps) do
-      held.add(format, sweep, is_supervised_point)
+      deferred.add(format, sweep, is_supervised_point)
     end
   else
     deliver("print", format.render(sweeps, options), options.file, io.output())
@@ -111,7 +111,7 @@ end
 
 ---@return string
 function Results:__tostring()
-  unseen.shown(self.sweeps or { self })
+  unreported.shown(self.sweeps or { self })
   return report.formats.table.render(self.sweeps or { self }, {})
 end
 

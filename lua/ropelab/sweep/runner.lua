@@ -1,12 +1,12 @@
 -- Runs one point: builds its job, checks each implementation, and times those that are right.
-local Row = require "ropelab.sweep.row"
-local attempt = require "ropelab.attempt"
-local finally = require "ropelab.finally"
-local guarded = require "ropelab.guarded"
+local Row = require "ropelab.results.row"
+local attempt = require "ropelab.base.attempt"
+local finally = require "ropelab.base.finally"
+local guard = require "ropelab.check.guard"
 local jobs = require "ropelab.sweep.job"
 local measure = require "ropelab.sweep.measure"
 local storage = require "ropelab.tensor.storage"
-local tables = require "ropelab.tables"
+local tables = require "ropelab.base.tables"
 local verify = require "ropelab.sweep.verify"
 
 local runner = {}
@@ -53,7 +53,7 @@ local function time_all(job, impls, rows, study)
   local baseline = study.baseline or job.impls[1].name
   local trials, comparisons
   -- One that changes a constant is named by the check below; the others must not suffer for it.
-  guarded.preserving(job.constants, function()
+  guard.preserving(job.constants, function()
     trials, comparisons = measure.job(job, impls, study.timing, baseline)
   end)
   for i, impl in ipairs(impls) do

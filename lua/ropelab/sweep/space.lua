@@ -1,10 +1,10 @@
 -- The parameters of a sweep and their values: what the script wrote, amended by `--set`.
 local entries = require "ropelab.sweep.entries"
-local errors = require "ropelab.errors"
-local params = require "ropelab.params"
-local settings = require "ropelab.settings"
-local tables = require "ropelab.tables"
-local validate = require "ropelab.validate"
+local errors = require "ropelab.base.errors"
+local params = require "ropelab.base.params"
+local settings = require "ropelab.base.settings"
+local tables = require "ropelab.base.tables"
+local validate = require "ropelab.base.validate"
 
 local space = {}
 

@@ -1,7 +1,7 @@
 -- Runs an implementation on guarded copies of the arguments, and judges what it did.
-local guard = require "ropelab.sweep.guard"
-local guarded = require "ropelab.guarded"
-local validate = require "ropelab.validate"
+local isolation = require "ropelab.sweep.isolation"
+local guard = require "ropelab.check.guard"
+local validate = require "ropelab.base.validate"
 
 local verify = {}
 
@@ -35,52 +35,41 @@ local function read_verdict(verdict, reason)
   return finding
 end
 
----Makes one call and checks its result. Without a check in the case, only its writes are verified.
+---Two guarded calls, of which one is judged. Without a check in the case, only their writes are.
+---They run alone, so that a crash is put down to this implementation and spares the others.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
----@param copies ropelab.Guarded
----@return any # a finding
-local function judge(job, impl, copies)
-  return copies:call(impl.value)
-    or job.check and read_verdict(job.check(job.workload.args, copies.args, impl.name))
-    or { ok = true }
-end
-
----Runs alone, so that a crash is put down to this implementation and spares the others.
----@param job ropelab.Job
----@param impl ropelab.Entry
----@param body fun(copies: ropelab.Guarded): any
+---@param judged 1|2
+---@param refill? fun()
 ---@return ropelab.Finding
-local function alone(job, impl, body)
-  local contract = { args = job.workload.args, roles = job.roles, constants = job.constants }
-  return guard.part(impl.name, guarded.with, contract, body)
+local function call_twice(job, impl, judged, refill)
+  local args = job.workload.args
+  local contract = { args = args, roles = job.roles, names = job.names, constants = job.constants }
+  return isolation.part(impl.name, guard.with, contract, function(copies)
+    return copies:twice(impl.value, function(round)
+      if round == judged and job.check then
+        return read_verdict(job.check(args, copies.args, impl.name))
+      end
+    end, refill) or { ok = true }
+  end)
 end
 
----The check before timing. Timed calls have no guards, and a first call often takes a path of its
----own, so a second call must keep within its outputs too.
+---The check before timing. Timed calls have no guards, so the second call is guarded too.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
 ---@return ropelab.Finding
 function verify.impl(job, impl)
-  return alone(job, impl, function(copies)
-    local finding = judge(job, impl, copies)
-    return finding.ok and copies:call(impl.value) or finding
-  end)
+  return call_twice(job, impl, 1)
 end
 
----The check after timing. The judged call finds new contents at addresses that the implementation
----has just seen, so an answer that it remembers is wrong.
+---The check after timing, on new contents.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
 ---@param seed integer for `refill`; one that it has not been given before
 ---@return ropelab.Finding
 function verify.again(job, impl, seed)
-  local finding = alone(job, impl, function(copies)
-    local damage = copies:call(impl.value)
-    if job.refill and not damage then
-      job.refill(job.workload.args, seed)
-    end
-    return damage or judge(job, impl, copies)
+  local finding = call_twice(job, impl, 2, job.refill and function()
+    job.refill(job.workload.args, seed)
   end)
   if not finding.ok then
     finding.reason = "right at first, but not after timing: " .. finding.reason

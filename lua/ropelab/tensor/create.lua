@@ -1,13 +1,13 @@
 -- The constructors of tensors.
-local device = require "ropelab.device"
-local dtype = require "ropelab.dtype"
-local errors = require "ropelab.errors"
+local device = require "ropelab.base.device"
+local dtype = require "ropelab.base.dtype"
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
-local memory = require "ropelab.memory"
-local validate = require "ropelab.validate"
+local memory = require "ropelab.base.memory"
+local validate = require "ropelab.base.validate"
 
-local C = require("ropelab.native").C
+local C = require("ropelab.base.native").C
 
 ---@class ropelab.TensorOptions
 ---@field dtype? string

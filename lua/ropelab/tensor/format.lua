@@ -1,4 +1,5 @@
 -- How a tensor prints: a heading, then its values with the middle of long dimensions left out.
+local dtype = require "ropelab.base.dtype"
 local handle = require "ropelab.tensor.handle"
 
 local format = {}
@@ -7,7 +8,6 @@ local format = {}
 local MAX_SHOWN = 200
 local LINE_WIDTH = 80
 local GAP = "..."
-local DIGITS = { f32 = 6, f16 = 4, bf16 = 4, f64 = 10, i32 = 17, i64 = 17 }
 
 ---@param tensor ropelab.Tensor
 ---@return string # such as "f32 [2, 3] on cpu"
@@ -87,7 +87,7 @@ function handle.metatable.__tostring(tensor)
   if not rawget(tensor, "_view") then
     return "tensor (freed)"
   end
-  local template, body = "%." .. DIGITS[tensor.dtype] .. "g", "[]"
+  local template, body = "%." .. dtype.TRAITS[tensor.dtype].digits .. "g", "[]"
   if #tensor.shape == 0 then
     body = template:format(tensor:get())
   elseif tensor:numel() > 0 then

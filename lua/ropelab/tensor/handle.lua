@@ -1,11 +1,11 @@
 -- The link between a Lua tensor and its C view.
-local device = require "ropelab.device"
-local dtype = require "ropelab.dtype"
-local errors = require "ropelab.errors"
+local device = require "ropelab.base.device"
+local dtype = require "ropelab.base.dtype"
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
-local memory = require "ropelab.memory"
-local native = require "ropelab.native"
-local validate = require "ropelab.validate"
+local memory = require "ropelab.base.memory"
+local native = require "ropelab.base.native"
+local validate = require "ropelab.base.validate"
 
 local C = native.C
 
@@ -22,7 +22,7 @@ local C = native.C
 ---@operator unm: ropelab.Tensor
 local Tensor = {}
 
-local handle = { methods = Tensor, metatable = { __name = "tensor" } }
+local handle = { methods = Tensor, metatable = { __name = "tensor", __methods = Tensor } }
 
 local new_view = ffi.typeof "rl_tensor"
 local new_sizes = ffi.typeof "int64_t[RL_MAX_DIMS]"

@@ -1,11 +1,11 @@
 -- Arithmetic on tensors: enough to write a reference in Lua.
-local dtype = require "ropelab.dtype"
-local errors = require "ropelab.errors"
+local dtype = require "ropelab.base.dtype"
+local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
-local memory = require "ropelab.memory"
-local validate = require "ropelab.validate"
+local memory = require "ropelab.base.memory"
+local validate = require "ropelab.base.validate"
 
-local C = require("ropelab.native").C
+local C = require("ropelab.base.native").C
 
 ---@class ropelab.Tensor
 local Tensor = handle.methods

@@ -1,15 +1,14 @@
 -- The storage behind a list of values, some of which are tensors or plain tables that hold them.
-local compare = require("ropelab.verdict").compare
-local dtype = require "ropelab.dtype"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 
-local C = require("ropelab.native").C
+local C = require("ropelab.base.native").C
 
 local storage = {}
 
 local WHERE = "args"
-local WORD_BYTES = 8
+
+local new_view = ffi.typeof "rl_tensor"
 
 ---Rebuilds nested plain tables, passing each distinct tensor through `visit`.
 ---@param value any
@@ -60,6 +59,29 @@ function storage.span(tensor)
   return handle.make(WHERE, C.rl_tensor_span, handle.of(WHERE, "a tensor", tensor))
 end
 
+---@param tensor ropelab.Tensor
+---@return ropelab.Tensor # all of its storage, as u8
+function storage.bytes(tensor)
+  ---@type any
+  local view = new_view(handle.of(WHERE, "a tensor", tensor))
+  view.dtype = C.RL_U8
+  local bytes = handle.make(WHERE, C.rl_tensor_span, view)
+  handle.of(WHERE, "a tensor", tensor) -- the view only borrows its storage
+  return bytes
+end
+
+---The same view, of other memory.
+---@param tensor ropelab.Tensor
+---@param memory ropelab.Tensor dense and aligned; it stands for all of the tensor's storage
+---@return ropelab.Tensor
+function storage.rebase(tensor, memory)
+  local moved, own = memory:to {}, handle.of(WHERE, "a tensor", tensor)
+  local view = handle.of(WHERE, "a tensor", moved)
+  view.data = ffi.cast("char *", view.data) + storage.offset(tensor) * C.rl_dtype_size(own.dtype)
+  view.dtype, view.ndim, view.shape, view.strides = own.dtype, own.ndim, own.shape, own.strides
+  return moved
+end
+
 ---@param values table
 ---@return ropelab.Tensor[] # each distinct tensor
 function storage.tensors(values)
@@ -79,44 +101,14 @@ function storage.replicate(values)
   local replica = map_tensors(values, function(tensor)
     local identity = storage.identity(tensor)
     if not copies[identity] then
-      local span = storage.span(tensor)
+      local span = storage.bytes(tensor)
       copies[identity] = span:clone()
       span:free()
     end
-    return copies[identity]:as_strided(tensor.shape, tensor.strides, storage.offset(tensor))
+    return storage.rebase(tensor, copies[identity])
   end, {})
   storage.free(copies)
   return replica
-end
-
----@param span ropelab.Tensor
----@return ropelab.Tensor words its bytes as i64, as far as they fill whole words
----@return string rest
-local function split_words(span)
-  local count = math.floor(span:nbytes() / WORD_BYTES)
-  local covered = count * WORD_BYTES / dtype.size(span.dtype)
-  local words, rest = span:narrow(1, 1, covered), ""
-  local view = handle.of(WHERE, "a tensor", words)
-  view.dtype, view.shape[0] = C.RL_I64, count
-  if covered < span:numel() then
-    local tail = span:narrow(1, covered + 1, span:numel() - covered)
-    local host = tail:to { device = "cpu" }
-    rest = ffi.string(handle.of(WHERE, "a tensor", host).data, host:nbytes())
-    storage.free { tail, host }
-  end
-  return words, rest
-end
-
----Unlike a comparison of values, this tells -0 from 0, and one NaN from another.
----@param a ropelab.Tensor dense, of one dimension, and starting at a multiple of 8 bytes
----@param b ropelab.Tensor likewise, with the same size, dtype and device
----@return boolean
-function storage.same_bits(a, b)
-  local a_words, a_rest = split_words(a)
-  local b_words, b_rest = split_words(b)
-  local mismatches = compare(a_words, b_words, { atol = 0, rtol = 0 }).mismatches
-  storage.free { a_words, b_words }
-  return mismatches == 0 and a_rest == b_rest
 end
 
 ---@param values table

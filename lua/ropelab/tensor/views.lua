@@ -1,9 +1,9 @@
 -- Methods that give another view of the same storage.
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
-local C = require("ropelab.native").C
+local C = require("ropelab.base.native").C
 
 ---@class ropelab.Tensor
 local Tensor = handle.methods

@@ -1,17 +1,16 @@
--- assert.close and assert.rope_matches.
-require "ropelab" -- gives tensors and plans their methods
-local compare = require("ropelab.verdict").compare
-local judge = require "ropelab.rope.judge"
-local mismatches = require "ropelab.testing.mismatches"
-local plan = require "ropelab.rope.plan"
-local rope_trial = require "ropelab.testing.rope_trial"
-local validate = require "ropelab.validate"
+-- assert.close, and the operators' assertions.
+require "ropelab" -- gives tensors their methods
+local compare = require("ropelab.check.verdict").compare
+local mismatches = require "ropelab.check.mismatches"
+
+---Gives whether its arguments match, and an account of them.
+---@alias ropelab.Assertion fun(...): boolean, string
 
 local assertions = {}
 
 ---Registers an assertion that holds when `test` says so.
 ---@param name string
----@param test fun(...): boolean, string whether its arguments match, and an account of them
+---@param test ropelab.Assertion
 local function register(name, test)
   local luassert, util = require "luassert", require "luassert.util"
   luassert:register("assertion", name, function(state, arguments, level)
@@ -43,31 +42,13 @@ local function close(got, want, options)
   return verdict.ok, tostring(verdict) .. where
 end
 
----@param rope any
----@param x ropelab.Tensor|ropelab.Tensor[]
----@param y any the output, or what makes it: a function of x and y, or an implementation's name
----@param options? ropelab.CheckOptions
----@return boolean ok
----@return string account
-local function rope_matches(rope, x, y, options)
-  if not pcall(plan.state, "assert.rope_matches", rope) then
-    validate.fail("assert.rope_matches", "rope", "a plan from rl.rope", rope)
-  end
-  local is_impl = type(y) == "function" or type(y) == "string"
-  if not is_impl and type(y) ~= "table" then
-    local expected = "the output, a function(x, y) or an implementation's name"
-    validate.fail("assert.rope_matches", "y", expected, y)
-  end
-  local result, context = (is_impl and rope_trial or judge.output)(rope, x, y, options)
-  local lines = { result.reason and "FAILED: " .. result.reason or tostring(result) }
-  lines[#lines + 1] = not result.cause and result.finding or nil
-  lines[#lines + 1] = context
-  return result.ok, table.concat(lines, "\n  ")
-end
-
 function assertions.register()
   register("close", close)
-  register("rope_matches", rope_matches)
+  for _, builtin in ipairs(require "ropelab.ops") do
+    for name, test in pairs(builtin.assertions) do
+      register(name, test)
+    end
+  end
 end
 
 return assertions

@@ -1,5 +1,5 @@
 -- Keeps specs tagged #cuda from running where there is no GPU.
-local gpu = require "ropelab.cli.gpu"
+local gpu = require "ropelab.testing.gpu"
 
 local cuda_tag = { skipped = 0 }
 

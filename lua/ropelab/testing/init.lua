@@ -1,12 +1,11 @@
 -- Runs busted inside the host.
 local assertions = require "ropelab.testing.assertions"
 local cuda_tag = require "ropelab.testing.cuda_tag"
-local gpu = require "ropelab.cli.gpu"
+local gpu = require "ropelab.testing.gpu"
 local host = require "ropelab.host"
-local paths = require "ropelab.cli.paths"
-local script = require "ropelab.cli.script"
-local status = require "ropelab.status"
-local validate = require "ropelab.validate"
+local paths = require "ropelab.base.paths"
+local status = require "ropelab.base.status"
+local validate = require "ropelab.base.validate"
 
 local testing = {}
 
@@ -30,7 +29,7 @@ local function load_modules_once()
 end
 
 local function find_busted()
-  script.search_first(paths.lua_modules)
+  paths.search_first(paths.lua_modules)
   package.cpath = paths.c_modules .. "/?.so;" .. package.cpath
   local ok, problem = pcall(require, "busted.runner")
   if not ok then

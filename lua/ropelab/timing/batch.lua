@@ -1,5 +1,5 @@
 -- Samples a function by the host clock round a batch of calls, which hides the cost of the clock.
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 
 local C = native.C
 

@@ -1,9 +1,9 @@
 -- Times several functions in interleaved rounds, so that drift in the clocks hits them all alike.
 local Ring = require "ropelab.timing.ring"
-local attempt = require "ropelab.attempt"
-local finally = require "ropelab.finally"
+local attempt = require "ropelab.base.attempt"
+local finally = require "ropelab.base.finally"
 local modes = require("ropelab.timing.plan").modes
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local result = require "ropelab.timing.result"
 local stopping = require "ropelab.timing.stopping"
 local watch = require "ropelab.timing.watch"

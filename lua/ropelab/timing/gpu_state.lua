@@ -1,6 +1,6 @@
 -- What the driver's management library (NVML) says of a GPU just now.
 local ffi = require "ffi"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 
 local gpu_state = {}
 

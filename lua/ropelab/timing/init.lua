@@ -1,10 +1,10 @@
 -- The public face of timing.
-local device = require "ropelab.device"
+local device = require "ropelab.base.device"
 local engine = require "ropelab.timing.engine"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local plan = require "ropelab.timing.plan"
 local review = require "ropelab.timing.review"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local timing = { race = require "ropelab.timing.race" }
 

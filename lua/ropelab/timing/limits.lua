@@ -1,10 +1,10 @@
 -- What no kernel can beat: an empty kernel, and a copy. Each is measured once in a process.
-local attempt = require "ropelab.attempt"
+local attempt = require "ropelab.base.attempt"
 local create = require "ropelab.tensor.create"
-local device = require "ropelab.device"
+local device = require "ropelab.base.device"
 local engine = require "ropelab.timing.engine"
-local finally = require "ropelab.finally"
-local native = require "ropelab.native"
+local finally = require "ropelab.base.finally"
+local native = require "ropelab.base.native"
 local storage = require "ropelab.tensor.storage"
 
 local C = native.C

@@ -1,8 +1,8 @@
 -- The options that say how to time, which every function that times shares.
-local device = require "ropelab.device"
-local errors = require "ropelab.errors"
-local native = require "ropelab.native"
-local validate = require "ropelab.validate"
+local device = require "ropelab.base.device"
+local errors = require "ropelab.base.errors"
+local native = require "ropelab.base.native"
+local validate = require "ropelab.base.validate"
 local watch = require "ropelab.timing.watch"
 
 local plan = {}

@@ -1,12 +1,12 @@
 -- Times rival functions in the same rounds, and says which differences are real.
 local engine = require "ropelab.timing.engine"
-local errors = require "ropelab.errors"
-local number = require "ropelab.number"
+local errors = require "ropelab.base.errors"
+local number = require "ropelab.base.number"
 local paired = require "ropelab.timing.paired"
 local plans = require "ropelab.timing.plan"
 local review = require "ropelab.timing.review"
 local stopping = require "ropelab.timing.stopping"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 
 local WHERE = "rl.race"
 local OPTIONS = validate.set(plans.OPTIONS, plans.WORKLOAD_OPTIONS, { "baseline" })

@@ -1,7 +1,7 @@
 -- Samples a function by replaying a CUDA graph of many calls, which leaves the host out.
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local stopwatch = require "ropelab.timing.stopwatch"
 
 local C = native.C

@@ -1,9 +1,9 @@
 -- A timing: the samples of one function and what follows from them.
-local device = require "ropelab.device"
-local number = require "ropelab.number"
+local device = require "ropelab.base.device"
+local number = require "ropelab.base.number"
 local plans = require "ropelab.timing.plan"
 local stats = require "ropelab.timing.stats"
-local validate = require "ropelab.validate"
+local validate = require "ropelab.base.validate"
 local warnings = require "ropelab.timing.warnings"
 
 local result = {}

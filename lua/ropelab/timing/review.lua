@@ -1,7 +1,7 @@
 -- Sets fresh timings beside the mode's floor and a copy, and warns of what makes them doubtful.
 local gpu_state = require "ropelab.timing.gpu_state"
 local limits = require "ropelab.timing.limits"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local plans = require "ropelab.timing.plan"
 local warnings = require "ropelab.timing.warnings"
 

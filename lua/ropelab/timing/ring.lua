@@ -1,5 +1,5 @@
 -- Copies of a function's arguments, used in turn. They keep the caller's tensors unchanged.
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local storage = require "ropelab.tensor.storage"
 
 ---@class ropelab.Ring

@@ -1,7 +1,7 @@
 -- One interval of a device's time: gated events on a GPU, the host clock on a CPU.
 local ffi = require "ffi"
-local finally = require "ropelab.finally"
-local native = require "ropelab.native"
+local finally = require "ropelab.base.finally"
+local native = require "ropelab.base.native"
 local warnings = require "ropelab.timing.warnings"
 
 local C = native.C

@@ -1,9 +1,9 @@
 -- Learns where a function works, and on what, by watching one call.
-local device = require "ropelab.device"
-local errors = require "ropelab.errors"
+local device = require "ropelab.base.device"
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
-local finally = require "ropelab.finally"
-local native = require "ropelab.native"
+local finally = require "ropelab.base.finally"
+local native = require "ropelab.base.native"
 local storage = require "ropelab.tensor.storage"
 
 local C = native.C

@@ -1,15 +1,15 @@
 -- Races one point's finalists in interleaved rounds. The search has already checked them.
-local Row = require "ropelab.sweep.row"
-local attempt = require "ropelab.attempt"
+local Row = require "ropelab.results.row"
+local attempt = require "ropelab.base.attempt"
 local engine = require "ropelab.timing.engine"
-local finally = require "ropelab.finally"
+local finally = require "ropelab.base.finally"
 local jobs = require "ropelab.sweep.job"
 local paired = require "ropelab.timing.paired"
-local params = require "ropelab.params"
+local params = require "ropelab.base.params"
 local plans = require "ropelab.timing.plan"
 local stopping = require "ropelab.timing.stopping"
 local storage = require "ropelab.tensor.storage"
-local tables = require "ropelab.tables"
+local tables = require "ropelab.base.tables"
 
 local final = {}
 

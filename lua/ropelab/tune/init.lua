@@ -1,22 +1,22 @@
 -- rl.tune: two sweeps. The first checks and times each candidate at each point, on its own; the
 -- second races the finalists on fresh samples, since the fastest of many is partly the luckiest.
-local course = require "ropelab.sweep.course"
+local schedule = require "ropelab.sweep.schedule"
 local describe = require "ropelab.results.header"
 local entries = require "ropelab.sweep.entries"
-local errors = require "ropelab.errors"
+local errors = require "ropelab.base.errors"
 local final = require "ropelab.tune.final"
 local job = require "ropelab.sweep.job"
-local params = require "ropelab.params"
+local params = require "ropelab.base.params"
 local plan = require "ropelab.timing.plan"
 local points = require "ropelab.sweep.points"
 local ranking = require "ropelab.tune.ranking"
 local runner = require "ropelab.sweep.runner"
-local settings = require "ropelab.settings"
+local settings = require "ropelab.base.settings"
 local space = require "ropelab.sweep.space"
-local tables = require "ropelab.tables"
+local tables = require "ropelab.base.tables"
 local tuned = require "ropelab.tune.tuned"
-local unseen = require "ropelab.sweep.unseen"
-local validate = require "ropelab.validate"
+local unreported = require "ropelab.sweep.unreported"
+local validate = require "ropelab.base.validate"
 
 local WHERE = "rl.tune"
 local OPTIONS =
@@ -73,7 +73,7 @@ end
 local function run_sweep(name, all, base, timing, run)
   local outline = tables.merge(base, { sections = { { points = all } } })
   local sweep = { name = name, outline = outline, points = all, header = describe(timing.device) }
-  sweep.rows = course.run(sweep, run)
+  sweep.rows = schedule.run(sweep, run)
   return sweep.rows and sweep
 end
 
@@ -142,7 +142,7 @@ local function tune(options)
   local outcome = tuned.new { search, race }
   if #outcome.best < #shapes then
     settings.failed = true
-    unseen.note(race.rows)
+    unreported.note(race.rows)
   end
   return outcome
 end

@@ -1,6 +1,6 @@
 -- Who won. Everything here follows from rows, so a saved search reads as a fresh one does.
-local params = require "ropelab.params"
-local tables = require "ropelab.tables"
+local params = require "ropelab.base.params"
+local tables = require "ropelab.base.tables"
 
 ---@class ropelab.Choice
 ---@field params ropelab.Params the point

@@ -1,15 +1,15 @@
 -- The outcome of a search: its winners, and how they print and are saved.
 local Results = require "ropelab.sweep.results"
-local disk = require "ropelab.files.disk"
+local disk = require "ropelab.base.disk"
 local file = require "ropelab.results.file"
-local number = require "ropelab.number"
-local params = require "ropelab.params"
+local number = require "ropelab.base.number"
+local params = require "ropelab.base.params"
 local ranking = require "ropelab.tune.ranking"
-local settings = require "ropelab.settings"
-local tables = require "ropelab.tables"
+local settings = require "ropelab.base.settings"
+local tables = require "ropelab.base.tables"
 local text = require "ropelab.report.text"
-local unseen = require "ropelab.sweep.unseen"
-local validate = require "ropelab.validate"
+local unreported = require "ropelab.sweep.unreported"
+local validate = require "ropelab.base.validate"
 local warnings = require "ropelab.timing.warnings"
 
 local tuned = { FINAL_SUFFIX = ": finalists" }
@@ -81,7 +81,7 @@ end
 
 ---@return string
 function Tuned:__tostring()
-  unseen.shown(self.sweeps)
+  unreported.shown(self.sweeps)
   local lines, width = {}, text.default_width()
   ---@param template string
   ---@param ... any

@@ -1,5 +1,5 @@
 local argparse = require "argparse"
-local status = require "ropelab.status"
+local status = require "ropelab.base.status"
 
 ---@param args string[]
 local function run(args)
@@ -10,10 +10,12 @@ local function run(args)
   if options.layer_type and not options.model then
     status.stop(status.USAGE, "bench: --layer-type needs --model")
   end
-  if options.model then
-    require("ropelab.bench.model").model(options.model, options.layer_type):print()
-  else
-    require("ropelab.bench").run()
+  for _, builtin in ipairs(require "ropelab.ops") do
+    if options.model then
+      builtin.benchmark.model(options.model, options.layer_type):print()
+    else
+      builtin.benchmark.run()
+    end
   end
 end
 

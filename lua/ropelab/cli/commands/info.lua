@@ -1,4 +1,4 @@
-local status = require "ropelab.status"
+local status = require "ropelab.base.status"
 
 ---@param label string
 ---@param text string
@@ -36,7 +36,7 @@ local function run(args)
   if args[1] then
     status.stop(status.USAGE, 'info takes no arguments, got "%s"', args[1])
   end
-  local rl, cuda = require "ropelab", require("ropelab.device").cuda()
+  local rl, cuda = require "ropelab", require("ropelab.base.device").cuda()
   print_row("ropelab", rl.version)
   print_row("Lua", jit.version)
   print_row("CUDA", describe_cuda(cuda))
@@ -47,7 +47,9 @@ local function run(args)
     print_row("no GPU", cuda.why_no_gpu)
   end
   print_row("default", rl.default_device())
-  print_row("RoPE", table.concat(rl.rope_impls(), ", "))
+  for _, builtin in ipairs(require "ropelab.ops") do
+    print_row(builtin.title, table.concat(builtin.impls(), ", "))
+  end
 end
 
 ---@type ropelab.Command

@@ -11,11 +11,15 @@
 ---@field run fun(args: string[]): integer? takes what is not a host option; gives the exit status
 
 ---@type ropelab.Command[]
-return {
+local commands = {
   (require "ropelab.cli.commands.test"),
   (require "ropelab.cli.commands.info"),
   (require "ropelab.cli.commands.bench"),
-  (require "ropelab.cli.commands.explain"),
-  (require "ropelab.cli.commands.report"),
-  (require "ropelab.cli.commands.compare"),
 }
+for _, builtin in ipairs(require "ropelab.ops") do
+  table.move(builtin.commands, 1, #builtin.commands, #commands + 1, commands)
+end
+table.insert(commands, (require "ropelab.cli.commands.report"))
+table.insert(commands, (require "ropelab.cli.commands.compare"))
+
+return commands

@@ -1,8 +1,8 @@
 local argparse = require "argparse"
-local errors = require "ropelab.errors"
-local settings = require "ropelab.settings"
-local status = require "ropelab.status"
-local validate = require "ropelab.validate"
+local errors = require "ropelab.base.errors"
+local settings = require "ropelab.base.settings"
+local status = require "ropelab.base.status"
+local validate = require "ropelab.base.validate"
 
 local MOST_NAMED = 10
 

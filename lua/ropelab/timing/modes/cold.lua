@@ -1,5 +1,5 @@
 -- cold: one call, after the last-level cache has been overwritten.
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local stopwatch = require "ropelab.timing.stopwatch"
 
 ---@type ropelab.Mode

@@ -1,6 +1,6 @@
 -- host: the time that the CPU takes to issue a call, without waiting for a GPU.
 local batch = require "ropelab.timing.batch"
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 
 -- A longer batch could fill the GPU's launch queue, and the host would then wait for the GPU.
 local MAX_GPU_CALLS = 32

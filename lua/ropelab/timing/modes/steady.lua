@@ -1,7 +1,7 @@
 -- steady: calls back to back, over enough copies of the arguments that none is found in cache.
 local batch = require "ropelab.timing.batch"
-local device = require "ropelab.device"
-local native = require "ropelab.native"
+local device = require "ropelab.base.device"
+local native = require "ropelab.base.native"
 local replay = require "ropelab.timing.replay"
 local storage = require "ropelab.tensor.storage"
 local warnings = require "ropelab.timing.warnings"

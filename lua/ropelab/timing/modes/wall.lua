@@ -1,5 +1,5 @@
 -- wall: the host clock round one call and the wait for the device, as a script would feel it.
-local native = require "ropelab.native"
+local native = require "ropelab.base.native"
 local warnings = require "ropelab.timing.warnings"
 
 local C = native.C

@@ -1,0 +1,28 @@
+// RoPE's kernels for the GPU.
+#ifndef RL_KERNELS_CUDA_ROPE_CUH
+#define RL_KERNELS_CUDA_ROPE_CUH
+
+#include "cuda/kernels.cuh"
+#include "ops/rope/kernels.h"
+#include "ops/rope/launch.h"
+
+namespace ropelab {
+
+rl_status rope_config(const rl_rope_problem *problem, rl_rope_config *config);
+rl_status rope_fused(const rl_rope_problem *problem, const rl_rope_config *config);
+rl_status rope_naive(const rl_rope_problem *problem);
+rl_status rope_tables(const rl_rope_problem *problem, const rl_rope_tables *tables);
+rl_status rope_reference(const rl_reference *job, rl_verdict *verdict);
+
+// Also gives the problem as the kernels take it: with somewhere to report.
+inline rl_status prepare(Launch *launch, const rl_rope_problem *problem,
+                         rl_rope_problem *prepared) {
+    RL_TRY(prepare(launch, problem->device));
+    launch->stream = problem->stream;
+    *prepared = *problem;
+    return rl_gpu_claim_report(launch->gpu, rl_rope_explain_finding, &prepared->report);
+}
+
+} // namespace ropelab
+
+#endif

@@ -1,0 +1,174 @@
+-- Verdicts: what a comparison found, and how that prints.
+local dtype = require "ropelab.base.dtype"
+local errors = require "ropelab.base.errors"
+local ffi = require "ffi"
+local handle = require "ropelab.tensor.handle"
+local memory = require "ropelab.base.memory"
+local validate = require "ropelab.base.validate"
+
+local C = require("ropelab.base.native").C
+
+---@class ropelab.WorstElement
+---@field index integer[]
+---@field got number
+---@field want number
+---@field allowed number the error that it was allowed
+---@field share number its error over that allowance
+---@field tensor? integer which of several tensors holds it
+
+---@class ropelab.Verdict
+---@field ok boolean false also when nothing was compared
+---@field count integer elements compared
+---@field mismatches integer
+---@field nonfinite integer mismatches that are NaN or infinite
+---@field max_abs number the largest error; infinite where there is a NaN
+---@field max_ulp number the same in units of the last place of the judged dtype
+---@field worst? ropelab.WorstElement the element that used most of its allowance
+---@field criterion string what the elements were judged by
+
+local verdict = {}
+
+local Verdict = { __name = "verdict" }
+
+local COMPARE_OPTIONS = validate.set { "atol", "rtol", "equal_nan" }
+
+---@param self ropelab.Verdict
+---@return string
+function verdict.describe(self)
+  local worst = self.worst
+  if not worst then
+    return "FAILED: there were no elements to compare"
+  end
+  local sizes = ("max error %.3g (%.3g ulp)"):format(self.max_abs, self.max_ulp)
+  if self.ok then
+    return ("ok: %d elements within %s; %s"):format(self.count, self.criterion, sizes)
+  end
+  local share = 100 * self.mismatches / self.count
+  local place = handle.show_list(worst.index)
+    .. (worst.tensor and " of tensor " .. worst.tensor or "")
+  return table.concat({
+    ("FAILED: %d of %d elements (%.3g%%) are outside %s"):format(
+      self.mismatches,
+      self.count,
+      share,
+      self.criterion
+    ),
+    sizes .. (self.nonfinite > 0 and ("; %d are NaN or infinite"):format(self.nonfinite) or ""),
+    ("worst at %s: got %.9g, want %.9g, allowed error %.3g"):format(
+      place,
+      worst.got,
+      worst.want,
+      worst.allowed
+    ),
+  }, "\n  ")
+end
+
+Verdict.__tostring = verdict.describe
+
+---@param flat number a row-major index, from 0
+---@param shape integer[]
+---@return integer[]
+local function unravel(flat, shape)
+  local index = {}
+  for dim = #shape, 1, -1 do
+    index[dim] = flat % shape[dim] + 1
+    flat = math.floor(flat / shape[dim])
+  end
+  return index
+end
+
+---@param found any an rl_verdict
+---@param shape integer[] of the judged tensor
+---@param criterion string
+---@return ropelab.Verdict
+function verdict.from_native(found, shape, criterion)
+  local count, mismatches = tonumber(found.count), tonumber(found.mismatches)
+  return setmetatable({
+    ok = count > 0 and mismatches == 0,
+    count = count,
+    mismatches = mismatches,
+    nonfinite = tonumber(found.nonfinite),
+    max_abs = found.max_abs,
+    max_ulp = found.max_ulp,
+    criterion = criterion,
+    worst = count > 0 and {
+      index = unravel(tonumber(found.worst_index) --[[@as number]], shape),
+      got = found.worst_got,
+      want = found.worst_want,
+      allowed = math.abs(found.worst_want) < math.huge and found.worst_allowed or 0,
+      share = found.worst_share,
+    } or nil,
+  }, Verdict)
+end
+
+---One verdict on several tensors. It takes the first one over.
+---@param parts ropelab.Verdict[]
+---@return ropelab.Verdict
+function verdict.merge(parts)
+  local total = parts[1]
+  for i, part in ipairs(parts) do
+    if part.worst and #parts > 1 then
+      part.worst.tensor = i
+      total.worst = (not total.worst or part.worst.share > total.worst.share) and part.worst
+        or total.worst
+    end
+    if i > 1 then
+      total.count = total.count + part.count
+      total.mismatches = total.mismatches + part.mismatches
+      total.nonfinite = total.nonfinite + part.nonfinite
+      total.max_abs = math.max(total.max_abs, part.max_abs)
+      total.max_ulp = math.max(total.max_ulp, part.max_ulp)
+    end
+  end
+  total.ok = total.count > 0 and total.mismatches == 0
+  return total
+end
+
+---Reads `atol` and `rtol`; where only one is given, the other is 0.
+---@param where string
+---@param options { atol: number?, rtol: number?, equal_nan: boolean? }
+---@return any tolerance an rl_tolerance
+---@return string criterion
+function verdict.fixed_tolerance(where, options)
+  local atol = validate.number(where, "atol", options.atol == nil and 0 or options.atol, 0)
+  local rtol = validate.number(where, "rtol", options.rtol == nil and 0 or options.rtol, 0)
+  local equal_nan = validate.flag(where, "equal_nan", options.equal_nan)
+  local tolerance =
+    ffi.new("rl_tolerance", { fixed = true, equal_nan = equal_nan, atol = atol, rtol = rtol })
+  return tolerance, ("atol %g + rtol %g"):format(atol, rtol)
+end
+
+---Compares two tensors of one shape: each element must be within atol + rtol * |want|. With
+---neither given, they are PyTorch's defaults for the dtype of `got`. NaN never passes, unless
+---`equal_nan` lets it match NaN.
+---@param got ropelab.Tensor
+---@param want ropelab.Tensor of any dtype, on any device
+---@param options? { atol: number?, rtol: number?, equal_nan: boolean? }
+---@return ropelab.Verdict
+function verdict.compare(got, want, options)
+  local where = "rl.compare"
+  local got_view = handle.of(where, "got", got)
+  handle.of(where, "want", want)
+  if type(options) == "table" and options[1] ~= nil then
+    errors.raise("%s: name the tolerances, as in { atol = 1e-5, rtol = 1e-3 }", where)
+  end
+  options = validate.options(where, options, COMPARE_OPTIONS)
+  if options.atol == nil and options.rtol == nil then
+    local default = dtype.TRAITS[got.dtype].tolerance or { 0, 0 }
+    options = { atol = default[1], rtol = default[2], equal_nan = options.equal_nan }
+  end
+  local tolerance, criterion = verdict.fixed_tolerance(where, options)
+  local beside, found = want:to { device = got.device }, ffi.new "rl_verdict"
+  memory.call(
+    where,
+    C.rl_tensor_compare,
+    got_view,
+    handle.of(where, "want", beside),
+    tolerance,
+    found
+  )
+  beside:free()
+  return verdict.from_native(found, got.shape, criterion)
+end
+
+return verdict

@@ -1,0 +1,100 @@
+-- What rl.conform found, and how that prints.
+local validate = require "ropelab.base.validate"
+
+---@class ropelab.Conformance
+---@field ok boolean false also when no case ran
+---@field impl string
+---@field device string
+---@field criterion string
+---@field passed integer cases
+---@field unsupported integer cases that the implementation declined
+---@field reasons table<string, integer> how many it declined for each reason
+---@field backward boolean whether any case ran backward
+---@field count integer elements compared
+---@field mismatches integer those that are wrong in the failing case
+---@field max_abs number over the cases that passed; after wrong values, in the failing case
+---@field max_ulp number
+---@field worst? ropelab.WorstElement of the failing case
+---@field check? "values"|"input"|"guard"|"adjoint"|"error" the one that failed
+---@field reason? string what went wrong
+---@field explanation? ropelab.Explanation of wrong values
+---@field cause? ropelab.Cause the explanation's
+---@field value? number|string
+---@field case? ropelab.ConformCase the smallest failing case that was found
+---@field reproduce? string one line of Lua that runs it
+
+local report = {}
+
+local Conformance = { __name = "verdict" }
+
+local MAX_REASONS = 5
+
+---@param name string
+---@param device string
+---@param arithmetic ropelab.Arithmetic
+---@return ropelab.Conformance
+function report.new(name, device, arithmetic)
+  return setmetatable({
+    ok = false,
+    impl = name,
+    device = device,
+    criterion = ("the bound for %s arithmetic"):format(arithmetic),
+    passed = 0,
+    unsupported = 0,
+    reasons = {},
+    backward = false,
+    count = 0,
+    mismatches = 0,
+    max_abs = 0,
+    max_ulp = 0,
+  }, Conformance)
+end
+
+---@param count integer
+---@return string
+local function show_cases(count)
+  return count == 1 and "1 case" or count .. " cases"
+end
+
+---@param lines string[]
+---@param reasons table<string, integer>
+local function add_reasons(lines, reasons)
+  local sorted = validate.sorted_keys(reasons)
+  table.sort(sorted, function(a, b)
+    return reasons[a] > reasons[b] or reasons[a] == reasons[b] and a < b
+  end)
+  for i = 1, math.min(#sorted, MAX_REASONS) do
+    lines[#lines + 1] = ("  %s unsupported: %s"):format(show_cases(reasons[sorted[i]]), sorted[i])
+  end
+  if #sorted > MAX_REASONS then
+    lines[#lines + 1] = ("  and others, for %d more reasons"):format(#sorted - MAX_REASONS)
+  end
+end
+
+---@param self ropelab.Conformance
+---@return string
+function Conformance.__tostring(self)
+  local subject = ('"%s" on %s'):format(self.impl, self.device)
+  if self.case then
+    return ("FAILED: %s, after passing %s (%d unsupported)\n%s\nTo reproduce:\n  print(%s)"):format(
+      subject,
+      show_cases(self.passed),
+      self.unsupported,
+      self.reason,
+      self.reproduce
+    )
+  end
+  local lines = { ("FAILED: %s supports none of the cases, so nothing ran"):format(subject) }
+  if self.ok then
+    lines[1] = ("ok: %s passed %s, %s"):format(
+      subject,
+      show_cases(self.passed),
+      self.backward and "forward and backward" or "forward only"
+    )
+    lines[2] = ("  %d elements within %s"):format(self.count, self.criterion)
+  end
+  add_reasons(lines, self.reasons)
+  return table.concat(lines, "\n")
+end
+
+return report

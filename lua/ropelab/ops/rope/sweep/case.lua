@@ -1,0 +1,268 @@
+-- The case that checks and times RoPE implementations.
+local create = require "ropelab.tensor.create"
+local device = require "ropelab.base.device"
+local errors = require "ropelab.base.errors"
+local ffi = require "ffi"
+local handle = require "ropelab.tensor.handle"
+local impls = require "ropelab.ops.rope.impls"
+local job = require "ropelab.sweep.job"
+local judge = require "ropelab.ops.rope.judge"
+local memory = require "ropelab.base.memory"
+local problems = require "ropelab.ops.rope.sweep.problem"
+local unsupported = require("ropelab.ops.rope.apply").unsupported
+local storage = require "ropelab.tensor.storage"
+local tables = require "ropelab.base.tables"
+local validate = require "ropelab.base.validate"
+
+local C = require("ropelab.base.native").C
+local new_fill = ffi.typeof "rl_fill"
+
+local WHERE = "rope_case"
+local OPTIONS = validate.set { "impls", "atol", "rtol", "rope", "overlap" }
+local DEFAULT_IMPLS = { "unfused", "naive", "fused" }
+local OVERLAP, OVERLAP_ARCH = "overlap", 90
+
+---@class ropelab.RopeCaseOptions
+---@field impls? string[] built-in or registered; default: unfused, naive and fused
+---@field atol? number with `rtol`, replaces the derived bound
+---@field rtol? number
+---@field rope? ropelab.Rope a ready plan, in place of `head_dim`, `rotary` and `pairing`
+---@field overlap? boolean adds the implementation "overlap": fused, with `config.overlap`
+
+---@class ropelab.RopePass
+---@field direction "forward"|"backward"
+---@field input integer an index into the arguments
+---@field output integer the same as `input` when in place
+
+---Q and K as views of one buffer that has room for V too.
+---@param problem ropelab.RopeProblem
+---@param axis integer the dimension of heads
+---@return ropelab.Tensor[]
+local function qkv_views(problem, axis)
+  local q, k = unpack(problem.shapes)
+  local shape = { unpack(q) }
+  shape[axis] = q[axis] + 2 * (k or q)[axis]
+  local buffer = create.zeros(shape, { dtype = problem.dtype })
+  local views = { buffer:narrow(axis, 1, q[axis]), k and buffer:narrow(axis, q[axis] + 1, k[axis]) }
+  buffer:free() -- the views now own the storage
+  return views
+end
+
+---@param shape integer[]
+---@param dtype string
+---@param axis integer the dimension that trades places in memory with the last
+---@return ropelab.Tensor
+local function swapped(shape, dtype, axis)
+  local stored = { unpack(shape) }
+  stored[axis], stored[#shape] = shape[#shape], shape[axis]
+  local buffer = create.empty(stored, { dtype = dtype })
+  local view = buffer:transpose(axis, #shape)
+  buffer:free()
+  return view
+end
+
+---One argument, not yet written: a tensor, or the list of Q and K.
+---@param problem ropelab.RopeProblem
+---@param order "dense"|"swapped"|"qkv"
+---@return table
+local function new_operand(problem, order)
+  local axis = problem.rope.layout:find "h" --[[@as integer]]
+  local tensors = order == "qkv" and qkv_views(problem, axis) or {}
+  for i, shape in ipairs(problem.shapes) do
+    tensors[i] = tensors[i]
+      or order == "swapped" and swapped(shape, problem.dtype, axis)
+      or create.empty(shape, { dtype = problem.dtype })
+  end
+  return #tensors == 1 and tensors[1] or tensors
+end
+
+---Writes the inputs where they lie: a second tensor of their size might not fit.
+---@param passes ropelab.RopePass[]
+---@param args any[]
+---@param seed integer
+local function fill_inputs(passes, args, seed)
+  for number, pass in ipairs(passes) do
+    for i, tensor in ipairs(storage.tensors { args[pass.input] }) do
+      local own_seed = 4 * seed + 2 * number + i
+      local fill = new_fill { kind = C.RL_FILL_UNIFORM, low = -1, high = 1, seed = own_seed }
+      memory.call(WHERE, C.rl_tensor_fill, handle.of(WHERE, "an input", tensor), fill)
+    end
+  end
+end
+
+---Each direction has its own tensors, so that backward finds nothing of forward's in cache.
+---@param problem ropelab.RopeProblem
+---@return any[] args
+---@return ropelab.RopePass[]
+local function new_arguments(problem)
+  local args, passes = {}, {}
+  for i, direction in ipairs(problem.directions) do
+    local input = #args + 1
+    args[input] = new_operand(problem, problem.memory)
+    if not problem.inplace then
+      args[input + 1] = new_operand(problem, "dense")
+    end
+    passes[i] = { direction = direction, input = input, output = #args }
+  end
+  fill_inputs(passes, args, 0)
+  return args, passes
+end
+
+---@param problem ropelab.RopeProblem
+---@param passes ropelab.RopePass[]
+---@param choice { impl: string, config?: table }
+---@return function
+local function new_impl(problem, passes, choice)
+  local rope = problem.rope
+  local options = tables.merge(problem.placement, choice, { inplace = problem.inplace })
+  return function(...)
+    for _, pass in ipairs(passes) do
+      options.out = not problem.inplace and select(pass.output, ...) or nil
+      rope[pass.direction](rope, (select(pass.input, ...)), options)
+    end
+    options.out = nil
+  end
+end
+
+---@param problem ropelab.RopeProblem
+---@param passes ropelab.RopePass[]
+---@param args any[]
+---@param choice { impl: string, config?: table }
+---@return string? # nil if the implementation takes every pass
+local function why_unsupported(problem, passes, args, choice)
+  local options = tables.merge(problem.placement, choice, { inplace = problem.inplace })
+  for _, pass in ipairs(passes) do
+    options.out = not problem.inplace and args[pass.output] or nil
+    local backward = pass.direction == "backward"
+    local reason = unsupported(choice.impl, problem.rope, args[pass.input], options, backward)
+    if reason then
+      return reason
+    end
+  end
+end
+
+---@param args any[]
+---@return string? # nil if their device can overlap launches
+local function why_no_overlap(args)
+  local place = storage.tensors(args)[1].device
+  if place == "cpu" or device.describe(place).arch < OVERLAP_ARCH then
+    return ("needs a GPU of sm_%d or later"):format(OVERLAP_ARCH)
+  end
+end
+
+---@param verdict any a failed verdict, or its explanation
+---@param direction string
+---@return ropelab.Finding # with a reason of one line
+local function summarise(verdict, direction)
+  local reason = verdict.count == 0 and "there were no elements to compare"
+    or ("%s: %d of %d elements are outside %s. %s"):format(
+      direction,
+      verdict.mismatches,
+      verdict.count,
+      verdict.criterion,
+      verdict.finding
+    )
+  return { ok = false, cause = verdict.cause, reason = reason, max_abs = verdict.max_abs }
+end
+
+---@param problem ropelab.RopeProblem
+---@param passes ropelab.RopePass[]
+---@param tolerance table `atol` and `rtol`, or empty for the derived bound
+---@param kernels table<string, string> the implementation behind each name in the table
+---@return function # gives the first failure, else the verdict with the largest error
+local function new_check(problem, passes, tolerance, kernels)
+  return function(before, after, impl)
+    local bound = next(tolerance) and tolerance
+      or { arithmetic = impls.arithmetic(kernels[impl] or impl) }
+    local options, worst = tables.merge(problem.placement, bound), nil
+    for _, pass in ipairs(passes) do
+      options.backward = pass.direction == "backward"
+      local verdict = judge.output(problem.rope, before[pass.input], after[pass.output], options)
+      if not verdict.ok then
+        return summarise(verdict, pass.direction)
+      end
+      worst = worst and worst.max_abs >= verdict.max_abs and worst or verdict
+    end
+    return worst
+  end
+end
+
+---@param listed any
+---@return string[]
+local function read_impls(listed)
+  local known, names, seen = validate.set(impls.names()), {}, {}
+  for i, name in ipairs(validate.list(WHERE, "impls", listed)) do
+    validate.choice(WHERE, ("impls[%d]"):format(i), name, known)
+    if seen[name] then
+      errors.raise('%s: impls names "%s" twice', WHERE, name)
+    end
+    names[i], seen[name] = name, true
+  end
+  if #names == 0 then
+    errors.raise("%s: impls is empty; it needs at least one name", WHERE)
+  end
+  return names
+end
+
+---A sweep's case for RoPE, on seeded inputs in [-1, 1). It reads the parameters `batch`, `seq`,
+---`margin`, `past`, `heads`, `kv_heads`, `head_dim`, `rotary`, `dtype`, `layout`, `pairing`,
+---`inplace`, `direction`, `source`, `positions`, `lengths`, `trailing`, `mrope`, `memory`,
+---`table_dtype` and `count_table`.
+---Its second argument is each call's `config`.
+---@param options? ropelab.RopeCaseOptions
+---@return ropelab.Case
+local function rope_case(options)
+  options = validate.options(WHERE, options, OPTIONS)
+  local names, tolerance = read_impls(options.impls == nil and DEFAULT_IMPLS or options.impls), {}
+  for _, name in ipairs { "atol", "rtol" } do
+    if options[name] ~= nil then
+      tolerance[name] = validate.number(WHERE, name, options[name], 0)
+    end
+  end
+  local rope, kernels = options.rope, {}
+  if validate.flag(WHERE, "overlap", options.overlap) then
+    if validate.set(names)[OVERLAP] then
+      errors.raise('%s: overlap = true adds "%s", which impls already names', WHERE, OVERLAP)
+    end
+    names[#names + 1], kernels[OVERLAP] = OVERLAP, "fused"
+  end
+
+  ---@type ropelab.Case
+  local function case(point, config)
+    local problem = problems.read(point, rope)
+    local args, passes = new_arguments(problem)
+    local runs, skip, written = {}, {}, {}
+    for i, name in ipairs(names) do
+      local choice = { impl = kernels[name] or name, config = config }
+      if kernels[name] then
+        choice.config = tables.merge(config or {}, { overlap = true })
+        skip[name] = why_no_overlap(args)
+      end
+      runs[i] = { name, new_impl(problem, passes, choice) }
+      skip[name] = skip[name] or why_unsupported(problem, passes, args, choice)
+    end
+    for i, pass in ipairs(passes) do
+      written[i] = pass.output
+    end
+    return {
+      args = args,
+      disposable = true,
+      [problem.inplace and "inouts" or "outputs"] = written,
+      impls = runs,
+      skip = skip,
+      constants = judge.side_inputs(problem.rope, problem.placement),
+      check = new_check(problem, passes, tolerance, kernels),
+      refill = function(current, seed)
+        fill_inputs(passes, current, seed)
+      end,
+      bytes = problem.bytes,
+      passes = #passes,
+    }
+  end
+  local defaults = problems.defaults(rope)
+  job.traits[case] =
+    { parameters = validate.set(defaults), impls = validate.set(names), defaults = defaults }
+  return case
+end
+
+return rope_case

@@ -1,0 +1,201 @@
+-- Runs one unit of work, such as a point, so that a crash, GPU fault or time-out in it becomes
+-- rows. It notes in the journal what it begins, and after a restart it steps round what failed.
+local device = require "ropelab.base.device"
+local finally = require "ropelab.base.finally"
+local host = require "ropelab.host"
+local journal = require "ropelab.sweep.journal"
+local json = require "ropelab.base.json"
+local native = require "ropelab.base.native"
+local settings = require "ropelab.base.settings"
+
+local isolation = {}
+
+---@class ropelab.Unit
+---@field id string
+---@field failures table<string, ropelab.Failure> of earlier attempts, by implementation
+---@field part? string
+---@field parts string[]
+---@field was_faulted boolean
+
+---@type ropelab.Unit?
+local current
+
+---@type ropelab.Unit stands in for the unit under way while work runs aside from it
+local ASIDE = { id = "", failures = {}, parts = {}, was_faulted = false }
+
+---Ends the silence of a restart, if this is where the last process stopped.
+---@param id string
+---@param part? string nil for the unit's end, which is past all its parts
+local function reach(id, part)
+  local target = journal.past.target
+  if target and target.unit == id and (part == nil or part == target.part) then
+    journal.past.target = nil
+    host.mute(false)
+    journal.add "reached"
+  end
+end
+
+---Waits for the GPU, since work that raised may have left a kernel running.
+---@param unit ropelab.Unit
+---@return string? # the fault, if it came to light only now
+local function late_fault(unit)
+  if not native.faulted and not unit.was_faulted then
+    local _, problem = pcall(device.sync)
+    return native.faulted and tostring(problem) or nil
+  end
+end
+
+---Runs one implementation's share of the unit under way. If the process dies here, the unit is
+---tried again without it.
+---@param name string
+---@param body function
+---@param ... any
+---@return any # the body's first result
+function isolation.part(name, body, ...)
+  local unit = current
+  if not unit or unit == ASIDE then
+    return body(...)
+  elseif unit.failures[name] then
+    reach(unit.id, name)
+    error(unit.failures[name].reason, 0)
+  end
+  unit.part, unit.parts[#unit.parts + 1] = name, name
+  journal.add("checking", nil, name)
+  local ok, result = pcall(body, ...)
+  local fault = not ok and late_fault(unit)
+  if native.faulted == unit.was_faulted then
+    unit.part = nil
+    journal.add "checked"
+  end
+  if not ok then
+    error(fault or result, 0)
+  end
+  return result
+end
+
+---@param row ropelab.Row
+---@param failure ropelab.Failure
+---@return ropelab.Row
+local function mark(row, failure)
+  row.status, row.reason = failure.status, failure.reason
+  return row
+end
+
+---The rows of a unit that cannot be tried again.
+---@param unit ropelab.Unit
+---@param failure ropelab.Failure
+---@param new_row fun(impl?: string): ropelab.Row
+---@return ropelab.Row[]
+local function failed_rows(unit, failure, new_row)
+  local rows, seen = {}, {}
+  local names = failure.part and { failure.part } or { unpack(failure.parts) }
+  for _, earlier in ipairs(journal.past.failures[unit.id] or {}) do
+    names[#names + 1] = earlier.part
+  end
+  for _, name in ipairs(names) do
+    if not seen[name] then
+      rows[#rows + 1], seen[name] = mark(new_row(name), unit.failures[name] or failure), true
+    end
+  end
+  if #failure.parts == 0 then
+    rows[#rows + 1] = mark(new_row(), failure)
+  end
+  return rows
+end
+
+---@param rows ropelab.Row[]
+---@return string? # the reason of the first that raised
+local function first_error(rows)
+  for _, row in ipairs(rows) do
+    if row.status == "error" then
+      return row.reason
+    end
+  end
+end
+
+---@param unit ropelab.Unit
+---@param body fun(): ropelab.Row[]
+---@param new_row fun(impl?: string): ropelab.Row
+---@return ropelab.Row[]
+---@return string? fault
+local function attempt(unit, body, new_row)
+  io.stdout:flush()
+  journal.add("began", unit.id)
+  current = unit
+  host.watch(true)
+  local ok, result = pcall(body)
+  local problem = not ok and tostring(result) or ok and first_error(result)
+  problem = problem and late_fault(unit) or problem
+  isolation.release()
+
+  if native.faulted and not unit.was_faulted then
+    local reason = problem and problem:find "GPU fault" and problem or native.message()
+    if settings.supervised then
+      journal.add("faulted", nil, reason)
+      host.abandon()
+    end
+    local failure = { status = "crashed", reason = reason, part = unit.part, parts = unit.parts }
+    return failed_rows(unit, failure, new_row), reason
+  elseif not ok then
+    error(result, 0)
+  end
+  for _, row in ipairs(result) do
+    if unit.failures[row.impl] then
+      mark(row, unit.failures[row.impl])
+    end
+  end
+  return result
+end
+
+---Gives a unit's rows: from the journal if an earlier process got that far, else by running it.
+---@param id string names the unit alike in every process of the run
+---@param body fun(): ropelab.Row[]
+---@param new_row fun(impl?: string): ropelab.Row makes a row for a failure
+---@return ropelab.Row[]
+---@return string? fault a GPU fault that no restart will mend, so the work must stop
+function isolation.run(id, body, new_row)
+  if journal.past.rows[id] then
+    return json.decode(journal.past.rows[id], "journal")
+  end
+  local unit, fatal = { id = id, failures = {}, parts = {}, was_faulted = native.faulted }, nil
+  for _, failure in ipairs(journal.past.failures[id] or {}) do
+    if failure.part then
+      unit.failures[failure.part] = failure
+    else
+      fatal = failure
+    end
+  end
+  local rows, fault
+  if fatal then
+    rows = failed_rows(unit, fatal, new_row)
+  else
+    rows, fault = attempt(unit, body, new_row)
+  end
+  reach(id)
+  journal.add("finished", id, rows)
+  return rows, fault
+end
+
+---Forgets the unit under way, and stops its clock.
+function isolation.release()
+  host.watch(false)
+  current = nil
+end
+
+---@return boolean # whether a unit is under way
+function isolation.is_busy()
+  return current ~= nil
+end
+
+---Runs work inside a unit without letting its parts pass for the unit's own.
+---@param body function
+---@return any # the body's first result
+function isolation.aside(body)
+  local unit = current
+  current = ASIDE
+  return finally(body, function()
+    current = unit
+  end)
+end
+
+return isolation

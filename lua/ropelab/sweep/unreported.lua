@@ -1,0 +1,46 @@
+-- Failures that the script has not printed, so that an exit status of 1 never comes unexplained.
+local params = require "ropelab.base.params"
+local settings = require "ropelab.base.settings"
+
+local unreported = {}
+
+---@type { rows: ropelab.Row[], first: ropelab.Row, shown?: boolean }[]
+local failures = {}
+
+---@param rows ropelab.Row[] a sweep's
+---@return boolean # whether one has failed
+function unreported.note(rows)
+  for _, row in ipairs(rows) do
+    if row.status ~= "ok" and row.status ~= "skipped" then
+      -- A restart comes with a warning that names its cause.
+      local warned = settings.restarted and (row.status == "crashed" or row.status == "timeout")
+      failures[#failures + 1] = { rows = rows, first = row, shown = warned }
+      return true
+    end
+  end
+  return false
+end
+
+---@param sweeps ropelab.Results[] which the user now sees
+function unreported.shown(sweeps)
+  for _, sweep in ipairs(sweeps) do
+    for _, failure in ipairs(failures) do
+      failure.shown = failure.shown or failure.rows == sweep.rows
+    end
+  end
+end
+
+---Names the first on standard error.
+function unreported.report()
+  for _, failure in ipairs(failures) do
+    if not failure.shown then
+      local row = failure.first
+      local place = (row.impl and row.impl .. " at " or "") .. params.label(row.params)
+      local template = 'ropelab: the first failure in "%s" is %s: %s: %s\n'
+      io.stderr:write(template:format(row.sweep, place, row.status, row.reason or "no reason"))
+      return
+    end
+  end
+end
+
+return unreported

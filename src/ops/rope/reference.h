@@ -1,0 +1,190 @@
+/* The f64 reference and the error bound, for one pair of one token across all its heads.
+ *
+ * It shares no arithmetic and no indexing with the kernels, so that one mistake cannot be in both.
+ * It compiles for the GPU too, which so judges a tensor without ever storing an f64 copy of it. */
+#ifndef RL_ROPE_REFERENCE_H
+#define RL_ROPE_REFERENCE_H
+
+#include "ops/rope/kernels.h"
+
+#define RL_NO_POSITION INT64_MIN
+
+/* The strides of a tensor, by the letters of its layout. */
+typedef struct rl_axes {
+    int64_t b, s, h, d;
+} rl_axes;
+
+typedef struct rl_reference_tensor {
+    void *data; /* NULL when absent */
+    rl_axes step;
+    rl_dtype dtype;
+} rl_reference_tensor;
+
+struct rl_reference {
+    rl_axes size, index_step;
+    rl_reference_tensor x, y, wrong;
+    rl_reference_tensor cos, sin; /* `s` steps through the rows */
+    const int64_t *positions;     /* [axes, b, s] */
+    const double *pair_facts;     /* the frequency and the position axis of each pair */
+    int64_t first_channel, width;
+    double amplitude;
+    bool interleaved, backward, f32_product, wide_table;
+    bool packed; /* only then does RL_NO_POSITION mark a row */
+    bool judges; /* y is judged, not written */
+    rl_tolerance tolerance;
+    rl_device device;
+};
+
+/* A token has a task for each pair, then one for each channel that passes through. */
+RL_INLINE int64_t rl_reference_tasks(const rl_reference *job) {
+    return job->size.b * job->size.s * (job->size.d - job->width / 2);
+}
+
+RL_INLINE int64_t rl_axes_dot(rl_axes step, rl_axes at) {
+    return step.b * at.b + step.s * at.s + step.h * at.h + step.d * at.d;
+}
+
+RL_INLINE double rl_reference_read(const rl_reference_tensor *tensor, rl_axes at) {
+    return rl_load_f64(tensor->data, tensor->dtype, rl_axes_dot(tensor->step, at));
+}
+
+typedef struct rl_turn {
+    double cos, sin;
+    double angle_error; /* what an f32 angle may be off by, in units of 2^-24 */
+} rl_turn;
+
+RL_INLINE rl_turn rl_turn_by(rl_turn turn, double angle) {
+    if (angle == 0)
+        return turn;
+    const double c = cos(angle), s = sin(angle);
+    const rl_turn turned = {turn.cos * c - turn.sin * s, turn.sin * c + turn.cos * s,
+                            turn.angle_error};
+    return turned;
+}
+
+/* Even an f64 product loses the angle at vast positions, so it is taken in four exact pieces. */
+RL_INLINE rl_turn rl_turn_at(const rl_reference *job, int64_t position, double frequency) {
+    const double rough = fabs((double)position * frequency);
+    rl_turn turn = {1, 0, rough > 0 ? (12 + 4 * fabs(log(fabs(frequency)))) * rough : 0};
+    if (job->f32_product)
+        return rl_turn_by(turn, (float)position * (float)frequency);
+    const int64_t low = position % (INT64_C(1) << 32);
+    for (int piece = 0; piece < 2; piece++) {
+        const double steps = (double)(piece ? position - low : low), product = steps * frequency;
+        turn = rl_turn_by(rl_turn_by(turn, product), fma(steps, frequency, -product));
+    }
+    return turn;
+}
+
+RL_INLINE rl_turn rl_turn_in_table(const rl_reference *job, rl_axes at) {
+    const double entry = rl_reference_read(&job->cos, at);
+    rl_turn turn = {entry, 0, 0};
+    if (job->sin.data) {
+        turn.sin = rl_reference_read(&job->sin, at);
+        return turn;
+    }
+    turn.cos = 1;
+    turn.angle_error = 12 * fabs(entry);
+    return rl_turn_by(turn, entry);
+}
+
+/* The allowance beyond the last rounding, as a multiple of the size of the rotated pair. */
+RL_INLINE double rl_relative_allowance(const rl_reference *job, double angle_error) {
+    const rl_arithmetic arithmetic = job->tolerance.arithmetic;
+    double allowance = 16 * 0x1p-24 + job->tolerance.pair_rtol;
+    if (arithmetic != RL_ARITHMETIC_EXACT)
+        allowance += angle_error * 0x1p-24;
+    if (arithmetic == RL_ARITHMETIC_DTYPE)
+        allowance += 2 * rl_ulp(1, job->x.dtype);
+    return allowance;
+}
+
+/* Writes or judges one element. A negative `slack` asks for an exact copy. */
+RL_INLINE void rl_reference_emit(const rl_reference *job, rl_axes at, double want, double slack,
+                                 rl_verdict *verdict) {
+    if (!job->judges) {
+        ((double *)job->y.data)[rl_axes_dot(job->y.step, at)] = want;
+        return;
+    }
+    const rl_tolerance *tolerance = &job->tolerance;
+    rl_element_error element;
+    element.index = rl_axes_dot(job->index_step, at);
+    element.got = rl_reference_read(&job->y, at);
+    element.want = want;
+    element.ulp = rl_ulp(want, job->y.dtype);
+    if (tolerance->truncates && slack >= 0)
+        want -= copysign(element.ulp / 2, want);
+    /* Infinity is how f16 rounds what lies past its largest value. */
+    const bool overflows = job->y.dtype == RL_F16 && fabs(element.got) == INFINITY &&
+                           element.got * want > 0 && fabs(want) + slack >= 65520;
+    element.distance = overflows ? 0 : rl_distance(element.got, want, tolerance->equal_nan);
+    if (tolerance->fixed)
+        element.allowed = tolerance->atol + tolerance->rtol * fabs(want);
+    else
+        element.allowed = slack < 0 ? 0 : element.ulp / 2 + slack;
+    const bool mismatch = rl_verdict_add(verdict, element);
+    if (job->wrong.data)
+        rl_store_f32(job->wrong.data, job->wrong.dtype, rl_axes_dot(job->wrong.step, at), mismatch);
+}
+
+RL_INLINE void rl_reference_pass(const rl_reference *job, rl_axes at, rl_verdict *verdict) {
+    for (at.h = 0; at.h < job->size.h; at.h++)
+        rl_reference_emit(job, at, rl_reference_read(&job->x, at), -1, verdict);
+}
+
+RL_INLINE void rl_reference_rotate(const rl_reference *job, rl_axes u, rl_axes v, rl_turn turn_u,
+                                   rl_turn turn_v, rl_verdict *verdict) {
+    const double a = job->amplitude;
+    const double size =
+        fabs(a) * fmax(hypot(turn_u.cos, turn_u.sin), hypot(turn_v.cos, turn_v.sin));
+    const double relative =
+        size * rl_relative_allowance(job, fmax(turn_u.angle_error, turn_v.angle_error));
+    /* Among subnormals, each rounded product is off by a fixed amount, not a relative one. */
+    const bool rounds_steps = job->tolerance.arithmetic == RL_ARITHMETIC_DTYPE;
+    const double underflow = rl_ulp(0, rounds_steps ? job->x.dtype : RL_F32);
+    for (u.h = v.h = 0; u.h < job->size.h; u.h++, v.h++) {
+        const double x_u = rl_reference_read(&job->x, u), x_v = rl_reference_read(&job->x, v);
+        const double from_v = job->backward ? turn_v.sin * x_v : -turn_u.sin * x_v;
+        const double from_u = job->backward ? -turn_u.sin * x_u : turn_v.sin * x_u;
+        const double slack = relative * sqrt(x_u * x_u + x_v * x_v) + underflow;
+        rl_reference_emit(job, u, a * (turn_u.cos * x_u + from_v), slack, verdict);
+        rl_reference_emit(job, v, a * (turn_v.cos * x_v + from_u), slack, verdict);
+    }
+}
+
+RL_INLINE void rl_reference_task(const rl_reference *job, int64_t task, rl_verdict *verdict) {
+    const int64_t pairs = job->width / 2, tasks_per_token = job->size.d - pairs;
+    const int64_t token = task / tasks_per_token, i = task - token * tasks_per_token;
+    rl_axes u = {token / job->size.s, token % job->size.s, 0, 0};
+    if (i >= pairs) {
+        u.d = i - pairs < job->first_channel ? i - pairs : i + pairs;
+        rl_reference_pass(job, u, verdict);
+        return;
+    }
+    rl_axes v = u;
+    u.d = job->first_channel + (job->interleaved ? 2 * i : i);
+    v.d = u.d + (job->interleaved ? 1 : pairs);
+    const int64_t axis = (int64_t)job->pair_facts[2 * i + 1];
+    const int64_t position = job->positions[axis * job->size.b * job->size.s + token];
+    if (job->packed && position == RL_NO_POSITION) {
+        rl_reference_pass(job, u, verdict);
+        rl_reference_pass(job, v, verdict);
+        return;
+    }
+    rl_axes entry = {u.b, position, 0, job->wide_table ? u.d - job->first_channel : i};
+    const rl_turn turn_u = job->cos.data ? rl_turn_in_table(job, entry)
+                                         : rl_turn_at(job, position, job->pair_facts[2 * i]);
+    entry.d = v.d - job->first_channel;
+    const rl_turn turn_v = job->cos.data && job->wide_table ? rl_turn_in_table(job, entry) : turn_u;
+    rl_reference_rotate(job, u, v, turn_u, turn_v, verdict);
+}
+
+RL_BEGIN_C
+
+/* Reads four numbers, one for each dimension of a tensor in this layout; `absent` stands in for
+ * the batch of thd. */
+rl_axes rl_axes_of(int32_t layout, const int64_t *per_dim, int64_t absent);
+
+RL_END_C
+
+#endif

@@ -1,0 +1,67 @@
+-- ROPELAB_PROPERTY_CASES and ROPELAB_PROPERTY_SEED set the number of cases and the first seed.
+local IMPLS = require("support.rope_cases").IMPLS
+local cases = require "ropelab.ops.rope.conform.case"
+local devices = require "support.devices"
+local draw = require "ropelab.ops.rope.conform.draw"
+local run = require "ropelab.ops.rope.conform.run"
+local scenes = require "ropelab.ops.rope.conform.scene"
+local support = require "support"
+
+-- What it takes to reach the most heads for each thread on a large GPU, and threads on a CPU.
+local LARGE_ELEMENTS = { cuda = 9e6, cpu = 1e5 }
+local MAX_FAILURES = 5
+
+local COUNT = support.setting("ROPELAB_PROPERTY_CASES", 300, 1)
+local FIRST = support.setting("ROPELAB_PROPERTY_SEED", 1, 0)
+
+-- Gives nil, or what went wrong and a line that shows it again.
+local function run_all(case, device)
+  local scene = scenes.build(case, device)
+  for _, impl in ipairs(IMPLS) do
+    local outcome = run(scene, impl)
+    assert.is_nil(outcome.unsupported)
+    if outcome.failure then
+      local line = cases.reproduction(impl, case, { device = device })
+      return ("seed %d, %s: %s\n%s"):format(case.seed, impl, outcome.failure.text, line)
+    end
+    assert.is_true(outcome.count > 0)
+  end
+end
+
+for device, title in devices.each "random RoPE calls" do
+  describe(title, function()
+    it(("are right for seeds %d to %d"):format(FIRST, FIRST + COUNT - 1), function()
+      local failures = {}
+      for seed = FIRST, FIRST + COUNT - 1 do
+        failures[#failures + 1] = run_all(draw(seed, LARGE_ELEMENTS[device]), device)
+        if #failures == MAX_FAILURES then
+          break
+        end
+      end
+      assert(#failures == 0, table.concat(failures, "\n\n"))
+    end)
+  end)
+end
+
+describe("drawing a random call", function()
+  it("depends on the seed alone", function()
+    local first = draw(7, 1000)
+    assert.not_same(first.plan, draw(8, 1000).plan)
+    assert.same(first, draw(7, 1000))
+  end)
+
+  it("reaches every option of a plan, and every way to place tokens", function()
+    local plans, places = {}, {}
+    for seed = 1, 300 do
+      local case = draw(seed, 1000)
+      for key in pairs(case.plan) do
+        plans[key] = true
+      end
+      for key in pairs(case.call) do
+        places[key] = true
+      end
+    end
+    assert.same(require("ropelab.ops.rope.plan").OPTIONS, plans)
+    assert.same(require("ropelab.ops.rope.call").PLACES, places)
+  end)
+end)
