@@ -11,6 +11,7 @@ local C = native.C
 ---@field aliases string[] PyTorch's and other common names
 ---@field safetensors string
 ---@field npy? string NumPy's kind and size
+---@field cuda? table<string, integer> CUDA's types, each with its lanes; integers go by their size
 ---@field digits integer that a printed value shows
 ---@field tolerance? number[] atol and rtol, as in PyTorch's assert_close; by default both are 0
 ---@field name? ropelab.Dtype from here on, what C's table says
@@ -27,20 +28,22 @@ local dtype = {}
 ---@type table<ropelab.Dtype, ropelab.DtypeTraits>
 dtype.TRAITS = {
   f32 = { aliases = { "float32", "fp32", "float" }, safetensors = "F32", npy = "f4", digits = 6,
-    tolerance = { 1e-5, 1.3e-6 } },
+    cuda = { float = 1, float2 = 2, float3 = 3, float4 = 4 }, tolerance = { 1e-5, 1.3e-6 } },
   f16 = { aliases = { "float16", "fp16", "half" }, safetensors = "F16", npy = "f2", digits = 4,
-    tolerance = { 1e-5, 1e-3 } },
+    cuda = { __half = 1, __half2 = 2 }, tolerance = { 1e-5, 1e-3 } },
   bf16 = { aliases = { "bfloat16" }, safetensors = "BF16", digits = 4,
-    tolerance = { 1e-5, 1.6e-2 } },
+    cuda = { __nv_bfloat16 = 1, __nv_bfloat162 = 2 }, tolerance = { 1e-5, 1.6e-2 } },
   f64 = { aliases = { "float64", "fp64", "double" }, safetensors = "F64", npy = "f8", digits = 10,
-    tolerance = { 1e-7, 1e-7 } },
+    cuda = { double = 1, double2 = 2 }, tolerance = { 1e-7, 1e-7 } },
   i32 = { aliases = { "int32", "int" }, safetensors = "I32", npy = "i4", digits = 17 },
   i64 = { aliases = { "int64", "long" }, safetensors = "I64", npy = "i8", digits = 17 },
-  f8e4m3 = { aliases = { "float8_e4m3fn", "e4m3" }, safetensors = "F8_E4M3", digits = 4 },
-  f8e5m2 = { aliases = { "float8_e5m2", "e5m2" }, safetensors = "F8_E5M2", digits = 5 },
+  f8e4m3 = { aliases = { "float8_e4m3fn", "e4m3" }, safetensors = "F8_E4M3", digits = 4,
+    cuda = { __nv_fp8_e4m3 = 1, __nv_fp8x2_e4m3 = 2, __nv_fp8x4_e4m3 = 4 } },
+  f8e5m2 = { aliases = { "float8_e5m2", "e5m2" }, safetensors = "F8_E5M2", digits = 5,
+    cuda = { __nv_fp8_e5m2 = 1, __nv_fp8x2_e5m2 = 2, __nv_fp8x4_e5m2 = 4 } },
   u8 = { aliases = { "uint8" }, safetensors = "U8", npy = "u1", digits = 3 },
   i8 = { aliases = { "int8" }, safetensors = "I8", npy = "i1", digits = 3 },
-  bool = { aliases = {}, safetensors = "BOOL", npy = "b1", digits = 1 },
+  bool = { aliases = {}, safetensors = "BOOL", npy = "b1", digits = 1, cuda = { bool = 1 } },
 }
 
 local names, ids = {}, {}
