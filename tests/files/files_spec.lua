@@ -81,6 +81,7 @@ describe("rl.save", function()
     assert(lfs.mkdir(folder .. "folder.npy"))
     for _, case in ipairs {
       { "NumPy has no bf16; save it as .safetensors", "x.npy", x:to { dtype = "bf16" } },
+      { "NumPy has no f8e5m2; save it as .safetensors", "x.npy", x:to { dtype = "f8e5m2" } },
       { "a .npy file holds one tensor", "x.npy", { x = x } },
       { "value must be a tensor, got nil", "x.npy" },
       { "value must be a table of tensors by name", "x.safetensors", x },

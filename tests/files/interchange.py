@@ -5,10 +5,16 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors import deserialize
+from safetensors.numpy import save_file
 
-FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
-DTYPES = {**FLOATS, "i32": np.int32, "i64": np.int64}
+NOT_IN_NUMPY = {
+    "bf16": ml_dtypes.bfloat16,
+    "f8e4m3": ml_dtypes.float8_e4m3fn,
+    "f8e5m2": ml_dtypes.float8_e5m2,
+}
+FLOATS = {"f16": np.float16, "f32": np.float32, "f64": np.float64, **NOT_IN_NUMPY}
+DTYPES = {**FLOATS, "i32": np.int32, "i64": np.int64, "u8": np.uint8, "i8": np.int8, "bool": bool}
 
 
 def arrays() -> dict[str, np.ndarray]:
@@ -19,6 +25,9 @@ def arrays() -> dict[str, np.ndarray]:
         edges = [-0.0, np.inf, np.nan, limits.max, limits.smallest_subnormal, 0.1]
         made[f"edges_{name}"] = np.array(edges, kind).reshape(2, 3)
     made["edges_i64"] = np.array([[2**63 - 1, -(2**63)], [2**53 + 1, -1]], np.int64)
+    for name in ("f8e4m3", "f8e5m2", "u8", "i8"):
+        made[f"codes_{name}"] = np.arange(256, dtype=np.uint8).view(DTYPES[name])
+        made[f"values_{name}"] = made[f"codes_{name}"].astype(np.float64)
     made["scalar"] = np.array(2.5, np.float32)
     made["empty"] = np.zeros((0, 3), np.float32)
     made['naïve "name"'] = np.arange(3, dtype=np.float16)
@@ -29,7 +38,7 @@ def npy_files() -> dict[str, tuple[np.ndarray, np.ndarray, int]]:
     """By file name: the array, the form in which it is written, and the format's version."""
     files = {}
     for name, array in arrays().items():
-        if array.dtype != ml_dtypes.bfloat16:
+        if array.dtype not in NOT_IN_NUMPY.values():
             swapped = array.astype(array.dtype.newbyteorder(">"))
             files[f"{name}.plain.npy"] = (array, array, 1)
             files[f"{name}.fortran.npy"] = (array, np.array(array, order="F"), 2)
@@ -49,14 +58,20 @@ def require_same(name: str, got: np.ndarray, want: np.ndarray) -> None:
         sys.exit(f"{name}: got {got!r}, expected {want!r}")
 
 
+def entries(path: Path) -> dict[str, object]:
+    """Each tensor's dtype, shape and bytes. safetensors.numpy writes FP8, but cannot read it."""
+    return dict(deserialize(path.read_bytes()))
+
+
 def check(folder: Path) -> None:
     for name, (array, _, _) in npy_files().items():
         require_same(name, np.load(folder / name), array)
-    loaded = load_file(folder / "all.safetensors")
-    for name, array in arrays().items():
-        require_same(name, loaded[name], array)
+    loaded = entries(folder / "all.safetensors")
+    for name, entry in entries(folder.parent / "all.safetensors").items():
+        if loaded[name] != entry:
+            sys.exit(f"{name}: got {loaded[name]!r}, expected {entry!r}")
     require_same("view", np.load(folder / "view.npy"), arrays()["f32"].transpose(2, 1, 0))
-    if load_file(folder / "none.safetensors"):
+    if entries(folder / "none.safetensors"):
         sys.exit("none.safetensors is not empty")
 
 

@@ -1,4 +1,5 @@
 local devices = require "support.devices"
+local dtype = require "ropelab.base.dtype"
 local lfs = require "lfs"
 local rl = require "ropelab"
 local support = require "support"
@@ -28,14 +29,19 @@ for device, title in devices.each "files shared with NumPy and safetensors" do
         local ours = theirs .. "/ours"
         run_python("write", theirs)
         assert(lfs.mkdir(ours))
-        local grid = rl.arange(24):view({ 2, 3, 4 }):totable()
         local all = rl.load(theirs .. "/all.safetensors", { device = device })
-        for _, dtype in ipairs { "f16", "bf16", "f32", "f64", "i32", "i64" } do
-          assert.same({ dtype, grid }, { all[dtype].dtype, all[dtype]:totable() })
-          for _, form in ipairs(dtype == "bf16" and {} or { "plain", "fortran", "big" }) do
-            local x = rl.load(("%s/%s.%s.npy"):format(theirs, dtype, form), { device = device })
-            assert.same({ dtype, grid }, { x.dtype, x:totable() })
+        for name, traits in pairs(dtype.TRAITS) do
+          local grid = rl.arange(24):view({ 2, 3, 4 }):to({ dtype = name }):totable()
+          assert.same({ name, grid }, { all[name].dtype, all[name]:totable() })
+          for _, form in ipairs(traits.npy and { "plain", "fortran", "big" } or {}) do
+            local x = rl.load(("%s/%s.%s.npy"):format(theirs, name, form), { device = device })
+            assert.same({ name, grid }, { x.dtype, x:totable() })
           end
+        end
+        for _, name in ipairs { "f8e4m3", "f8e5m2", "u8", "i8" } do
+          local values = all["codes_" .. name]:to { dtype = "f64" }
+          local exactly = { atol = 0, rtol = 0, equal_nan = true }
+          assert.is_true(rl.compare(values, all["values_" .. name], exactly).ok, name)
         end
 
         for name in lfs.dir(theirs) do

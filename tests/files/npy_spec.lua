@@ -48,6 +48,21 @@ for device, title in devices.each "a .npy file" do
       assert.same({ 0x010203040506, 1 }, big("i8", "\0\0\1\2\3\4\5\6\0\0\0\0\0\0\0\1"))
     end)
 
+    it("holds single bytes, which have no order", function()
+      for descr, want in pairs {
+        ["|u1"] = { "u8", { 0, 1, 255 } },
+        ["|i1"] = { "i8", { 0, 1, -1 } },
+        ["|b1"] = { "bool", { 0, 1, 1 } },
+      } do
+        local x = load(bytes.npy(bytes.npy_dict(descr, "(3,)"), "\0\1\255"), on)
+        assert.same(want, { x.dtype, x:to({ dtype = "i32" }):totable() })
+        support.with_folder({}, function(folder)
+          rl.save(folder .. "/x.npy", x)
+          assert.matches(("'descr': '%s'"):format(descr), support.read(folder .. "/x.npy"), 1, true)
+        end)
+      end
+    end)
+
     it("loads a scalar and an empty array", function()
       local scalar =
         load(bytes.npy(bytes.npy_dict("<f8", "()"), bytes.array("double", { 0.1 })), on)
@@ -79,7 +94,7 @@ describe("a .npy header", function()
   end)
 
   it("is refused for a dtype or a rank that tensors lack", function()
-    for _, descr in ipairs { "|b1", "<u4", "<c8", "|O", "<M8[ns]", "<V2" } do
+    for _, descr in ipairs { "<f1", "|V1", "<i2", "<u4", "<c8", "|O", "<M8[ns]", "<V2" } do
       local contents = bytes.npy(bytes.npy_dict(descr, "(1,)"), SIX)
       rejects(("dtype '%s' is not supported; convert it"):format(descr), contents)
     end

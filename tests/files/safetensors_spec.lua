@@ -13,7 +13,7 @@ end
 -- The mask leaves the other tensors unaligned.
 local MIXED = {
   '"__metadata__":{"format":"pt"}',
-  entry("mask", "BOOL", "[3]", 0, 3),
+  entry("mask", "F8_E8M0", "[3]", 0, 3),
   entry("q", "F32", "[1,2]", 3, 11),
   entry("k:0", "BF16", "[]", 11, 13),
 }
@@ -68,11 +68,11 @@ describe("a .safetensors file", function()
       print(count, getmetatable(tensors), tensors.q:get(1, 2))]]
     local result = support.ropelab({ "-e", script }, { files = { ["x.safetensors"] = mixed } })
     assert.equal("2\tnil\t-2\n", result.stdout)
-    assert.matches('skipped unsupported tensors: "mask" (dtype BOOL)', result.stderr, 1, true)
+    assert.matches('skipped unsupported tensors: "mask" (dtype F8_E8M0)', result.stderr, 1, true)
   end)
 
   it("refuses a name that it lacks or cannot load", function()
-    rejects('tensor "mask" has dtype BOOL', mixed, { name = "mask" })
+    rejects('tensor "mask" has dtype F8_E8M0', mixed, { name = "mask" })
     rejects('there is no tensor "v"; the file holds k:0, mask, q', mixed, { names = { "q", "v" } })
     local deep = file_of({ entry("x", "F16", "[1,1,1,1,1,1,1,1,1]", 0, 2) }, "\0\0")
     rejects('tensor "x" has 9 dimensions', deep, { name = "x" })

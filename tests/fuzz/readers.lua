@@ -114,7 +114,7 @@ function readers.seeds()
     "\6" .. header .. "\0" .. data,
   }
   -- Dtypes share their lines of code, so coverage alone would not lead from one to the next.
-  for code, rows in pairs { f2 = 4, f4 = 2, f8 = 1, i4 = 2, i8 = 1 } do
+  for code, rows in pairs { f2 = 4, f4 = 2, f8 = 1, i4 = 2, i8 = 1, u1 = 8, i1 = 8, b1 = 8 } do
     for _, order in ipairs { "<", ">" } do
       for _, fortran_order in ipairs { false, true } do
         local each = bytes.npy_dict(order .. code, ("(%d, 3)"):format(rows), fortran_order)

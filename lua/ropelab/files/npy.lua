@@ -72,6 +72,16 @@ local function read_header(source)
   return source:read("the header", start, length), start + length
 end
 
+---@return string # the dtypes that a file can hold, as NumPy calls them
+local function numpy_names()
+  local names = {}
+  for _, name in pairs(DTYPES) do
+    names[#names + 1] = dtype.TRAITS[name].aliases[1] or name
+  end
+  table.sort(names)
+  return table.concat(names, ", ", 1, #names - 1) .. " or " .. names[#names]
+end
+
 ---@param source ropelab.Source
 ---@return ropelab.StoredTensor
 local function describe(source)
@@ -83,8 +93,8 @@ local function describe(source)
   end
   local order, code = fields.descr:match "^['\"]([<>=|]?)(%w+)['\"]$"
   if not DTYPES[code] then
-    local advice = "convert it with astype to float16, float32, float64, int32 or int64"
-    source:fail("dtype %s is not supported; %s", fields.descr:sub(1, 80), advice)
+    local template = "dtype %s is not supported; convert it with astype to %s, or use .safetensors"
+    source:fail(template, fields.descr:sub(1, 80), numpy_names())
   end
   return {
     dtype = DTYPES[code],
@@ -115,8 +125,10 @@ end
 ---@return string # all that comes before the data
 local function encode_header(tensor)
   local sizes = handle.show_list(tensor.shape):sub(2, -2) .. (#tensor.shape == 1 and "," or "")
-  local template = "{'descr': '<%s', 'fortran_order': False, 'shape': (%s), }"
-  local dict, start = template:format(dtype.TRAITS[tensor.dtype].npy, sizes), npy.MAGIC .. "\1\0"
+  local template = "{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }"
+  local traits = dtype.TRAITS[tensor.dtype]
+  local order = traits.size == 1 and "|" or "<" -- a single byte has none
+  local dict, start = template:format(order, traits.npy, sizes), npy.MAGIC .. "\1\0"
   local header = dict .. (" "):rep(-(#start + LENGTH_BYTES[1] + #dict + 1) % ALIGNMENT) .. "\n"
   return start .. disk.pack_integer(#header, LENGTH_BYTES[1]) .. header
 end

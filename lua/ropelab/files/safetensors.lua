@@ -233,7 +233,8 @@ function safetensors.save(where, path, tensors)
   for _, name in ipairs(names) do
     local tensor = tensors[name]
     local span = { offset, offset + tensor:nbytes() }
-    members[name] = { dtype = tensor.dtype:upper(), shape = tensor.shape, data_offsets = span }
+    local code = dtype.TRAITS[tensor.dtype].safetensors
+    members[name] = { dtype = code, shape = tensor.shape, data_offsets = span }
     offset = span[2]
   end
   local header = json.encode(members)
