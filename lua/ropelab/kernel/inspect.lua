@@ -1,26 +1,22 @@
 -- What a kernel's PTX and the assembler's log say of it.
+local ptx = require "ropelab.kernel.ptx"
+
 local inspect = {}
 
-local OTHER_SPACES = { param = true, shared = true, ["local"] = true, const = true }
+local FIELDS = { ld = "load_bits", ldu = "load_bits", cp = "load_bits", st = "store_bits" }
 
 ---The code of a kernel and of every function that it calls.
----@param ptx string
----@param symbol string
----@return table<string, string> # by name
-local function reachable(ptx, symbol)
-  local bodies = {}
-  for _, keyword in ipairs { "entry", "func" } do
-    for head, body in ptx:gsub("//[^\n]*", ""):gmatch("%." .. keyword .. "%f[%s(]([^{;]*)(%b{})") do
-      bodies[head:gsub("%b()", " "):match "[%w_$]+" or ""] = body
-    end
-  end
-  local found, waiting = {}, { symbol }
+---@param program ropelab.Program
+---@return table<string, ropelab.Instruction[]> # by name
+local function reachable(program)
+  local bodies, found, waiting = ptx.bodies(program.ptx), {}, { program.symbol }
   while #waiting > 0 do
     local name = table.remove(waiting)
     if bodies[name] and not found[name] then
-      found[name] = bodies[name]
-      for call in bodies[name]:gmatch "%f[%w_.]call[.%s][^;]*" do
-        for word in call:gmatch "[%w_$]+" do
+      found[name] = ptx.instructions(bodies[name])
+      for _, instruction in ipairs(found[name]) do
+        local called = instruction.operation == "call" and instruction.operands or ""
+        for word in called:gmatch "[%w_$]+" do
           waiting[#waiting + 1] = word
         end
       end
@@ -29,16 +25,13 @@ local function reachable(ptx, symbol)
   return found
 end
 
----@param modifiers string such as ".global.nc.v4.f32"
----@return integer # 0 for an access that cannot be to global memory
-local function global_bits(modifiers)
-  for word in modifiers:gmatch "%.(%w+)" do
-    if OTHER_SPACES[word] then
-      return 0
-    end
+---@param access ropelab.Instruction
+---@return integer # 0 unless it can reach global memory
+local function global_bits(access)
+  if access.modifiers:find "^%.async%.c[ag]" and access.operation == "cp" then
+    return 8 * (tonumber(access.operands:match "^[^,]*,[^,]*,%s*(%w+)" or "") or 0)
   end
-  return (tonumber(modifiers:match "%.v(%d)") or 1)
-    * (tonumber(modifiers:match "%.[bfsu](%d+)") or 0)
+  return access.operation ~= "cp" and ptx.is_global(access) and ptx.bits(access) or 0
 end
 
 ---@param program ropelab.Program
@@ -47,25 +40,19 @@ function inspect.code(program)
   if program.ptx == "" then
     return {}
   end
-  local spills = {}
-  for name, bytes in program.log:gmatch "properties for (%S+)%s+[^\n]-(%d+) bytes spill stores" do
-    spills[name] = tonumber(bytes)
-  end
-  local widest, spilled = { ld = 0, ldu = 0, st = 0 }, 0
-  for name, body in pairs(reachable(program.ptx, program.symbol)) do
-    spilled = spilled + (spills[name] or 0)
-    for operation, modifiers in body:gmatch "%f[%w_.%%]([ls][dt]u?)(%.[%w_.:]+)" do
-      widest[operation] = math.max(widest[operation] or 0, global_bits(modifiers))
-    end
-    for bytes in body:gmatch "cp%.async%.c[ag][^,;]*,[^,;]*,%s*(%w+)" do
-      widest.ld = math.max(widest.ld, 8 * (tonumber(bytes) or 0))
+  local spills, spilled = ptx.spills(program.log), 0
+  local found = { load_bits = 0, store_bits = 0 }
+  for name, instructions in pairs(reachable(program)) do
+    spilled = spilled + (spills[name] and spills[name].stores or 0)
+    for _, instruction in ipairs(instructions) do
+      local field = FIELDS[instruction.operation]
+      if field then
+        found[field] = math.max(found[field], global_bits(instruction))
+      end
     end
   end
-  return {
-    load_bits = math.max(widest.ld, widest.ldu),
-    store_bits = widest.st,
-    spill_bytes = spills[program.symbol] and spilled,
-  }
+  found.spill_bytes = spills[program.symbol] and spilled
+  return found
 end
 
 return inspect
