@@ -409,7 +409,7 @@ typedef struct rl_argument {
     uint32_t dtypes;         /* bit 1 << dtype for each that the tensor may have; 0 allows all */
     int32_t alignment;       /* of the tensor's address, in bytes */
     bool narrow;             /* the value is a double, to be passed as `narrow_to` */
-    rl_dtype narrow_to;      /* RL_F16 or RL_BF16 */
+    rl_dtype narrow_to;      /* a floating dtype of one or two bytes */
 } rl_argument;
 
 typedef struct rl_kernel_call {

@@ -22,6 +22,11 @@ static rl_status use_tensor(const rl_argument *argument, bool strided, rl_device
     return RL_OK;
 }
 
+static bool is_narrow_float(rl_dtype dtype) {
+    rl_dtype_info info;
+    return rl_dtype_describe(dtype, &info) == RL_OK && info.precision > 0 && info.size <= 2;
+}
+
 rl_status rl_arguments_pack(rl_packed_arguments *out, const rl_kernel_call *call,
                             rl_device device) {
     RL_REQUIRE(call->argument_count >= 0 && call->argument_count <= RL_MAX_ARGUMENTS,
@@ -37,8 +42,8 @@ rl_status rl_arguments_pack(rl_packed_arguments *out, const rl_kernel_call *call
         RL_REQUIRE(argument->value, "argument %d has neither a tensor nor a value", i);
         out->pointers[i] = argument->value;
         if (argument->narrow) {
-            RL_REQUIRE(argument->narrow_to == RL_F16 || argument->narrow_to == RL_BF16,
-                       "argument %d can be narrowed only to f16 or bf16", i);
+            RL_REQUIRE(is_narrow_float(argument->narrow_to),
+                       "argument %d can be narrowed only to f16, bf16 or FP8", i);
             out->pointers[i] = &out->narrowed[i];
             rl_store_f64(&out->narrowed[i], argument->narrow_to, 0,
                          *(const double *)argument->value);

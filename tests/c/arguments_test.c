@@ -20,8 +20,9 @@ int main(void) {
         {.value = &number},
         {.value = &number, .narrow = true, .narrow_to = RL_F16},
         {.value = &number, .narrow = true, .narrow_to = RL_BF16},
+        {.value = &number, .narrow = true, .narrow_to = RL_F8E4M3},
     };
-    rl_kernel_call call = {.arguments = arguments, .argument_count = 4};
+    rl_kernel_call call = {.arguments = arguments, .argument_count = 5};
 
     rl_packed_arguments packed;
     assert(rl_arguments_pack(&packed, &call, RL_CPU) == RL_OK);
@@ -29,6 +30,7 @@ int main(void) {
     assert(*(double *)packed.pointers[1] == 1.5);
     assert(*(uint16_t *)packed.pointers[2] == 0x3e00);
     assert(*(uint16_t *)packed.pointers[3] == 0x3fc0);
+    assert(*(uint8_t *)packed.pointers[4] == 0x3c);
 
     assert(refuses(&call, 0, "x must be on cuda:0, got a tensor on cpu"));
     x.strides[0] = 2;

@@ -39,6 +39,20 @@ describe("rl.kernel", function()
     )
   end)
 
+  it("learns the types of one byte, also from template arguments and defines", function()
+    local source = [[
+      #include <cuda_fp8.h>
+      template <class T> __global__ void k(const T *a, OTHER *b, __nv_fp8x4_e4m3 *c,
+          __nv_fp8x2_e5m2 *d, bool *e, int8_t *f, uint8_t *g, T h) {}
+    ]]
+    local kernel = compile(source, "k<__nv_fp8_e4m3>", { defines = { OTHER = "__nv_fp8_e5m2" } })
+    assert.equal(
+      "k<__nv_fp8_e4m3>(f8e4m3* a, f8e5m2* b, f8e4m3x4* c, f8e5m2x2* d, bool* e, i8* f, u8* g, "
+        .. "f8e4m3 h)",
+      kernel:info().signature
+    )
+  end)
+
   it("takes C linkage, no parameters, and definitions made by a macro", function()
     assert.equal("k()", compile('extern "C" __global__ void k(void) {}', "k"):info().signature)
     local source = "#define MAKE(name) __global__ void name(uint32_t *p, int n) {}\nMAKE(k)"
@@ -141,6 +155,12 @@ describe("rl.kernel", function()
           assert.equal(options.ptx and 32, info.store_bits)
         end
       end)
+    end)
+
+    it("takes every name of a dtype in a signature", function()
+      local signature = { "float8_e4m3fn* x", "f8e5m2*", "float32", "int32" }
+      local info = rl.kernel({ cubin = bytes, name = "scale", signature = signature }):info()
+      assert.equal("scale(f8e4m3* x, f8e5m2*, f32, i32)", info.signature)
     end)
 
     it("refuses a signature, a name or code that does not fit", function()

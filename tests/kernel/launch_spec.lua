@@ -101,6 +101,35 @@ describe("kernel:launch", function()
       assert.same({ -3, -2 ^ 40, 15, 1, 1.5, -2.5, 0.1, 7, 1 }, out:totable())
     end)
 
+    it("passes tensors and values of one byte", function()
+      local source = [[
+        #include <cuda_fp8.h>
+        template <class T> __global__ void k(const T *x, T value, float *out) {
+            out[0] = (float)x[1], out[1] = (float)value;
+        }
+      ]]
+      for dtype, case in pairs {
+        f8e4m3 = { "__nv_fp8_e4m3", -448 },
+        f8e5m2 = { "__nv_fp8_e5m2", 57344 },
+        u8 = { "uint8_t", 255 },
+        i8 = { "int8_t", -128 },
+        bool = { "bool", 1 },
+      } do
+        local ctype, value = unpack(case)
+        local kernel = rl.kernel { source = source, name = ("k<%s>"):format(ctype) }
+        local x, out = on_gpu({ 0, value }):to { dtype = dtype }, on_gpu { 0, 0 }
+        kernel:launch(ONE, x, dtype == "bool" or value, out)
+        assert.same({ value, value }, out:totable())
+        if dtype == "f8e4m3" then
+          kernel:launch(ONE, x, ffi.new("uint8_t[1]", 0x38), out)
+          assert.same({ value, 1 }, out:totable())
+          refuses("(f8e4m3* x) cannot take a tensor of f8e5m2", function()
+            kernel:launch(ONE, x:to { dtype = "f8e5m2" }, 1, out)
+          end)
+        end
+      end
+    end)
+
     it("refuses a tensor that the kernel would misread", function()
       local y = rl.zeros({ 2, 2 }, GPU)
       for message, x in pairs {

@@ -1,12 +1,10 @@
 -- Writes a launch's options and arguments into a C call that is made once and used again.
+local dtype = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
-local native = require "ropelab.base.native"
 local signature = require "ropelab.kernel.signature"
 local validate = require "ropelab.base.validate"
-
-local C = native.C
 
 local call = {}
 
@@ -17,31 +15,55 @@ local GRID = { name = "grid", least = 0, most = { MAX_INT, 65535, 65535 } }
 local BLOCK = { name = "block", least = 1, most = { 1024, 1024, 64 } }
 GRID.names = { "grid[1]", "grid[2]", "grid[3]" }
 BLOCK.names = { "block[1]", "block[2]", "block[3]" }
-local MAX_FINITE = { f16 = 65504, bf16 = 3.39e38, f32 = 3.4028235e38, f64 = math.huge }
-
--- The tensors that a pointer takes. Those to void, bytes and structs take any.
-local DTYPES = {
-  f16 = 2 ^ C.RL_F16,
-  bf16 = 2 ^ C.RL_BF16,
-  f32 = 2 ^ C.RL_F32,
-  f64 = 2 ^ C.RL_F64,
-  i16 = 2 ^ C.RL_F16 + 2 ^ C.RL_BF16,
-  i32 = 2 ^ C.RL_I32,
-  i64 = 2 ^ C.RL_I64,
-}
-DTYPES.u16, DTYPES.u32, DTYPES.u64 = DTYPES.i16, DTYPES.i32, DTYPES.i64
 
 ---@alias ropelab.Store fun(value: any) checks one argument and puts it in place
+
+---@param accept fun(traits: ropelab.DtypeTraits): boolean
+---@return integer # a bit for each dtype that it accepts
+local function dtypes_where(accept)
+  local mask = 0
+  for name, traits in pairs(dtype.TRAITS) do
+    mask = mask + (accept(traits) and 2 ^ dtype.id(name) or 0)
+  end
+  return mask
+end
+
+---@param parameter ropelab.Parameter a pointer
+---@return integer # the dtypes that it takes, as a mask; 0 for all
+local function dtypes_for(parameter)
+  local own, size = dtype.TRAITS[parameter.type], parameter.size
+  if own and own.cuda then
+    -- Any tensor can lend its memory to FP8 or bool, bar FP8 in another format.
+    return dtypes_where(function(other)
+      return other == own or own.size == 1 and (other.size > 1 or other.is_integer == true)
+    end)
+  elseif parameter.type == "struct" or size <= 1 then
+    return 0
+  end
+  -- Where no integer dtype is as wide, the kernel is after the bits of floats.
+  local integers = dtype.TRAITS["i" .. 8 * size] ~= nil
+  return dtypes_where(function(other)
+    return other.size == size and other.is_integer == integers
+  end)
+end
 
 ---@param parameter ropelab.Parameter
 ---@param label string
 ---@param argument any its rl_argument
 ---@return ropelab.Store
 local function pointer_store(parameter, label, argument)
-  argument.dtypes, argument.alignment = DTYPES[parameter.type] or 0, parameter.alignment
+  argument.dtypes, argument.alignment = dtypes_for(parameter), parameter.alignment
+  local own = dtype.TRAITS[parameter.type]
+  local warn_if_wider = own and own.cuda and own.size == 1
   return function(value)
     if handle.is_tensor(value) then
       argument.tensor = handle.of(WHERE, label, value)
+      if warn_if_wider and dtype.size(value.dtype) > 1 then
+        warn_if_wider = false
+        local template = "%s: %s gets the raw bytes of a tensor of %s; convert it with :to, or say "
+          .. "that this is meant with :bitcast"
+        errors.warn(template, WHERE, label, value.dtype)
+      end
     elseif value == false then -- not nil, which a misspelt variable would give
       argument.tensor = nil
     else
@@ -75,9 +97,9 @@ end
 ---@return ropelab.Store
 local function float_store(parameter, label, argument)
   local slot = ffi.cast(parameter.type == "f32" and "float *" or "double *", argument.value)
-  local most = MAX_FINITE[parameter.type]
-  argument.narrow = parameter.size == 2
-  argument.narrow_to = parameter.type == "f16" and C.RL_F16 or C.RL_BF16
+  local traits = dtype.TRAITS[parameter.type]
+  local most = traits.most * (1 + traits.roundoff / 2) -- so that a rounded decimal of it passes
+  argument.narrow, argument.narrow_to = parameter.size < 4, dtype.id(parameter.type)
   return function(value)
     local size = math.abs(validate.type(WHERE, label, value, "number"))
     if size > most and size < math.huge then
@@ -112,6 +134,20 @@ local function struct_store(parameter, label, argument)
   end
 end
 
+---An FP8 value is a number, or its code in one byte of FFI data.
+---@param parameter ropelab.Parameter
+---@param label string
+---@param argument any
+---@return ropelab.Store
+local function fp8_store(parameter, label, argument)
+  local store_number = float_store(parameter, label, argument)
+  local store_code = struct_store(parameter, label, argument)
+  return function(value)
+    argument.narrow = type(value) ~= "cdata"
+    return (argument.narrow and store_number or store_code)(value)
+  end
+end
+
 ---@param parameter ropelab.Parameter
 ---@return fun(parameter: ropelab.Parameter, label: string, argument: any): ropelab.Store
 local function store_maker(parameter)
@@ -119,10 +155,10 @@ local function store_maker(parameter)
     return pointer_store
   elseif parameter.type == "struct" or parameter.lanes > 1 then
     return struct_store
+  elseif parameter.type:find "^[iu]%d" then
+    return integer_store
   end
-  return parameter.type == "bool" and bool_store
-    or MAX_FINITE[parameter.type] and float_store
-    or integer_store
+  return parameter.type == "bool" and bool_store or parameter.size == 1 and fp8_store or float_store
 end
 
 ---One function that calls each store. LuaJIT cannot compile a loop over `...`.

@@ -1,4 +1,5 @@
 -- The headers that ropelab gives NVRTC, which has no C library.
+local dtype = require "ropelab.base.dtype"
 local validate = require "ropelab.base.validate"
 
 local headers = {}
@@ -17,14 +18,11 @@ typedef unsigned long long uint64_t;
 typedef int64_t intptr_t;
 typedef uint64_t uintptr_t;
 
-struct __half;
-struct __half2;
-struct __nv_bfloat16;
-struct __nv_bfloat162;
+%s
 
 // Spells a kernel's parameters out as numbers in a symbol's name: for each, a tag that is odd for
-// a pointer, then its type's kind (a letter), size, alignment and lanes. Tags all differ, because
-// a mangled name abbreviates whatever repeats.
+// a pointer, then its type's kind (a dtype's number, or else a letter), size, alignment and lanes.
+// Tags all differ, because a mangled name abbreviates whatever repeats.
 namespace ropelab_probe {
 template <int...> struct list {};
 template <class...> struct all {};
@@ -36,16 +34,16 @@ template <class T> struct layout<T, decltype(void(sizeof(T)))> {
 };
 template <> struct layout<void> { enum { size = 0, align = 1 }; };
 
-template <class T, bool = __is_enum(T)> struct kind { enum { letter = 's', lanes = 1 }; };
+template <class T, bool = __is_enum(T)> struct kind { enum { id = 's', lanes = 1 }; };
 template <class T> struct kind<T, true> : kind<__underlying_type(T)> {};
-#define ROPELAB_KIND(T, LETTER, LANES) \
-    template <> struct kind<T, false> { enum { letter = LETTER, lanes = LANES }; };
+#define ROPELAB_KIND(T, ID, LANES) \
+    template <> struct kind<T, false> { enum { id = ID, lanes = LANES }; };
 %s
 #undef ROPELAB_KIND
 template <class T> struct kind<T *, false> : kind<uint64_t> {};
 
 template <int tag, class T> struct code {
-    typedef list<tag, kind<T>::letter, layout<T>::size, layout<T>::align, kind<T>::lanes> type;
+    typedef list<tag, kind<T>::id, layout<T>::size, layout<T>::align, kind<T>::lanes> type;
 };
 template <int tag, class T> struct code<tag, const T> : code<tag, T> {};
 template <int tag, class T> struct code<tag, volatile T> : code<tag, T> {};
@@ -61,11 +59,10 @@ template <class... T> __device__ all<typename walk<0, T...>::type> describe(void
 }
 ]]
 
-local KINDS = [[
-  void:v1  bool:t1  char:i1  int8_t:i1  short:i1  int:i1  long:i1  int64_t:i1
-  uint8_t:u1  uint16_t:u1  uint32_t:u1  size_t:u1  uint64_t:u1
-  float:f1  float2:f2  float3:f3  float4:f4  double:f1  double2:f2
-  __half:f1  __half2:f2  __nv_bfloat16:b1  __nv_bfloat162:b2
+-- The types that are no dtype's own, with the letters of their kinds.
+local PLAIN_KINDS = [[
+  void:v  char:i  int8_t:i  short:i  int:i  long:i  int64_t:i
+  uint8_t:u  uint16_t:u  uint32_t:u  size_t:u  uint64_t:u
 ]]
 
 local STDINT = [[
@@ -97,12 +94,25 @@ local function define(lines)
   return (lines:gsub("([%w_]+)([^\n]*)\n", "#ifndef %1\n#define %1%2\n#endif\n"))
 end
 
+---@return string
+local function prelude()
+  local declarations = {}
+  local kinds = { (PLAIN_KINDS:gsub("(%S+):(%a)", "ROPELAB_KIND(%1, '%2', 1)")) }
+  for _, name in ipairs(validate.sorted_keys(dtype.TRAITS)) do
+    local types = dtype.TRAITS[name].cuda or {}
+    for _, ctype in ipairs(validate.sorted_keys(types)) do
+      -- These are not built in, and the source may never include their header.
+      declarations[#declarations + 1] = ctype:find "^__" and ("struct %s;"):format(ctype) or nil
+      kinds[#kinds + 1] = ("ROPELAB_KIND(%s, %d, %d)"):format(ctype, dtype.id(name), types[ctype])
+    end
+  end
+  return PRELUDE:format(table.concat(declarations, "\n"), table.concat(kinds, "\n"))
+end
+
 headers.PRELUDE = "ropelab_prelude.h"
 
 ---@type table<string, string> by name
-local TEXTS = {
-  [headers.PRELUDE] = PRELUDE:format((KINDS:gsub("(%S+):(%a)(%d)", "ROPELAB_KIND(%1, '%2', %3)"))),
-}
+local TEXTS = { [headers.PRELUDE] = prelude() }
 
 -- NVRTC has the contents of the empty ones built in.
 for name, text in pairs {

@@ -13,11 +13,14 @@ local validate = require "ropelab.base.validate"
 
 local signature = {}
 
-local SIZES = { bool = 1, void = 0, f16 = 2, bf16 = 2, f32 = 4, f64 = 8 }
+local SIZES = { void = 0 }
+for name, traits in pairs(dtype.TRAITS) do
+  SIZES[name] = traits.size
+end
 for _, size in ipairs { 1, 2, 4, 8 } do
   SIZES["i" .. 8 * size], SIZES["u" .. 8 * size] = size, size
 end
-local NAMED_KINDS = { v = "void", t = "bool", s = "struct", b = "bf16" }
+local NAMED_KINDS = { v = "void", s = "struct" }
 
 ---Reads the symbol of `headers.probe`, in which each number is mangled as `Li4E`.
 ---@param symbol string
@@ -25,10 +28,10 @@ local NAMED_KINDS = { v = "void", t = "bool", s = "struct", b = "bf16" }
 function signature.from_probe(symbol)
   local parameters = {}
   for tag, kind, size, alignment, lanes in symbol:gmatch(("Li(%d+)E"):rep(5)) do
-    local letter = string.char(tonumber(kind) --[[@as integer]])
-    local bits = size == "0" and 16 or 8 * size / lanes -- a half may be only declared
+    local id = tonumber(kind) --[[@as integer]]
+    local letter = string.char(id)
     parameters[#parameters + 1] = {
-      type = NAMED_KINDS[letter] or letter .. bits,
+      type = dtype.name(id) or NAMED_KINDS[letter] or letter .. 8 * size,
       pointer = tag % 2 == 1,
       size = tonumber(size),
       alignment = tonumber(alignment),
@@ -48,7 +51,7 @@ function signature.from_list(where, list)
   end
   local parameters = {}
   for i, entry in ipairs(list) do
-    local base, star, name = tostring(entry):match "^%s*(%w+)%s*(%*?)%s*([%w_]*)%s*$"
+    local base, star, name = tostring(entry):match "^%s*([%w_]+)%s*(%*?)%s*([%w_]*)%s*$"
     local known, canonical = pcall(dtype.canonical, base)
     base = known and canonical or base
     if not SIZES[base] or base == "void" and star == "" then
