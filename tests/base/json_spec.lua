@@ -16,6 +16,11 @@ describe("json.decode", function()
     assert.is_nil(getmetatable(decode(text).a))
   end)
 
+  it("reads escapes at each length of UTF-8", function()
+    local text = [["\u0000\u007f\u0080\u07FF\u0800\uffff\uD800\uDC00\udbff\udfff\/\\u\b"]]
+    assert.equal("\0\127\u{80}\u{7ff}\u{800}\u{ffff}\u{10000}\u{10ffff}/\\u\b", decode(text))
+  end)
+
   it("keeps the place of a null in a list", function()
     local list = decode "[1, null]"
     assert.equal(2, #list)

@@ -1,5 +1,5 @@
--- JSON in and out. dkjson builds the values, but it guesses at malformed text (it reads `[1 2]`,
--- and recurses without limit), so the syntax is checked here first.
+-- JSON in and out. The parser is ours because the packaged ones guess at malformed text: dkjson
+-- reads `[1 2]` and recurses without limit, and lua-cjson takes `NaN` only with `01` and `0x1`.
 local dkjson = require "dkjson"
 local errors = require "ropelab.base.errors"
 local validate = require "ropelab.base.validate"
@@ -14,23 +14,29 @@ json.null = setmetatable({}, { __name = "null" })
 
 local OBJECT = {}
 
--- UTF-8 never holds this byte, so no string in a document can be mistaken for the mark.
-local NAN_MARK = "\255"
-
--- Python writes these bare words. Each maps to a spelling that dkjson can read.
-local NON_FINITE = { Infinity = "1e999", ["-Infinity"] = "-1e999", NaN = '"' .. NAN_MARK .. '"' }
-local LITERALS = validate.set { "true", "false", "null" }
+-- Python writes the last three.
+local WORDS = {
+  ["true"] = true,
+  ["false"] = false,
+  null = json.null,
+  Infinity = math.huge,
+  ["-Infinity"] = -math.huge,
+  NaN = 0 / 0,
+}
+-- stylua: ignore
+local ESCAPES = {
+  ['"'] = '"', ["\\"] = "\\", ["/"] = "/", b = "\b", f = "\f", n = "\n", r = "\r", t = "\t",
+}
 local CLOSERS = { ["{"] = "}", ["["] = "]" }
 
 ---@class ropelab.JsonScan
 ---@field text string
 ---@field where string
----@field pieces string[] the text before `copied`, respelled for dkjson
----@field copied integer
 
 ---@param scan ropelab.JsonScan
 ---@param at integer
 ---@param expected string
+---@return any # never
 local function fail(scan, at, expected)
   local _, breaks = scan.text:sub(1, at - 1):gsub("\n", "")
   local found = scan.text:match("^[%w_.+-]+", at) or scan.text:sub(at, at)
@@ -38,7 +44,7 @@ local function fail(scan, at, expected)
     or found:find "^[ -~]" and "'" .. found:sub(1, 32) .. "'"
     or ("the byte 0x%02X"):format(found:byte())
   local template = "%s: invalid JSON at line %d: expected %s, got %s"
-  errors.raise(template, scan.where, breaks + 1, expected, found)
+  return errors.raise(template, scan.where, breaks + 1, expected, found)
 end
 
 ---@param scan ropelab.JsonScan
@@ -50,102 +56,118 @@ local function peek(scan, at)
   return at, scan.text:sub(at, at)
 end
 
----@param scan ropelab.JsonScan
----@param at integer the opening quote
----@return integer # the position after the string
-local function skip_string(scan, at)
-  local text = scan.text
-  while true do
-    at = text:find('["\\%z\1-\31\255]', at + 1) or #text + 1
-    local character = text:sub(at, at)
-    if character == '"' then
-      return at + 1
-    elseif character ~= "\\" then
-      fail(scan, at, "UTF-8 text and a closing quote")
-    elseif not (text:find('^["\\/bfnrt]', at + 1) or text:find("^u%x%x%x%x", at + 1)) then
-      fail(scan, at + 1, "an escape after the backslash")
-    end
-    at = at + 1
+---@param code integer
+---@return string
+local function utf8_of(code)
+  local tail, room = "", 0x80 -- what the first byte can hold
+  while code >= room do
+    tail = string.char(0x80 + code % 0x40) .. tail
+    code, room = math.floor(code / 0x40), 2 ^ (6 - #tail)
   end
+  return string.char(0x100 - 2 * room + code) .. tail
 end
 
----@param word string
----@return boolean
-local function is_number(word)
-  local rest = word:match "^%-?0(.*)" or word:match "^%-?[1-9]%d*(.*)"
-  rest = rest and (rest:match "^%.%d+(.*)" or rest)
-  return rest ~= nil and (rest == "" or rest:find "^[eE][+-]?%d+$" ~= nil) and tonumber(word) ~= nil
+---@param scan ropelab.JsonScan
+---@param at integer just after the backslash
+---@return string
+---@return integer after
+local function read_escape(scan, at)
+  local high, low = scan.text:match("^u([dD][89abAB]%x%x)\\u([dD][c-fC-F]%x%x)", at)
+  local unit, plain = scan.text:match("^u(%x%x%x%x)", at), ESCAPES[scan.text:sub(at, at)]
+  if high then
+    local code = 0x10000 + (tonumber(high, 16) - 0xD800) * 0x400 + tonumber(low, 16) - 0xDC00
+    return utf8_of(code), at + 11
+  elseif unit then
+    return utf8_of(tonumber(unit, 16)), at + 5
+  end
+  return plain or fail(scan, at, "an escape after the backslash"), at + 1
+end
+
+---@param scan ropelab.JsonScan
+---@param from integer just after the opening quote
+---@return string
+---@return integer after
+local function read_string(scan, from)
+  local text, pieces = scan.text, {}
+  while true do
+    local at = text:find('["\\%z\1-\31\255]', from) or #text + 1
+    local character = text:sub(at, at)
+    pieces[#pieces + 1] = text:sub(from, at - 1)
+    if character == '"' then
+      return pieces[2] and table.concat(pieces) or pieces[1], at + 1
+    elseif character ~= "\\" then
+      fail(scan, at, "UTF-8 text and a closing quote")
+    end
+    pieces[#pieces + 1], from = read_escape(scan, at + 1)
+  end
 end
 
 ---@param scan ropelab.JsonScan
 ---@param at integer
----@return integer # the position after the number or literal
-local function skip_word(scan, at)
+---@return any # a number or a literal
+---@return integer after
+local function read_word(scan, at)
   local word = scan.text:match("^[%w_.+-]*", at)
-  if NON_FINITE[word] then
-    scan.pieces[#scan.pieces + 1] = scan.text:sub(scan.copied, at - 1) .. NON_FINITE[word]
-    scan.copied = at + #word
-  elseif not LITERALS[word] and not is_number(word) then
-    fail(scan, at, "a value")
+  if WORDS[word] ~= nil then
+    return WORDS[word], at + #word
   end
-  return at + #word
+  local rest = word:match "^%-?0(.*)" or word:match "^%-?[1-9]%d*(.*)"
+  rest = rest and (rest:match "^%.%d+(.*)" or rest)
+  local is_number = rest and (rest == "" or rest:find "^[eE][+-]?%d+$")
+  return is_number and tonumber(word) or fail(scan, at, "a value"), at + #word
 end
 
 ---@param scan ropelab.JsonScan
 ---@param from integer
----@return integer # the position after the colon
-local function skip_key(scan, from)
+---@return string
+---@return integer after the colon
+local function read_key(scan, from)
   local at, character = peek(scan, from)
   if character ~= '"' then
     fail(scan, at, "a key in double quotes")
   end
-  at, character = peek(scan, skip_string(scan, at))
+  local key, after = read_string(scan, at + 1)
+  at, character = peek(scan, after)
   if character ~= ":" then
     fail(scan, at, "':'")
   end
-  return at + 1
+  return key, at + 1
 end
 
 ---@param scan ropelab.JsonScan
 ---@param from integer
 ---@param depth integer how many lists and objects enclose the value
----@return integer # the position after the value
-local function skip_value(scan, from, depth)
+---@return any
+---@return integer after
+local function read_value(scan, from, depth)
   local at, character = peek(scan, from)
   local closer = CLOSERS[character]
-  if not closer then
-    return character == '"' and skip_string(scan, at) or skip_word(scan, at)
+  if character == '"' then
+    return read_string(scan, at + 1)
+  elseif not closer then
+    return read_word(scan, at)
   elseif depth == json.MAX_DEPTH then
     fail(scan, at, ("at most %d levels of nesting"):format(json.MAX_DEPTH))
   end
+  local members, count = {}, 0
   local after, following = peek(scan, at + 1)
   while following ~= closer do
-    at = closer == "}" and skip_key(scan, at + 1) or at + 1
-    after, following = peek(scan, skip_value(scan, at, depth + 1))
+    ---@type string|integer, integer
+    local key, start = count + 1, at + 1
+    if closer == "}" then
+      key, start = read_key(scan, start)
+    end
+    local value, ending = read_value(scan, start, depth + 1)
+    if value == json.null and closer == "}" then
+      value = nil
+    end
+    after, following = peek(scan, ending)
     if following ~= "," and following ~= closer then
       fail(scan, after, ("',' or '%s'"):format(closer))
     end
-    at = after
+    members[key], count, at = value, count + 1, after
   end
-  return after + 1
-end
-
----Restores NaN and drops the null members of objects, in place.
----@param value any
----@return any
-local function settle(value)
-  if value == NAN_MARK then
-    return 0 / 0
-  elseif type(value) == "table" then
-    for key, inner in pairs(value) do
-      if inner == json.null and type(key) == "string" then
-        value[key] = nil
-      else
-        value[key] = settle(inner)
-      end
-    end
-  end
-  return value
+  return members, after + 1
 end
 
 ---Reads one JSON value into plain tables. A byte-order mark, `Infinity`, `-Infinity` and `NaN` are
@@ -157,19 +179,13 @@ function json.decode(text, where)
   if text:find "^\255\254" or text:find "^\254\255" then
     errors.raise("%s: the text is UTF-16; save it as UTF-8", where)
   end
-  local start = text:find "^\239\187\191" and 4 or 1
-  local scan = { text = text, where = where, pieces = {}, copied = start }
-  local at, character = peek(scan, skip_value(scan, start, 0))
+  local scan = { text = text, where = where }
+  local value, after = read_value(scan, text:find "^\239\187\191" and 4 or 1, 0)
+  local at, character = peek(scan, after)
   if character ~= "" then
     fail(scan, at, "the end of the text")
   end
-  local respelled = table.concat(scan.pieces) .. text:sub(scan.copied)
-  -- The explicit nils ask for tables without metatables.
-  local value, _, problem = dkjson.decode(respelled, 1, json.null, nil, nil)
-  if problem then
-    errors.raise("%s: invalid JSON: %s", where, problem)
-  end
-  return settle(value)
+  return value
 end
 
 ---Decodes a file of at most `json.MAX_FILE_BYTES`.
@@ -227,7 +243,7 @@ end
 ---@return string
 local function encode_string(text)
   -- A stray byte, as in a compiler's message, must not make the whole document unreadable.
-  return dkjson.quotestring((text:gsub(NAN_MARK, "\\xFF")))
+  return dkjson.quotestring((text:gsub("\255", "\\xFF")))
 end
 
 ---@param value any
