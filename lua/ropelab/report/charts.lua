@@ -1,5 +1,6 @@
 -- Arranges rows as charts. What a chart says is settled here; a renderer decides how it looks.
 local errors = require "ropelab.base.errors"
+local measures = require "ropelab.results.measures"
 local params = require "ropelab.base.params"
 local tables = require "ropelab.report.tables"
 local validate = require "ropelab.base.validate"
@@ -10,7 +11,7 @@ local MAX_PANELS, MAX_SERIES = 12, 8
 
 ---@class ropelab.ChartOptions
 ---@field axis? string only the chart of this parameter
----@field metric? "gbps"|"tflops"|"median_us" default: the first of these that the rows have
+---@field metric? string such as "gbps"; default: the first rate that the rows have, or the time
 ---@field where? ropelab.Params only the points with these values
 
 ---@class ropelab.Mark one place along a panel's axis
@@ -35,8 +36,6 @@ local MAX_PANELS, MAX_SERIES = 12, 8
 ---@field panels ropelab.Panel[]
 ---@field omitted string[] a sentence for each kind of thing that was left out
 
-charts.UNITS = { gbps = "GB/s", tflops = "TFLOP/s", median_us = "us" }
-
 ---@param value any
 ---@return number?
 local function finite(value)
@@ -46,26 +45,29 @@ end
 ---@param rows ropelab.Row[]
 ---@return string
 local function default_metric(rows)
-  local bytes, flops = true, true
-  for _, row in ipairs(rows) do
-    if row.status == "ok" then
-      bytes, flops = bytes and (row.gbps or 0) > 0, flops and (row.tflops or 0) > 0
+  for _, metric in ipairs(measures.ALL) do
+    local everywhere = metric.chart == "rate"
+    for _, row in ipairs(rows) do
+      everywhere = everywhere and (row.status ~= "ok" or (row[metric.name] or 0) > 0)
+    end
+    if everywhere then
+      return metric.name
     end
   end
-  return bytes and "gbps" or flops and "tflops" or "median_us"
+  return "median_us"
 end
 
 ---@param mark ropelab.Mark
 ---@param impls string[]
----@param metric string
+---@param metric ropelab.Measure
 local function measure(mark, impls, metric)
   for _, impl in ipairs(impls) do
     local row = mark.rows[impl]
-    local value = row and row.status == "ok" and finite(row[metric])
+    local value = row and row.status == "ok" and finite(row[metric.name])
     if value and value > 0 then
       mark.values[impl] = value
       if (finite(row.copy_ratio) or 0) > 0 then
-        mark.limit = metric == "median_us" and value * row.copy_ratio or value / row.copy_ratio
+        mark.limit = metric.chart == "time" and value * row.copy_ratio or value / row.copy_ratio
       end
     end
   end
@@ -124,7 +126,7 @@ end
 
 ---Cuts a chart down to what can be read, and fills in its values.
 ---@param chart ropelab.Chart
----@param metric string
+---@param metric ropelab.Measure
 ---@param most_marks integer
 ---@return boolean # it has a value to draw
 local function settle(chart, metric, most_marks)
@@ -213,7 +215,7 @@ end
 ---@return ropelab.Chart[] # without those that have nothing to draw
 function charts.build(results, options, most_marks)
   local by_point, impls = tables.index_rows(results.rows)
-  local metric, built = options.metric or default_metric(results.rows), {}
+  local metric, built = measures.charted()[options.metric or default_metric(results.rows)], {}
   for _, section in ipairs(choose_sections(results, options)) do
     local labels, fixed = tables.split_parameters(section, results.outline.axes)
     for _, along in ipairs(choose_axes(section, labels, results.outline.axes, options.axis)) do
@@ -221,8 +223,8 @@ function charts.build(results, options, most_marks)
         title = results.name .. (along and " by " .. along.title or ""),
         fixed = fixed,
         axis = along and along.title or "",
-        unit = charts.UNITS[metric],
-        is_time = metric == "median_us",
+        unit = metric.title,
+        is_time = metric.chart == "time",
         impls = impls,
         panels = deal(section.points, labels, along or nil, by_point),
         omitted = {},

@@ -1,5 +1,6 @@
 -- Renderers, which turn results into text.
 local markdown = require "ropelab.report.markdown"
+local measures = require "ropelab.results.measures"
 local records = require "ropelab.report.records"
 local terminal = require "ropelab.report.terminal"
 
@@ -12,12 +13,14 @@ local report = {}
 ---@field render fun(sweeps: ropelab.Results[], options: ropelab.RenderOptions): string
 ---@field whole? boolean it is one document, so nothing may follow it
 
--- stylua: ignore
-local CSV_FIELDS = {
-  "impl", "status", "mode", "median_us", "low_us", "high_us", "noise", "gbps", "tflops",
-  "copy_ratio", "floor_us", "ratio", "ratio_low", "ratio_high", "ratio_to", "verdict", "max_abs",
-  "cause", "reason", "warnings",
-}
+---@return string[] # the columns that CSV always has
+local function csv_fields()
+  local fields = { "impl", "status" }
+  for _, measure in ipairs(measures.ALL) do
+    fields[#fields + 1] = measure.name
+  end
+  return table.move({ "cause", "reason", "warnings" }, 1, 3, #fields + 1, fields)
+end
 
 ---@param render fun(results: ropelab.Results, width?: integer): string
 ---@param gap string
@@ -44,7 +47,7 @@ local function all_rows(write)
       for _, results in ipairs(sweeps) do
         table.move(results.rows, 1, #results.rows, #rows + 1, rows)
       end
-      return write(rows, CSV_FIELDS)
+      return write(rows, csv_fields())
     end,
   }
 end

@@ -1,4 +1,5 @@
 -- What a reader must know beside the tables: how to read them, what failed and what is in doubt.
+local measures = require "ropelab.results.measures"
 local number = require "ropelab.base.number"
 local tables = require "ropelab.report.tables"
 local validate = require "ropelab.base.validate"
@@ -14,7 +15,7 @@ local function legend(results)
     if row.status == "ok" then
       modes[row.mode or "unknown"] = true
       floor_us = row.floor_us and math.max(floor_us or 0, row.floor_us) or floor_us
-      has_tie = has_tie or row.ratio_to == results.baseline and tables.is_tie(row)
+      has_tie = has_tie or row.ratio_to == results.baseline and measures.is_tie(row)
       has_copy = has_copy or row.copy_ratio ~= nil
       has_rival = has_rival or row.impl ~= results.baseline
     end

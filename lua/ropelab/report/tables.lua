@@ -1,10 +1,9 @@
 -- Arranges rows as tables of text, a line a point and a column group an implementation.
 -- What the tables say is settled here; a renderer decides only how they look.
-local number = require "ropelab.base.number"
+local measures = require "ropelab.results.measures"
 local params = require "ropelab.base.params"
 local text = require "ropelab.report.text"
 local validate = require "ropelab.base.validate"
-local warnings = require "ropelab.timing.warnings"
 
 local tables = {}
 
@@ -22,69 +21,6 @@ local tables = {}
 ---@field fixed string[] "name=value" for each parameter that its points share
 ---@field labels ropelab.Column[] the parameters that differ
 ---@field groups ropelab.ColumnGroup[]
-
----@param value? number
----@param suffix? string
----@return string?
-local function figure(value, suffix)
-  return value and number.significant(value) .. (suffix or "")
-end
-
----@param row ropelab.Row
----@return boolean # the row was raced against the baseline, and neither won
-function tables.is_tie(row)
-  return row.impl ~= row.ratio_to and (row.verdict == "same" or row.verdict == "unresolved")
-end
-
--- A measure that is nil on every line of a group gets no column.
----@type { title: string, show: fun(row: ropelab.Row, baseline?: ropelab.Row): string? }[]
-local MEASURES = {
-  {
-    title = "us",
-    show = function(row)
-      return row.status == "ok" and figure(row.median_us) or row.status:upper()
-    end,
-  },
-  {
-    title = "GB/s",
-    show = function(row)
-      return figure(row.gbps)
-    end,
-  },
-  {
-    title = "TFLOP/s",
-    show = function(row)
-      return figure(row.tflops)
-    end,
-  },
-  {
-    title = "copy",
-    show = function(row)
-      return row.copy_ratio and ("%.1f%%"):format(100 * row.copy_ratio)
-    end,
-  },
-  {
-    title = "speedup",
-    show = function(row, baseline)
-      if not (baseline and baseline ~= row and baseline.median_us and row.median_us) then
-        return nil
-      end
-      -- A ratio from the same rounds is the better one, if it is to this baseline.
-      local raced = row.ratio and row.ratio_to == baseline.impl
-      local speedup = figure(raced and 1 / row.ratio or baseline.median_us / row.median_us, "x")
-      return raced and tables.is_tie(row) and "~" .. speedup or speedup
-    end,
-  },
-  {
-    title = "error",
-    show = function(row)
-      if warnings.find(row.warnings, "unchecked") then
-        return "unchecked"
-      end
-      return row.max_abs and (row.max_abs == 0 and "0" or ("%.1e"):format(row.max_abs))
-    end,
-  },
-}
 
 -- Stands for every implementation at a point where the case itself failed.
 local WHOLE_CASE = {}
@@ -152,11 +88,11 @@ end
 ---@return ropelab.ColumnGroup
 local function new_group(impl, lines, baseline)
   local columns = {}
-  for _, measure in ipairs(MEASURES) do
+  for _, measure in ipairs(measures.ALL) do
     local cells, used = {}, false
     for i, line in ipairs(lines) do
       local row = line[impl] or line[WHOLE_CASE]
-      local cell = row and measure.show(row, line[baseline])
+      local cell = measure.title and row and measures.show(measure, row, line[baseline])
       cells[i], used = cell or "-", used or cell ~= nil
     end
     columns[#columns + 1] = used and { title = measure.title, cells = cells } or nil

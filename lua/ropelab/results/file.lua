@@ -2,6 +2,7 @@
 -- docs/reference/results-file.md describes.
 local errors = require "ropelab.base.errors"
 local json = require "ropelab.base.json"
+local measures = require "ropelab.results.measures"
 local params = require "ropelab.base.params"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
@@ -12,23 +13,6 @@ local FORMAT, VERSION = "ropelab-results", 1
 file.FORMAT, file.VERSION = FORMAT, VERSION
 local HEADER_START = ('{"format":"%s","version":%d'):format(FORMAT, VERSION)
 local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "timeout" }
-local OPTIONAL_FIELDS = {
-  string = { "impl", "reason", "cause", "mode", "ratio_to", "verdict" },
-  number = {
-    "median_us",
-    "low_us",
-    "high_us",
-    "noise",
-    "gbps",
-    "tflops",
-    "copy_ratio",
-    "max_abs",
-    "floor_us",
-    "ratio",
-    "ratio_low",
-    "ratio_high",
-  },
-}
 
 ---@class ropelab.Header
 ---@field format string
@@ -172,11 +156,14 @@ local function read_row(line, where)
   validate.type(where, "sweep", row.sweep, "string")
   validate.type(where, "params", row.params, "table")
   validate.choice(where, "status", row.status, STATUSES)
-  for kind, names in pairs(OPTIONAL_FIELDS) do
-    for _, name in ipairs(names) do
-      if row[name] ~= nil or row.status == "ok" and (name == "mode" or name == "median_us") then
-        validate.type(where, name, row[name], kind)
-      end
+  for _, name in ipairs { "impl", "reason", "cause" } do
+    if row[name] ~= nil then
+      validate.type(where, name, row[name], "string")
+    end
+  end
+  for _, measure in ipairs(measures.ALL) do
+    if row[measure.name] ~= nil or measure.required and row.status == "ok" then
+      validate.type(where, measure.name, row[measure.name], measure.type)
     end
   end
   if row.status == "ok" then

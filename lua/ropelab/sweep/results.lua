@@ -1,8 +1,8 @@
 -- The outcome of a sweep: rows, and how to lay them out.
-local charts = require "ropelab.report.charts"
 local disk = require "ropelab.base.disk"
 local isolation = require "ropelab.sweep.isolation"
 local deferred = require "ropelab.report.deferred"
+local measures = require "ropelab.results.measures"
 local params = require "ropelab.base.params"
 local report = require "ropelab.report"
 local settings = require "ropelab.base.settings"
@@ -52,7 +52,7 @@ local function read_options(where, self, options, known)
     end
   end
   if options.metric ~= nil then
-    validate.choice(where, "metric", options.metric, charts.UNITS)
+    validate.choice(where, "metric", options.metric, measures.charted())
   end
   if options.where ~= nil then
     params.check("where", validate.type(where, "where", options.where, "table"))

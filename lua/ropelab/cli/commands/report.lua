@@ -13,7 +13,9 @@ local function new_parser()
   parser:flag "--force"
   parser:option("--sweep"):argname "NAME"
   parser:option("--axis"):argname "NAME"
-  parser:option("--metric"):choices(validate.sorted_keys(require("ropelab.report.charts").UNITS))
+  parser
+    :option("--metric")
+    :choices(validate.sorted_keys(require("ropelab.results.measures").charted()))
   parser:option("--where"):argname("NAME=VALUE"):count "*"
   return parser
 end
