@@ -66,6 +66,9 @@ rl_status rl_device_describe(rl_device device, rl_device_info *info);
 rl_status rl_device_sync(rl_device device);
 /* The same for every GPU that the library has used. */
 rl_status rl_sync(void);
+/* The cudaStream_t on which the library issues a GPU's work, and which its timers and graphs see.
+ */
+rl_status rl_device_stream(rl_device device, void **stream);
 
 /* Bytes held by live tensors. */
 int64_t rl_memory_in_use(rl_device device);
@@ -128,10 +131,20 @@ int64_t rl_tensor_numel(const rl_tensor *tensor);
 bool rl_tensor_is_contiguous(const rl_tensor *tensor);
 /* Elements between the start of the storage and the tensor's first. */
 int64_t rl_tensor_offset(const rl_tensor *tensor);
+/* The first element, for code that the library does not run. Unlike reading `data`, it counts as a
+ * use: a watch sees it, and a graph that is being captured keeps the storage alive. */
+rl_status rl_tensor_address(const rl_tensor *tensor, void **address);
 
 void rl_tensor_alias(rl_tensor *out, const rl_tensor *tensor);
 rl_status rl_tensor_view(rl_tensor *out, const rl_tensor *tensor, int32_t ndim,
                          const int64_t *shape);
+/* A view where strides allow one, and otherwise a dense copy. */
+rl_status rl_tensor_reshape(rl_tensor *out, const rl_tensor *tensor, int32_t ndim,
+                            const int64_t *shape);
+/* Dimension i of the view is dimension order[i] of the tensor. */
+rl_status rl_tensor_permute(rl_tensor *out, const rl_tensor *tensor, const int32_t *order);
+/* The same bytes as another dtype. If its size differs, the last dimension scales. */
+rl_status rl_tensor_bitcast(rl_tensor *out, const rl_tensor *tensor, rl_dtype dtype);
 rl_status rl_tensor_expand(rl_tensor *out, const rl_tensor *tensor, int32_t ndim,
                            const int64_t *shape);
 rl_status rl_tensor_transpose(rl_tensor *out, const rl_tensor *tensor, int32_t a, int32_t b);
@@ -168,19 +181,61 @@ enum {
     RL_OP_ABS,
     RL_OP_SIN,
     RL_OP_COS,
-    RL_OP_ADD, /* from here on, two operands */
+    RL_OP_ADD,
     RL_OP_SUB,
     RL_OP_MUL,
     RL_OP_DIV,
     RL_OP_MAX,
+    RL_OP_MIN,
+    RL_OP_EXP,
+    RL_OP_LOG,
+    RL_OP_SQRT,
+    RL_OP_RSQRT,
+    RL_OP_TANH,
+    RL_OP_SIGMOID,
+    RL_OP_ERF,
+    RL_OP_FLOOR,
+    RL_OP_POW,
+    RL_OP_LT,
+    RL_OP_LE,
+    RL_OP_GT,
+    RL_OP_GE,
+    RL_OP_EQ,
+    RL_OP_NE,
+    RL_OP_WHERE,
     RL_OP_COUNT
 };
 
+/* The dtype that suits an operation's result. An output of any dtype is accepted. */
+enum {
+    RL_RESULT_PROMOTED, /* one that holds every operand */
+    RL_RESULT_FLOATING, /* the same, but a floating one for integers */
+    RL_RESULT_BOOL,
+    RL_RESULT_CHOSEN /* one that holds the values, of which it picks one and computes nothing */
+};
+
+typedef struct rl_op_info {
+    int32_t arity;
+    int32_t result; /* an RL_RESULT_ */
+} rl_op_info;
+
+rl_status rl_op_describe(rl_op op, rl_op_info *info);
+
 /* out = op(a, b), broadcasting a and b to out's shape. b is NULL for one operand. */
 rl_status rl_tensor_map(const rl_tensor *out, rl_op op, const rl_tensor *a, const rl_tensor *b);
-/* Folds with RL_OP_ADD or RL_OP_MAX, in f64, over each dimension that is 1 in `out`, a dense f64
- * tensor with as many dimensions as `tensor`. */
+/* out = condition ? a : b, broadcasting all three. The condition is bool. */
+rl_status rl_tensor_where(const rl_tensor *out, const rl_tensor *condition, const rl_tensor *a,
+                          const rl_tensor *b);
+/* Folds with RL_OP_ADD, RL_OP_MAX or RL_OP_MIN, in f64, over each dimension that is 1 in `out`, a
+ * dense f64 tensor with as many dimensions as `tensor`. */
 rl_status rl_tensor_reduce(const rl_tensor *out, rl_op op, const rl_tensor *tensor);
+/* out[..., m, n] = a[..., m, k] b[..., k, n], broadcasting the leading dimensions to out's. It
+ * accumulates in f64, and rounds once. */
+rl_status rl_tensor_matmul(const rl_tensor *out, const rl_tensor *a, const rl_tensor *b);
+/* Picks along `dim` by i32 or i64 indices. `out` has the tensor's dtype, and its shape with the
+ * index's in place of `dim`. A GPU reports a bad index when it is next waited for. */
+rl_status rl_tensor_index_select(const rl_tensor *out, const rl_tensor *tensor, int32_t dim,
+                                 const rl_tensor *index);
 
 /* ---- Parity ---- */
 
@@ -209,6 +264,11 @@ typedef struct rl_verdict {
 /* Compares tensors of one shape on one device by atol and rtol, and waits for the answer. */
 rl_status rl_tensor_compare(const rl_tensor *got, const rl_tensor *want,
                             const rl_tolerance *tolerance, rl_verdict *verdict);
+/* The same, and allows each element more: `ulps` units in the last place of got's dtype, and its
+ * own entry of `atol`, which is broadcast and may be NULL. A NaN or negative entry never passes. */
+rl_status rl_tensor_compare_within(const rl_tensor *got, const rl_tensor *want,
+                                   const rl_tolerance *tolerance, double ulps,
+                                   const rl_tensor *atol, rl_verdict *verdict);
 
 /* ---- RoPE ---- */
 

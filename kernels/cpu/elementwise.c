@@ -1,4 +1,4 @@
-/* Elementwise maps and reductions. */
+/* Elementwise maps, a piece of a row at a time. */
 #include "cpu/kernels.h"
 
 static void *start_of(const rl_loop *loop, rl_piece piece, int32_t operand) {
@@ -11,15 +11,16 @@ RL_INLINE void apply(rl_op op, float *a, const float *b, int64_t count) {
         a[i] = rl_apply_f32(op, a[i], b[i]);
 }
 
-RL_VECTORISED static void map_in_f32(const rl_loop *loop, rl_op op, rl_piece piece) {
+RL_VECTORISED static void map_in_f32(const rl_map *job, rl_piece piece) {
+    const rl_loop *loop = &job->loop;
     const rl_loop_operand *operand = loop->operand;
     float a[RL_PIECE], b[RL_PIECE];
     rl_cpu_load_row(a, start_of(loop, piece, 1), operand[1].dtype, operand[1].strides[0],
                     piece.count);
-    if (op >= RL_OP_ADD)
+    if (job->arity == 2)
         rl_cpu_load_row(b, start_of(loop, piece, 2), operand[2].dtype, operand[2].strides[0],
                         piece.count);
-    switch (op) { /* a constant operation lets each loop vectorise */
+    switch (job->op) { /* a constant operation lets each loop vectorise */
     case RL_OP_NEG: apply(RL_OP_NEG, a, a, piece.count); break;
     case RL_OP_ABS: apply(RL_OP_ABS, a, a, piece.count); break;
     case RL_OP_ADD: apply(RL_OP_ADD, a, b, piece.count); break;
@@ -32,42 +33,52 @@ RL_VECTORISED static void map_in_f32(const rl_loop *loop, rl_op op, rl_piece pie
                      piece.count);
 }
 
-static void map_any(const rl_loop *loop, rl_op op, rl_piece piece) {
-    for (int64_t i = 0; i < piece.count; i++) {
-        rl_map_element(loop, op, piece.at);
-        for (int32_t k = 0; k < RL_LOOP_OPERANDS; k++)
-            piece.at.of[k] += loop->operand[k].strides[0];
-    }
+RL_INLINE void apply_f64(rl_op op, double *restrict out, const double *const *in, int64_t count) {
+    const double *a = in[0], *b = in[1], *c = in[2];
+    for (int64_t i = 0; i < count; i++)
+        out[i] = rl_apply_f64(op, a[i], b[i], c[i]);
 }
 
-rl_status rl_cpu_map(const rl_loop *loop, rl_op op) {
+RL_VECTORISED static void map_in_f64(const rl_map *job, rl_piece piece) {
+    const rl_loop_operand *operand = job->loop.operand;
+    double buffers[RL_LOOP_OPERANDS][RL_PIECE];
+    const double *in[RL_LOOP_OPERANDS - 1];
+    for (int32_t i = 1; i < RL_LOOP_OPERANDS; i++)
+        in[i - 1] = i > 1 && i > job->arity
+                        ? in[0]
+                        : rl_cpu_read_f64(buffers[i], start_of(&job->loop, piece, i),
+                                          operand[i].dtype, operand[i].strides[0], piece.count);
+    void *start = start_of(&job->loop, piece, 0);
+    const bool direct = operand[0].dtype == RL_F64 && operand[0].strides[0] == 1;
+    double *out = direct ? start : buffers[0];
+#define APPLY(number, ...)                                                                         \
+    case number: apply_f64(number, out, in, piece.count); break;
+    switch (job->op) {
+        RL_EACH_OP(APPLY)
+    default: break;
+    }
+    if (!direct)
+        rl_cpu_store_f64(start, out, operand[0].dtype, operand[0].strides[0], piece.count);
+}
+
+rl_status rl_cpu_map(const rl_map *job) {
+    const rl_loop *loop = &job->loop;
     const rl_loop_operand *operand = loop->operand;
-    const bool moves = op == RL_OP_COPY && operand[0].dtype == operand[1].dtype;
-    const bool in_f32 = rl_op_suits_f32(op) && rl_fits_f32(operand[0].dtype) &&
-                        rl_fits_f32(operand[1].dtype) && rl_fits_f32(operand[2].dtype);
     const int64_t pieces = rl_piece_count(loop);
 #pragma omp parallel for if (loop->count >= RL_PARALLEL_ELEMENTS)
     for (int64_t index = 0; index < pieces; index++) {
         const rl_piece piece = rl_piece_at(loop, index);
-        if (moves)
+        if (job->kind == RL_MAP_MOVE)
             rl_cpu_move_row(start_of(loop, piece, 0), operand[0].strides[0],
                             start_of(loop, piece, 1), operand[1].strides[0], operand[0].dtype,
                             piece.count);
-        else if (in_f32)
-            map_in_f32(loop, op, piece);
+        else if (job->kind == RL_MAP_F32)
+            map_in_f32(job, piece);
+        else if (job->kind == RL_MAP_F64)
+            map_in_f64(job, piece);
         else
-            map_any(loop, op, piece);
-    }
-    return RL_OK;
-}
-
-rl_status rl_cpu_reduce(const rl_reduction *job) {
-    const int64_t kept = job->kept.count, folded = job->folded.count;
-    const int64_t length = rl_ceil_div(folded, job->parts);
-#pragma omp parallel for if (kept * folded >= RL_PARALLEL_ELEMENTS)
-    for (int64_t i = 0; i < kept * job->parts; i++) {
-        const int64_t first = i / kept * length;
-        job->out[i] = rl_fold(job, i % kept, first, rl_min(first + length, folded), 1);
+            for (int64_t i = 0; i < piece.count; i++)
+                rl_map_exactly(job, rl_piece_step(loop, piece, i));
     }
     return RL_OK;
 }

@@ -13,6 +13,8 @@ const rl_kernels rl_cpu_kernels = {
     .fill = rl_cpu_fill,
     .map = rl_cpu_map,
     .reduce = rl_cpu_reduce,
+    .matmul = rl_cpu_matmul,
+    .gather = rl_cpu_gather,
     .compare = rl_cpu_compare,
     .spin = spin,
 };

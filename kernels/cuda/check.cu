@@ -6,8 +6,9 @@ namespace {
 
 __global__ void compare_kernel(const __grid_constant__ rl_comparison job, rl_verdict *parts) {
     rl_verdict verdict = rl_verdict_empty();
-    for_each_index(job.loop.count,
-                   [&](int64_t index) { rl_compare_element(&job, index, &verdict); });
+    for_each_index(job.loop.count, [&](int64_t index) {
+        rl_compare_element(&job, index, rl_loop_locate(&job.loop, index), &verdict);
+    });
     parts[thread_index()] = verdict;
 }
 

@@ -1,40 +1,43 @@
-// Elementwise maps and reductions. Maps within one dtype are tuned as a framework's would be, so
+// Elementwise maps. Maps within one dtype are tuned as a framework's would be, so
 // that the unfused chain is a fair opponent.
-#include "core/divider.h"
 #include "cuda/kernels.cuh"
 #include "cuda/pack.cuh"
+#include "cuda/walk.cuh"
 
 namespace ropelab {
 namespace {
 
-__global__ void map_any_kernel(const __grid_constant__ rl_loop loop, rl_op op) {
-    for_each_index(loop.count,
-                   [&](int64_t step) { rl_map_element(&loop, op, rl_loop_locate(&loop, step)); });
+__global__ void map_exactly_kernel(const __grid_constant__ rl_map job,
+                                   const __grid_constant__ Dividers dividers) {
+    for_each_index(job.loop.count,
+                   [&](int64_t step) { rl_map_exactly(&job, locate(job.loop, dividers, step)); });
 }
 
-struct Dividers {
-    rl_divider of[RL_MAX_DIMS];
-};
+// It also takes the f32 maps that map_kernel does not, and rounds them once.
+__global__ void map_f64_kernel(const __grid_constant__ rl_map job,
+                               const __grid_constant__ Dividers dividers) {
+    const rl_loop_operand &out = job.loop.operand[0];
+    for_each_index(job.loop.count, [&](int64_t step) {
+        const rl_loop_offsets at = locate(job.loop, dividers, step);
+        const double a = rl_operand_f64(&job.loop, 1, at);
+        const double b = job.arity > 1 ? rl_operand_f64(&job.loop, 2, at) : 0;
+        const double c = job.arity > 2 ? rl_operand_f64(&job.loop, 3, at) : 0;
+        rl_store_f64(out.data, out.dtype, at.of[0], rl_apply_f64(job.op, a, b, c));
+    });
+}
 
 template <typename T, int WIDTH>
-__global__ void map_kernel(const __grid_constant__ rl_loop loop,
-                           const __grid_constant__ Dividers dividers, rl_op op) {
-    uint32_t step = blockIdx.x * blockDim.x + threadIdx.x;
+__global__ void map_kernel(const __grid_constant__ rl_map job,
+                           const __grid_constant__ Dividers dividers) {
+    const rl_loop &loop = job.loop;
+    const rl_op op = job.op;
+    const uint32_t step = blockIdx.x * blockDim.x + threadIdx.x;
     if (step >= loop.count)
         return;
-    int64_t at[RL_LOOP_OPERANDS] = {};
-#pragma unroll
-    for (int dim = 0; dim < RL_MAX_DIMS; dim++) {
-        if (dim == loop.ndim)
-            break;
-        const uint32_t index = rl_take_digit(&step, dividers.of[dim]);
-#pragma unroll
-        for (int i = 0; i < RL_LOOP_OPERANDS; i++)
-            at[i] += index * loop.operand[i].strides[dim];
-    }
+    const rl_loop_offsets at = locate_in_32_bits(loop, dividers, step);
     using Vector = Pack<T, WIDTH>;
-    Vector a = Vector::load((const T *)loop.operand[1].data + at[1]);
-    const Vector b = op >= RL_OP_ADD ? Vector::load((const T *)loop.operand[2].data + at[2]) : a;
+    Vector a = Vector::load((const T *)loop.operand[1].data + at.of[1]);
+    const Vector b = job.arity == 2 ? Vector::load((const T *)loop.operand[2].data + at.of[2]) : a;
     if (op != RL_OP_COPY) {
         float values[WIDTH];
 #pragma unroll
@@ -42,7 +45,7 @@ __global__ void map_kernel(const __grid_constant__ rl_loop loop,
             values[i] = rl_apply_f32(op, a[i], b[i]);
         a = Vector::round(values);
     }
-    a.store((T *)loop.operand[0].data + at[0]);
+    a.store((T *)loop.operand[0].data + at.of[0]);
 }
 
 template <typename T>
@@ -58,7 +61,8 @@ bool is_in_vectors(const rl_loop &loop, int64_t width) {
 }
 
 template <typename T>
-rl_status map_within_dtype(const Launch &launch, rl_loop loop, rl_op op) {
+rl_status map_within_dtype(const Launch &launch, rl_map job) {
+    rl_loop &loop = job.loop;
     constexpr int width = 16 / sizeof(T);
     const bool wide = is_in_vectors<T>(loop, width);
     if (wide) {
@@ -69,43 +73,29 @@ rl_status map_within_dtype(const Launch &launch, rl_loop loop, rl_op op) {
     }
     if (loop.count > INT32_MAX)
         return RL_ERROR_UNSUPPORTED;
-    Dividers dividers = {};
-    for (int32_t dim = 0; dim < loop.ndim; dim++)
-        dividers.of[dim] = rl_divider_make(loop.shape[dim]);
-    return launch.run(loop.count, wide ? map_kernel<T, width> : map_kernel<T, 1>, loop, dividers,
-                      op);
-}
-
-// Parts interleave, so that a warp reads neighbours when few elements are kept.
-__global__ void reduce_kernel(const __grid_constant__ rl_reduction job) {
-    for_each_index(job.kept.count * job.parts, [&](int64_t index) {
-        job.out[index] = rl_fold(&job, index % job.kept.count, index / job.kept.count,
-                                 job.folded.count, job.parts);
-    });
+    return launch.run(loop.count, wide ? map_kernel<T, width> : map_kernel<T, 1>, job,
+                      dividers_of(loop));
 }
 
 } // namespace
 
-rl_status map(const rl_loop *loop, rl_op op) {
+rl_status map(const rl_map *job) {
+    const rl_loop &loop = job->loop;
     Launch launch;
-    RL_TRY(prepare(&launch, loop->device));
-    const rl_dtype dtype = loop->operand[0].dtype;
-    if (rl_op_suits_f32(op) && rl_fits_f32(dtype) && loop->operand[1].dtype == dtype &&
-        loop->operand[2].dtype == dtype) {
+    RL_TRY(prepare(&launch, loop.device));
+    const rl_dtype dtype = loop.operand[0].dtype;
+    if ((job->kind == RL_MAP_F32 || job->kind == RL_MAP_MOVE) && rl_fits_f32(dtype) &&
+        loop.operand[1].dtype == dtype && loop.operand[2].dtype == dtype) {
         const auto tuned = dtype == RL_F32   ? map_within_dtype<float>
                            : dtype == RL_F16 ? map_within_dtype<f16>
                                              : map_within_dtype<bf16>;
-        const rl_status status = tuned(launch, *loop, op);
+        const rl_status status = tuned(launch, *job);
         if (status != RL_ERROR_UNSUPPORTED) // it declines what 32-bit indices cannot count
             return status;
     }
-    return launch.run(loop->count, map_any_kernel, *loop, op);
-}
-
-rl_status reduce(const rl_reduction *job) {
-    Launch launch;
-    RL_TRY(prepare(&launch, job->kept.device));
-    return launch.run(job->kept.count * job->parts, reduce_kernel, *job);
+    const bool floating = job->kind == RL_MAP_F32 || job->kind == RL_MAP_F64;
+    return launch.run(loop.count, floating ? map_f64_kernel : map_exactly_kernel, *job,
+                      dividers_of(loop));
 }
 
 } // namespace ropelab

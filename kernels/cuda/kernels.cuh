@@ -11,8 +11,10 @@ namespace ropelab {
 
 rl_status copy_bytes(rl_device device, void *to, const void *from, int64_t bytes);
 rl_status fill(const rl_loop *loop, const rl_fill *fill);
-rl_status map(const rl_loop *loop, rl_op op);
+rl_status map(const rl_map *job);
 rl_status reduce(const rl_reduction *job);
+rl_status matmul(const rl_product *job);
+rl_status gather(const rl_gather *job);
 rl_status compare(const rl_comparison *job, rl_verdict *verdict);
 rl_status spin(rl_device device, double duration_us);
 

@@ -1,6 +1,7 @@
 -- ropelab's public Lua API. What is not reachable from here is private.
 local create = require "ropelab.tensor.create"
 local device = require "ropelab.base.device"
+local elementwise = require "ropelab.tensor.elementwise"
 local ffi = require "ffi"
 local files = require "ropelab.files"
 local native = require "ropelab.base.native"
@@ -16,6 +17,7 @@ local rl = {
   default_device = device.default,
   devices = device.all,
   sync = device.sync,
+  stream = device.stream,
   memory_in_use = require("ropelab.base.memory").in_use,
 
   is_tensor = require("ropelab.tensor").is_tensor,
@@ -27,7 +29,10 @@ local rl = {
   randn = create.randn,
   randint = create.randint,
   arange = create.arange,
-  cat = require("ropelab.tensor.math").cat,
+  cat = require("ropelab.tensor.gather").cat,
+  maximum = elementwise.maximum,
+  minimum = elementwise.minimum,
+  where = elementwise.where,
   compare = require("ropelab.check.verdict").compare,
   load = files.load,
   save = files.save,

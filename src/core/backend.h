@@ -3,8 +3,8 @@
 #ifndef RL_CORE_BACKEND_H
 #define RL_CORE_BACKEND_H
 
-#include "core/element.h"
 #include "core/error.h"
+#include "core/jobs.h"
 #include "core/verdict.h"
 
 enum { RL_MAX_GPUS = 64 };
@@ -12,8 +12,10 @@ enum { RL_MAX_GPUS = 64 };
 typedef struct rl_kernels {
     rl_status (*copy_bytes)(rl_device device, void *to, const void *from, int64_t bytes);
     rl_status (*fill)(const rl_loop *loop, const rl_fill *fill);
-    rl_status (*map)(const rl_loop *loop, rl_op op);
+    rl_status (*map)(const rl_map *job);
     rl_status (*reduce)(const rl_reduction *job);
+    rl_status (*matmul)(const rl_product *job);
+    rl_status (*gather)(const rl_gather *job);
     rl_status (*compare)(const rl_comparison *job, rl_verdict *verdict);
     rl_status (*spin)(rl_device device, double duration_us);
 } rl_kernels;
@@ -24,7 +26,8 @@ typedef struct rl_backend {
     /* Sets the storage's data. With `constants`, they are in place on return, for any stream. */
     rl_status (*allocate)(rl_storage *storage, const void *constants);
     void (*release)(rl_storage *storage);
-    /* NULL on the CPU, which has no pool, no graphs and nothing to transfer. */
+    /* NULL on the CPU, which has no stream, no pool, no graphs and nothing to transfer. */
+    rl_status (*stream)(rl_device device, void **stream);
     rl_status (*trim)(rl_device device);
     void (*pin)(rl_storage *storage);
     rl_status (*upload)(rl_device device, void *to, const void *from, int64_t bytes);

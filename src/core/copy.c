@@ -44,9 +44,9 @@ rl_status rl_tensor_copy(const rl_tensor *to, const rl_tensor *from) {
         return copy_through(to, from, from->device);
 
     const rl_kernels *kernels = rl_backend_of(to->device)->kernels;
-    const rl_loop loop = rl_loop_make(RL_MEMORY_ORDER, to, &source, NULL);
-    if (to->dtype == from->dtype && loop.ndim == 1 && loop.operand[0].strides[0] == 1 &&
-        loop.operand[1].strides[0] == 1)
+    const rl_map job = rl_map_make(RL_OP_COPY, (const rl_tensor *[]){to, &source});
+    if (job.kind == RL_MAP_MOVE && job.loop.ndim == 1 && job.loop.operand[0].strides[0] == 1 &&
+        job.loop.operand[1].strides[0] == 1)
         return kernels->copy_bytes(to->device, to->data, from->data, count * rl_size_of(to->dtype));
-    return kernels->map(&loop, RL_OP_COPY);
+    return kernels->map(&job);
 }

@@ -60,6 +60,13 @@ rl_status rl_device_sync(rl_device device) {
     return rl_backend_of(device)->sync(device);
 }
 
+rl_status rl_device_stream(rl_device device, void **stream) {
+    RL_TRY(rl_device_require(device));
+    const rl_backend *backend = rl_backend_of(device);
+    RL_REQUIRE(backend->stream, "device %s has no stream", rl_device_text(device).text);
+    return backend->stream(device, stream);
+}
+
 rl_status rl_memory_trim(rl_device device) {
     RL_TRY(rl_device_require(device));
     const rl_backend *backend = rl_backend_of(device);

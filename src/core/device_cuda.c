@@ -161,6 +161,13 @@ static rl_status sync_gpu(rl_device device) {
     return rl_gpu_take_reports(gpu);
 }
 
+static rl_status stream_of(rl_device device, void **stream) {
+    rl_gpu *gpu;
+    RL_TRY(rl_gpu_enter(device, &gpu));
+    *stream = gpu->stream;
+    return RL_OK;
+}
+
 static rl_status upload(rl_device device, void *to, const void *from, int64_t bytes) {
     if (bytes <= RL_SMALL_UPLOAD)
         return rl_cuda_upload_small(device, to, from, bytes);
@@ -183,6 +190,7 @@ const rl_backend rl_cuda_backend = {
     .sync = sync_gpu,
     .allocate = rl_pool_allocate,
     .release = rl_pool_release,
+    .stream = stream_of,
     .trim = rl_pool_trim,
     .pin = rl_pool_pin,
     .upload = upload,

@@ -44,9 +44,12 @@ RL_INLINE int32_t rl_precision_of(rl_dtype dtype) {
     return rl_traits_of(dtype).precision;
 }
 
-/* bool counts as one. */
+/* bool counts as one. Kernels ask for each element, so the table is folded into a mask. */
 RL_INLINE bool rl_is_integer(rl_dtype dtype) {
-    return rl_precision_of(dtype) == 0;
+#define RL_INTEGER_BIT(number, name, size, precision, ...)                                         \
+    | (uint32_t)((precision) == 0) << (number)
+    return (uint32_t)dtype < RL_DTYPE_COUNT && ((0 RL_EACH_DTYPE(RL_INTEGER_BIT)) >> dtype & 1);
+#undef RL_INTEGER_BIT
 }
 
 /* The dtypes that kernels take positions and indices in. */
@@ -97,15 +100,13 @@ RL_INLINE float rl_round_to_odd(double value) {
     return rl_bits_float((rl_float_bits(nearest) - (fabs((double)nearest) > fabs(value))) | 1);
 }
 
-/* Past the largest value, e5m2 has an infinity and then NaNs; e4m3 has only a NaN. */
-RL_INLINE double rl_f8_decode(uint8_t code, rl_dtype dtype) {
-    const rl_dtype_info traits = rl_traits_of(dtype);
-    const int32_t fraction_bits = traits.precision - 1, size = code & 0x7f;
-    const int32_t binades = (int32_t)rl_max((size >> fraction_bits) - 1, 0);
-    const int32_t steps = size - (binades << fraction_bits);
-    const double value = steps * rl_power_of_two(traits.min_exponent + binades - fraction_bits);
-    const double special = steps == 1 << fraction_bits ? INFINITY : NAN;
-    return copysign(value > traits.most ? special : value, code & 0x80 ? -1.0 : 1.0);
+/* e5m2 is the top byte of an f16. e4m3's bits, moved to an f16's places, are 2^-8 of its value; it
+ * has no infinity, and one NaN of each sign. */
+RL_INLINE float rl_f8_decode(uint8_t code, rl_dtype dtype) {
+    if (dtype == RL_F8E5M2)
+        return rl_f16_decode((uint16_t)(code << 8));
+    const float scaled = rl_f16_decode((uint16_t)((code & 0x80) << 8 | (code & 0x7f) << 7));
+    return (code & 0x7f) == 0x7f ? NAN : scaled * 0x1p8f;
 }
 
 /* Saturates, an infinity too, as CUDA's satfinite conversion does. */

@@ -4,7 +4,7 @@
 
 #include "core/dtype.h"
 
-enum { RL_LOOP_OPERANDS = 3 };
+enum { RL_LOOP_OPERANDS = 4 };
 
 typedef struct rl_loop_operand {
     void *data;
@@ -28,7 +28,9 @@ typedef enum rl_loop_order {
 
 RL_BEGIN_C
 
-/* `b` and `c` may be NULL; the loop then repeats the operand before. */
+/* The operands past `count` repeat the last tensor. */
+rl_loop rl_loop_over(rl_loop_order order, int32_t count, const rl_tensor *const *tensors);
+/* The same for a, b and c, of which the last one or two may be NULL. */
 rl_loop rl_loop_make(rl_loop_order order, const rl_tensor *a, const rl_tensor *b,
                      const rl_tensor *c);
 
@@ -39,7 +41,7 @@ typedef struct rl_loop_offsets {
 } rl_loop_offsets;
 
 RL_INLINE rl_loop_offsets rl_loop_locate(const rl_loop *loop, int64_t step) {
-    rl_loop_offsets offsets = {{0, 0, 0}};
+    rl_loop_offsets offsets = {{0, 0, 0, 0}};
     for (int32_t dim = 0; dim < loop->ndim; dim++) {
         int64_t index = step;
         if (dim + 1 < loop->ndim) {

@@ -161,3 +161,15 @@ rl_status rl_tensor_use_as_output(const rl_tensor *tensor, const char *name, rl_
                rl_shape_text(tensor->ndim, tensor->strides).text);
     return RL_OK;
 }
+
+rl_status rl_tensor_use_as_input(const rl_tensor *tensor, const char *name, const rl_tensor *out) {
+    RL_TRY(rl_tensor_use_on(tensor, name, out->device));
+    RL_REQUIRE(!rl_tensors_overlap(tensor, out), "%s overlaps the output", name);
+    return RL_OK;
+}
+
+rl_status rl_tensor_address(const rl_tensor *tensor, void **address) {
+    RL_TRY(rl_tensor_use(tensor, "the tensor"));
+    *address = tensor->data;
+    return RL_OK;
+}

@@ -18,6 +18,7 @@ rl_status rl_shape_require(int32_t ndim, const int64_t *shape);
 void rl_tensor_set_shape(rl_tensor *tensor, int32_t ndim, const int64_t *shape,
                          const int64_t *strides);
 bool rl_tensor_has_shape(const rl_tensor *tensor, int32_t ndim, const int64_t *shape);
+rl_status rl_tensor_require_dim(const rl_tensor *tensor, int32_t dim);
 /* Elements from the first to just past the last; -1 where that overflows. */
 int64_t rl_tensor_extent(const rl_tensor *tensor);
 /* Orders a list of dimensions by rising stride; equal ones keep their order. */
@@ -28,6 +29,15 @@ rl_status rl_tensor_use(const rl_tensor *tensor, const char *name);
 rl_status rl_tensor_use_on(const rl_tensor *tensor, const char *name, rl_device device);
 /* Also refuses a view in which two elements share an address. */
 rl_status rl_tensor_use_as_output(const rl_tensor *tensor, const char *name, rl_device device);
+/* Also refuses one that is not on the output's device, or overlaps the output. */
+rl_status rl_tensor_use_as_input(const rl_tensor *tensor, const char *name, const rl_tensor *out);
+
+/* The same view with no storage, so that views made of it need no release. */
+static inline rl_tensor rl_tensor_borrow(const rl_tensor *tensor) {
+    rl_tensor borrowed = *tensor;
+    borrowed.storage = NULL;
+    return borrowed;
+}
 
 /* Whether two views have a byte in common. Interleaved but disjoint views do not. */
 bool rl_tensors_overlap(const rl_tensor *a, const rl_tensor *b);

@@ -43,11 +43,11 @@ typedef struct rl_element_error {
     double got, want, distance, allowed, ulp;
 } rl_element_error;
 
-/* Returns whether the element is a mismatch. */
-RL_INLINE bool rl_verdict_add(rl_verdict *verdict, rl_element_error element) {
+/* A `refused` element fails whatever its error, and is as bad as any can be. */
+RL_INLINE bool rl_verdict_record(rl_verdict *verdict, rl_element_error element, bool refused) {
     const double distance = element.distance;
     const bool unbounded = distance == INFINITY;
-    const bool mismatch = unbounded || (distance > 0 && !(distance <= element.allowed));
+    const bool mismatch = refused || unbounded || (distance > 0 && !(distance <= element.allowed));
     verdict->count++;
     verdict->mismatches += mismatch;
     verdict->nonfinite += mismatch && !(fabs(element.got) < INFINITY);
@@ -55,9 +55,11 @@ RL_INLINE bool rl_verdict_add(rl_verdict *verdict, rl_element_error element) {
     /* Products decide first, so that the slow f64 divisions are rare. */
     if (unbounded || distance > verdict->max_ulp * element.ulp)
         verdict->max_ulp = unbounded ? distance : distance / element.ulp;
-    if (distance < 0.999 * verdict->worst_share * element.allowed)
+    if (!refused && distance < 0.999 * verdict->worst_share * element.allowed)
         return mismatch;
-    const double share = distance == 0 || unbounded ? distance : distance / element.allowed;
+    const double share = refused                      ? INFINITY
+                         : distance == 0 || unbounded ? distance
+                                                      : distance / element.allowed;
     if (rl_verdict_is_beaten(verdict, share, element.index)) {
         verdict->worst_index = element.index;
         verdict->worst_got = element.got;
@@ -66,6 +68,11 @@ RL_INLINE bool rl_verdict_add(rl_verdict *verdict, rl_element_error element) {
         verdict->worst_share = share;
     }
     return mismatch;
+}
+
+/* Returns whether the element is a mismatch. */
+RL_INLINE bool rl_verdict_add(rl_verdict *verdict, rl_element_error element) {
+    return rl_verdict_record(verdict, element, false);
 }
 
 RL_INLINE void rl_verdict_merge(rl_verdict *total, const rl_verdict *part) {
@@ -79,15 +86,17 @@ RL_INLINE void rl_verdict_merge(rl_verdict *total, const rl_verdict *part) {
     *total = merged;
 }
 
-/* The loop's operands are got and want, in row-major order. */
+/* The loop's operands are got, want and any tensor of atol, in row-major order. */
 typedef struct rl_comparison {
     rl_loop loop;
     rl_tolerance tolerance;
+    double ulps;
+    bool has_atol;
 } rl_comparison;
 
-RL_INLINE void rl_compare_element(const rl_comparison *job, int64_t index, rl_verdict *verdict) {
-    const rl_loop_operand *got = &job->loop.operand[0], *want = &job->loop.operand[1];
-    const rl_loop_offsets at = rl_loop_locate(&job->loop, index);
+RL_INLINE void rl_compare_element(const rl_comparison *job, int64_t index, rl_loop_offsets at,
+                                  rl_verdict *verdict) {
+    const rl_loop_operand *got = &job->loop.operand[0], *want = got + 1, *atol = got + 2;
     rl_element_error element;
     element.index = index;
     element.got = rl_load_f64(got->data, got->dtype, at.of[0]);
@@ -99,9 +108,13 @@ RL_INLINE void rl_compare_element(const rl_comparison *job, int64_t index, rl_ve
         const int64_t b = rl_load_i64(want->data, want->dtype, at.of[1]);
         element.distance = (double)((uint64_t)rl_max(a, b) - (uint64_t)rl_min(a, b));
     }
-    element.allowed = job->tolerance.atol + job->tolerance.rtol * fabs(element.want);
     element.ulp = rl_ulp(element.want, got->dtype);
-    rl_verdict_add(verdict, element);
+    const double own = job->has_atol ? rl_load_f64(atol->data, atol->dtype, at.of[2]) : 0;
+    const double shared =
+        job->tolerance.atol + job->tolerance.rtol * fabs(element.want) + job->ulps * element.ulp;
+    const bool refused = !(own >= 0);
+    element.allowed = refused ? own : own + shared;
+    rl_verdict_record(verdict, element, refused);
 }
 
 #endif

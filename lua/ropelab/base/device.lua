@@ -115,4 +115,14 @@ function device.sync()
   native.check(C.rl_sync())
 end
 
+---The stream on which ropelab issues a GPU's work, for code that it did not compile. Timers and
+---graphs see only the work on this stream.
+---@param name? string by default, the default GPU
+---@return ffi.cdata* # a cudaStream_t, as `void *`
+function device.stream(name)
+  local where, stream = "rl.stream", ffi.new "void *[1]"
+  native.check(C.rl_device_stream(device.id(name == nil and "cuda" or name, where), stream), where)
+  return stream[0]
+end
+
 return device

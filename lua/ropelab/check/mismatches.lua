@@ -1,6 +1,7 @@
 -- Says where two tensors differ, by comparing ever smaller views of them.
 local compare = require("ropelab.check.verdict").compare
 local handle = require "ropelab.tensor.handle"
+local merge = require("ropelab.base.tables").merge
 
 local mismatches = {}
 
@@ -9,7 +10,20 @@ local LISTED = 5
 ---@class ropelab.Compared
 ---@field got ropelab.Tensor
 ---@field want ropelab.Tensor on the same device
----@field options? table
+---@field options table a tensor as `atol` has their shape and device
+
+---The same view of each tensor.
+---@param pair ropelab.Compared
+---@param method "narrow"|"select"
+---@param ... integer
+---@return ropelab.Compared
+local function part_of(pair, method, ...)
+  local view, options = handle.methods[method], pair.options
+  if handle.is_tensor(options.atol) then
+    options = merge(options, { atol = view(options.atol, ...) })
+  end
+  return { got = view(pair.got, ...), want = view(pair.want, ...), options = options }
+end
 
 ---The index of `dim`, from `low` to `high`, that is nearest one end and has a mismatch.
 ---@param pair ropelab.Compared
@@ -23,8 +37,8 @@ local function find(pair, dim, low, high, from_end)
   if length < 1 then
     return nil
   end
-  local got, want = pair.got:narrow(dim, low, length), pair.want:narrow(dim, low, length)
-  if compare(got, want, pair.options).ok then
+  local part = part_of(pair, "narrow", dim, low, length)
+  if compare(part.got, part.want, part.options).ok then
     return nil
   elseif length == 1 then
     return low
@@ -52,9 +66,8 @@ local function list_first(pair, index, lines)
     if at == 0 then
       return
     end
-    local got, want = pair.got:select(1, at), pair.want:select(1, at)
     table.insert(index, at)
-    list_first({ got = got, want = want, options = pair.options }, index, lines)
+    list_first(part_of(pair, "select", 1, at), index, lines)
     table.remove(index)
   end
 end
@@ -65,6 +78,10 @@ end
 ---@param options? table those of `rl.compare`
 ---@return string
 function mismatches.describe(got, want, options)
+  options = merge(options or {})
+  if handle.is_tensor(options.atol) then
+    options.atol = options.atol:to({ device = got.device }):expand(got.shape)
+  end
   local pair = { got = got, want = want:to { device = got.device }, options = options }
   local ranges, lines = {}, {}
   for dim, size in ipairs(got.shape) do

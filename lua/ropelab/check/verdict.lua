@@ -25,16 +25,23 @@ local C = require("ropelab.base.native").C
 ---@field max_ulp number the same in units of the last place of the judged dtype
 ---@field worst? ropelab.WorstElement the element that used most of its allowance
 ---@field criterion string what the elements were judged by
+---@field warnings string[] reasons to doubt the verdict; they do not change `ok`
+
+---@class ropelab.CompareOptions
+---@field atol? number|ropelab.Tensor a tensor is broadcast; its NaN or negative entries never pass
+---@field rtol? number
+---@field ulps? number units in the last place of `got`'s dtype, at the size of `want`
+---@field equal_nan? boolean
 
 local verdict = {}
 
 local Verdict = { __name = "verdict" }
 
-local COMPARE_OPTIONS = validate.set { "atol", "rtol", "equal_nan" }
+local COMPARE_OPTIONS = validate.set { "atol", "rtol", "ulps", "equal_nan" }
 
 ---@param self ropelab.Verdict
 ---@return string
-function verdict.describe(self)
+local function describe_findings(self)
   local worst = self.worst
   if not worst then
     return "FAILED: there were no elements to compare"
@@ -61,6 +68,12 @@ function verdict.describe(self)
       worst.allowed
     ),
   }, "\n  ")
+end
+
+---@param self ropelab.Verdict
+---@return string
+function verdict.describe(self)
+  return table.concat({ describe_findings(self), unpack(self.warnings) }, "\n  warning: ")
 end
 
 Verdict.__tostring = verdict.describe
@@ -91,6 +104,7 @@ function verdict.from_native(found, shape, criterion)
     max_abs = found.max_abs,
     max_ulp = found.max_ulp,
     criterion = criterion,
+    warnings = {},
     worst = count > 0 and {
       index = unravel(tonumber(found.worst_index) --[[@as number]], shape),
       got = found.worst_got,
@@ -105,8 +119,12 @@ end
 ---@param parts ropelab.Verdict[]
 ---@return ropelab.Verdict
 function verdict.merge(parts)
-  local total = parts[1]
+  local total, warnings, seen = parts[1], {}, {}
   for i, part in ipairs(parts) do
+    for _, warning in ipairs(part.warnings) do
+      warnings[#warnings + 1] = not seen[warning] and warning or nil
+      seen[warning] = true
+    end
     if part.worst and #parts > 1 then
       part.worst.tensor = i
       total.worst = (not total.worst or part.worst.share > total.worst.share) and part.worst
@@ -120,7 +138,7 @@ function verdict.merge(parts)
       total.max_ulp = math.max(total.max_ulp, part.max_ulp)
     end
   end
-  total.ok = total.count > 0 and total.mismatches == 0
+  total.ok, total.warnings = total.count > 0 and total.mismatches == 0, warnings
   return total
 end
 
@@ -138,36 +156,70 @@ function verdict.fixed_tolerance(where, options)
   return tolerance, ("atol %g + rtol %g"):format(atol, rtol)
 end
 
----Compares two tensors of one shape: each element must be within atol + rtol * |want|. With
----neither given, they are PyTorch's defaults for the dtype of `got`. NaN never passes, unless
+---@param where string
+---@param got ropelab.Tensor
+---@param options ropelab.CompareOptions
+---@return any tolerance an rl_tolerance
+---@return number ulps
+---@return string criterion
+local function read_tolerance(where, got, options)
+  local atol, rtol = options.atol, options.rtol
+  if atol == nil and rtol == nil and options.ulps == nil then
+    atol, rtol = unpack(dtype.TRAITS[got.dtype].tolerance or { 0, 0 })
+  end
+  local each = handle.is_tensor(atol)
+  if not each and atol ~= nil and type(atol) ~= "number" then
+    validate.fail(where, "atol", "a finite number of at least 0, or a tensor", atol)
+  end
+  local fixed = { atol = not each and atol or nil, rtol = rtol, equal_nan = options.equal_nan }
+  local tolerance, criterion = verdict.fixed_tolerance(where, fixed)
+  local ulps = validate.number(where, "ulps", options.ulps == nil and 0 or options.ulps, 0)
+  local terms = {}
+  if each then
+    terms = { "each element's atol", rtol and ("rtol %g"):format(rtol) }
+  elseif atol or rtol then
+    terms = { criterion }
+  end
+  terms[#terms + 1] = options.ulps and ("%g ulp"):format(ulps)
+  return tolerance, ulps, table.concat(terms, " + ")
+end
+
+---Compares two tensors of one shape: each element must be within atol + rtol * |want| + ulps. With
+---none given, they are PyTorch's defaults for the dtype of `got`. NaN never passes, unless
 ---`equal_nan` lets it match NaN.
 ---@param got ropelab.Tensor
 ---@param want ropelab.Tensor of any dtype, on any device
----@param options? { atol: number?, rtol: number?, equal_nan: boolean? }
+---@param options? ropelab.CompareOptions
 ---@return ropelab.Verdict
 function verdict.compare(got, want, options)
   local where = "rl.compare"
   local got_view = handle.of(where, "got", got)
   handle.of(where, "want", want)
-  if type(options) == "table" and options[1] ~= nil then
+  if type(options) == "table" and not getmetatable(options) and options[1] ~= nil then
     errors.raise("%s: name the tolerances, as in { atol = 1e-5, rtol = 1e-3 }", where)
   end
   options = validate.options(where, options, COMPARE_OPTIONS)
-  if options.atol == nil and options.rtol == nil then
-    local default = dtype.TRAITS[got.dtype].tolerance or { 0, 0 }
-    options = { atol = default[1], rtol = default[2], equal_nan = options.equal_nan }
+  local tolerance, ulps, criterion = read_tolerance(where, got, options)
+  local atol
+  if handle.is_tensor(options.atol) then
+    handle.of(where, "atol", options.atol)
+    atol = options.atol:to { device = got.device }
   end
-  local tolerance, criterion = verdict.fixed_tolerance(where, options)
   local beside, found = want:to { device = got.device }, ffi.new "rl_verdict"
   memory.call(
     where,
-    C.rl_tensor_compare,
+    C.rl_tensor_compare_within,
     got_view,
     handle.of(where, "want", beside),
     tolerance,
+    ulps,
+    atol and handle.of(where, "atol", atol),
     found
   )
   beside:free()
+  if atol then
+    atol:free()
+  end
   return verdict.from_native(found, got.shape, criterion)
 end
 

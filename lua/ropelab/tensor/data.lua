@@ -71,7 +71,10 @@ end
 ---@param source ropelab.Tensor
 ---@return ropelab.Tensor self
 function Tensor:copy(source)
-  local where = "tensor:copy"
+  local where, apply = "tensor:copy", handle.stand_in(source)
+  if apply then
+    return apply("copy", self, source)
+  end
   local view = handle.of(where, "self", self)
   memory.call(where, C.rl_tensor_copy, view, handle.of(where, "source", source))
   return self

@@ -19,6 +19,7 @@ local C = native.C
 ---@operator sub(ropelab.Tensor|number): ropelab.Tensor
 ---@operator mul(ropelab.Tensor|number): ropelab.Tensor
 ---@operator div(ropelab.Tensor|number): ropelab.Tensor
+---@operator pow(ropelab.Tensor|number): ropelab.Tensor
 ---@operator unm: ropelab.Tensor
 local Tensor = {}
 
@@ -46,6 +47,27 @@ function handle.of(where, name, tensor)
   end
   return tensor._view
     or errors.raise("%s: %s has been freed", where, name == "self" and "the tensor" or name)
+end
+
+---The same, where a number would have served too.
+---@param where string
+---@param name string
+---@param tensor any
+---@return any
+function handle.operand(where, name, tensor)
+  if getmetatable(tensor) ~= handle.metatable then
+    validate.fail(where, name, "a tensor or a number", tensor)
+  end
+  return handle.of(where, name, tensor)
+end
+
+---A layer above can stand in for tensors, with values whose metatable has `__apply`. An operation
+---that meets one as an operand returns `__apply(name, ...)`, with its own name and arguments.
+---@param operand any
+---@return (fun(name: string, ...): any)? # its `__apply`
+function handle.stand_in(operand)
+  local class = getmetatable(operand)
+  return class ~= handle.metatable and type(class) == "table" and rawget(class, "__apply") or nil
 end
 
 ---Makes a tensor with a C function whose first argument is the view to fill in.
@@ -170,6 +192,18 @@ function Tensor:is_contiguous()
   return C.rl_tensor_is_contiguous(handle.of("tensor:is_contiguous", "self", self))
 end
 
+local new_address = ffi.typeof "void *[1]"
+
+---The address of the first element, for code that ropelab did not compile. Take it inside a timed
+---function: it is then that of the copy in use, and a graph keeps the memory alive. Otherwise it
+---lasts only as long as the tensor.
+---@return ffi.cdata* # a `void *`
+function Tensor:address()
+  local where, address = "tensor:address", new_address()
+  native.check(C.rl_tensor_address(handle.of(where, "self", self), address), where)
+  return address[0]
+end
+
 ---A shape or an index as messages show it.
 ---@param list integer[]
 ---@return string
@@ -179,6 +213,26 @@ function handle.show_list(list)
     parts[i] = ("%d"):format(size)
   end
   return "[" .. table.concat(parts, ", ") .. "]"
+end
+
+---@param view any
+---@return string
+function handle.show_shape(view)
+  return handle.show_list(to_list(view.shape, view.ndim))
+end
+
+---Checks a place among `count`, where a negative one counts from the end.
+---@param where string
+---@param name string
+---@param count integer
+---@param place any
+---@return integer # counted from 0, as C does
+function handle.place(where, name, count, place)
+  if type(place) ~= "number" or place % 1 ~= 0 or place == 0 or math.abs(place) > count then
+    local range = ("an integer from 1 to %d, or from -%d to -1"):format(count, count)
+    validate.fail(where, name, range, place)
+  end
+  return place > 0 and place - 1 or count + place
 end
 
 ---Checks the number of a dimension.
@@ -191,7 +245,7 @@ function handle.dim(where, name, view, dim)
   if view.ndim == 0 then
     errors.raise("%s: the tensor has no dimensions", where)
   end
-  return validate.integer(where, name, dim, 1, view.ndim) - 1
+  return handle.place(where, name, view.ndim, dim)
 end
 
 return handle

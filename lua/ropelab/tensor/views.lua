@@ -1,6 +1,9 @@
 -- Methods that give another view of the same storage.
+local dtype = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
+local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
+local memory = require "ropelab.base.memory"
 local validate = require "ropelab.base.validate"
 
 local C = require("ropelab.base.native").C
@@ -8,12 +11,15 @@ local C = require("ropelab.base.native").C
 ---@class ropelab.Tensor
 local Tensor = handle.methods
 
----The same elements, in the same order, under another shape. One size may be -1: what is left.
----@param shape integer[]
----@return ropelab.Tensor
-function Tensor:view(shape)
-  local where = "tensor:view"
-  local view = handle.of(where, "self", self)
+local new_order = ffi.typeof "int32_t[RL_MAX_DIMS]"
+
+---Reads a new shape for the tensor, in which -1 stands for what is left.
+---@param where string
+---@param tensor ropelab.Tensor
+---@param shape any
+---@return integer ndim
+---@return any sizes a C array
+local function read_shape(where, tensor, shape)
   local ndim, sizes = handle.sizes(where, "shape", shape, -1)
   local unknown, product = nil, 1
   for i, size in ipairs(shape) do
@@ -24,13 +30,70 @@ function Tensor:view(shape)
     end
   end
   if unknown then
-    if product == 0 or self:numel() % product ~= 0 then
-      local wanted, held = handle.show_list(shape), handle.show_list(self.shape)
+    if product == 0 or tensor:numel() % product ~= 0 then
+      local wanted, held = handle.show_list(shape), handle.show_list(tensor.shape)
       errors.raise("%s: shape %s does not divide the elements of %s", where, wanted, held)
     end
-    sizes[unknown - 1] = self:numel() / product
+    sizes[unknown - 1] = tensor:numel() / product
   end
-  return handle.make(where, C.rl_tensor_view, view, ndim, sizes)
+  return ndim, sizes
+end
+
+---The same elements, in the same order, under another shape. One size may be -1: what is left.
+---@param shape integer[]
+---@return ropelab.Tensor
+function Tensor:view(shape)
+  local where = "tensor:view"
+  local view = handle.of(where, "self", self)
+  return handle.make(where, C.rl_tensor_view, view, read_shape(where, self, shape))
+end
+
+---As `view`, but a dense copy where the strides allow no view.
+---@param shape integer[]
+---@return ropelab.Tensor
+function Tensor:reshape(shape)
+  local where = "tensor:reshape"
+  local view = handle.of(where, "self", self)
+  memory.make_room(view.device)
+  return handle.make(where, C.rl_tensor_reshape, view, read_shape(where, self, shape))
+end
+
+---Adds a dimension of size 1, which is dimension `dim` of the result.
+---@param dim integer
+---@return ropelab.Tensor
+function Tensor:unsqueeze(dim)
+  local where = "tensor:unsqueeze"
+  local view, shape = handle.of(where, "self", self), self.shape
+  if view.ndim == C.RL_MAX_DIMS then
+    errors.raise("%s: the tensor has %d dimensions already, the most", where, view.ndim)
+  end
+  table.insert(shape, handle.place(where, "dim", view.ndim + 1, dim) + 1, 1)
+  return handle.make(where, C.rl_tensor_view, view, handle.sizes(where, "shape", shape))
+end
+
+---Reorders the dimensions: dimension i of the result is `dims[i]` of this tensor.
+---@param dims integer[]
+---@return ropelab.Tensor
+function Tensor:permute(dims)
+  local where = "tensor:permute"
+  local view, order = handle.of(where, "self", self), new_order()
+  if #validate.list(where, "dims", dims) ~= view.ndim then
+    errors.raise("%s: dims must list all %d dimensions, got %d", where, view.ndim, #dims)
+  end
+  for i, dim in ipairs(dims) do
+    order[i - 1] = handle.dim(where, "dims[" .. i .. "]", view, dim)
+  end
+  return handle.make(where, C.rl_tensor_permute, view, order)
+end
+
+---The same bytes as another dtype. If its size differs, the last dimension scales, and must have a
+---stride of 1.
+---@param name string the dtype
+---@return ropelab.Tensor
+function Tensor:bitcast(name)
+  local where = "tensor:bitcast"
+  local view = handle.of(where, "self", self)
+  return handle.make(where, C.rl_tensor_bitcast, view, dtype.id(name, where))
 end
 
 ---Swaps two dimensions.

@@ -1,6 +1,6 @@
 -- A call and its output in one form, on which a guess can be tried: layout bshd, a position id for
 -- every token, and tables that positions index.
-local cat = require("ropelab.tensor.math").cat
+local cat = require("ropelab.tensor.gather").cat
 local create = require "ropelab.tensor.create"
 local plan = require "ropelab.ops.rope.plan"
 local reference = require "ropelab.ops.rope.reference"
