@@ -34,6 +34,7 @@ local rl = {
   minimum = elementwise.minimum,
   where = elementwise.where,
   compare = require("ropelab.check.verdict").compare,
+  may_round = require("ropelab.check.bound").may_round,
   load = files.load,
   save = files.save,
 

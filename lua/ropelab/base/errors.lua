@@ -4,6 +4,12 @@ local errors = {}
 -- The host gives every embedded module a chunk name that starts with this.
 local LIBRARY_SOURCE = "@[ropelab]/"
 
+---@param source string a chunk's name
+---@return boolean
+function errors.is_library(source)
+  return source:sub(1, #LIBRARY_SOURCE) == LIBRARY_SOURCE
+end
+
 ---The stack level, seen from the caller, of the nearest frame that the user wrote; else 0.
 ---@return integer
 local function user_level()
@@ -12,7 +18,7 @@ local function user_level()
     if not frame then
       break
     end
-    if frame.what ~= "C" and frame.source:sub(1, #LIBRARY_SOURCE) ~= LIBRARY_SOURCE then
+    if frame.what ~= "C" and not errors.is_library(frame.source) then
       return level - 1
     end
   end

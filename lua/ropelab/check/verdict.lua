@@ -26,6 +26,8 @@ local C = require("ropelab.base.native").C
 ---@field worst? ropelab.WorstElement the element that used most of its allowance
 ---@field criterion string what the elements were judged by
 ---@field warnings string[] reasons to doubt the verdict; they do not change `ok`
+---@field where? string where the mismatches lie, if a derived bound judged them
+---@field vacuous? boolean the derived bound is too wide to tell right from wrong
 
 ---@class ropelab.CompareOptions
 ---@field atol? number|ropelab.Tensor a tensor is broadcast; its NaN or negative entries never pass
@@ -73,7 +75,8 @@ end
 ---@param self ropelab.Verdict
 ---@return string
 function verdict.describe(self)
-  return table.concat({ describe_findings(self), unpack(self.warnings) }, "\n  warning: ")
+  local findings = describe_findings(self) .. (self.where and "\n" .. self.where or "")
+  return table.concat({ findings, unpack(self.warnings) }, "\n  warning: ")
 end
 
 Verdict.__tostring = verdict.describe

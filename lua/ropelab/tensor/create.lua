@@ -18,6 +18,8 @@ local C = require("ropelab.base.native").C
 ---@field low? number 0 by default
 ---@field high? number 1 by default; excluded
 
+---@class ropelab.Create
+---@field adopt? fun(tensor: ropelab.Tensor, caller: string): any set while a reference runs
 local create = {}
 
 -- Every constructor takes a seed, so that one table of options can serve them all.
@@ -71,6 +73,17 @@ local function dtype_of(where, options, default_dtype)
   return dtype.id(options.dtype == nil and (default_dtype or "f32") or options.dtype, where)
 end
 
+---Lets a layer above stand in for a new tensor. Reach it only by tail calls, so that the frame
+---above is that of the constructor's caller.
+---@param tensor ropelab.Tensor
+---@return ropelab.Tensor
+local function hand_over(tensor)
+  if not create.adopt then
+    return tensor
+  end
+  return create.adopt(tensor, debug.getinfo(2, "S").source)
+end
+
 ---@param where string
 ---@param shape any
 ---@param options ropelab.TensorOptions
@@ -84,7 +97,7 @@ local function make(where, shape, options, default_dtype, fill)
   if fill then
     memory.call(where, C.rl_tensor_fill, handle.of(where, "self", tensor), new_fill(fill))
   end
-  return tensor
+  return hand_over(tensor)
 end
 
 ---A tensor whose contents are not set.
@@ -221,7 +234,7 @@ function create.from_lists(where, name, values, dtype_id, device_id)
   local tensor = converted:to { device = device.name(device_id) }
   host:free()
   converted:free()
-  return tensor
+  return hand_over(tensor)
 end
 
 ---A tensor from nested lists of numbers, or from one number.

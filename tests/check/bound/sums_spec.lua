@@ -1,0 +1,71 @@
+local helpers = require "check.bound.helpers"
+local kernels = require "check.bound.kernels"
+local rl = require "ropelab"
+local trials = require "check.bound.trials"
+
+local function passes_all(operator, t, title)
+  local expected = helpers.expect(trials.REFERENCES[operator], t)
+  for kernel, got in pairs(trials.right(operator, t)) do
+    local verdict = helpers.judge(got, expected)
+    assert(verdict.ok, ("%s, %s: %s"):format(title, kernel, tostring(verdict)))
+  end
+end
+
+describe("the bound of a sum", function()
+  for operator in pairs(trials.REFERENCES) do
+    it("passes a right " .. operator .. " in every order", function()
+      for content in pairs(helpers.CONTENTS) do
+        for seed, dtype in ipairs { "f32", "f16", "bf16" } do
+          for _, n in ipairs { 1, 2, 17, 300, 4096 } do
+            local t = trials.inputs(n < 100 and 16 or 2, n, content, dtype, 10 * n + seed)
+            passes_all(operator, t, ("%d %s %s"):format(n, content, dtype))
+          end
+        end
+      end
+    end)
+
+    it("passes a right " .. operator .. " of 70,001 terms with few distinct values", function()
+      local t = trials.inputs(1, 70001, "shifted", "bf16", 1)
+      passes_all(operator, { x = t.x:to { dtype = "f32" }, w = t.w }, "shifted")
+    end)
+  end
+
+  local n = 30000
+  local places = rl.arange(n, { dtype = "f32", device = "cpu" }):view { 1, n }
+  for name, x in pairs {
+    ["equal terms"] = places * 0 + 0.1,
+    ["a periodic pattern"] = (places - (places / 2):floor() * 2) * 0.5 + 0.1,
+    ["terms that a large one absorbs"] = rl.where(places:eq(0), 1, (places:sin() + 1) * 2 ^ -25)
+      :to {
+        dtype = "f32",
+      },
+  } do
+    it("covers the biased roundings of " .. name, function()
+      local got = kernels.sum(x, kernels.ORDERS.sequential)
+      assert.is_true(math.abs(got:get(1, 1) - x:sum()) > 4 * math.sqrt(n) * 2 ^ -24 * x:sum())
+      passes_all("sum", { x = x }, name)
+    end)
+  end
+
+  it("is the same whichever dimensions hold the terms", function()
+    local x = helpers.draw({ 6, 5, 7 }, "shifted", "bf16", 1)
+    local scattered = helpers.expect(function(t)
+      return (t.x * 3):mean { 1, -1 }
+    end, { x = x })
+    local in_rows = helpers.expect(function(t)
+      return (t.x * 3):mean(2)
+    end, { x = x:transpose(1, 2):reshape { 5, 42 } })
+    assert.is_true(rl.compare(scattered.bound, in_rows.bound, { rtol = 1e-12 }).ok)
+  end)
+
+  for _, wrong in ipairs(trials.WRONG) do
+    local fault, operator, content, kernel = unpack(wrong)
+    it(("rejects %s in %s"):format(fault, operator), function()
+      for _, case in ipairs { { 128, "bf16" }, { 128, "f16" }, { 4096, "f32" } } do
+        local t = trials.inputs(16, case[1], content, case[2], 7)
+        local verdict = helpers.judge(kernel(t), helpers.expect(trials.REFERENCES[operator], t))
+        assert.is_false(verdict.ok, table.concat(case, " "))
+      end
+    end)
+  end
+end)
