@@ -7,7 +7,7 @@ local rl = require "ropelab"
 local text = require "ropelab.report.text"
 local validate = require "ropelab.base.validate"
 
-local INDENT, WIDTH = "  ", 80
+local INDENT, WIDTH, LONGEST_WORD = "  ", 80, 64
 
 local AT_THE_PROMPT = {
   { "help(rl.bench)", "a function, with its options" },
@@ -40,7 +40,12 @@ local function show_type(kind)
   local spelled = kind:gsub("ropelab%.([%w_]+)", function(name)
     return (annotations.types()[name] or {}).alias
   end)
-  return (spelled:gsub("ropelab%.", ""))
+  -- Lines break only at spaces, so a long union needs some.
+  return (
+    spelled:gsub("ropelab%.", ""):gsub("%S+", function(word)
+      return #word > LONGEST_WORD and word:gsub("|", " | ") or word
+    end)
+  )
 end
 
 ---@param items ropelab.Annotated[]
