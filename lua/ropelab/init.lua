@@ -38,6 +38,7 @@ local rl = {
   load = files.load,
   save = files.save,
 
+  operator = require("ropelab.operator").new,
   kernel = require("ropelab.kernel").new,
 
   bench = timing.bench,

@@ -1,5 +1,5 @@
 -- Checks the fused kernel, forward and backward, on the 576 cases of Transformer Engine's suite.
--- Inputs are random and signed, and the judge is the derived error bound. Nothing is timed.
+-- Each is one case of rl.conform: guarded, on random signed inputs, and not timed.
 -- Try: --set source=base, or --set impl=naive, or --set pairing=interleaved
 local rl = require "ropelab"
 
@@ -46,54 +46,29 @@ local function new_plan(p)
 end
 
 ---@param p ropelab.Params
----@param seed integer
----@return table<string, ropelab.Verdict> # by direction
-local function check(p, seed)
-  local tokens = p.seq - p.margin
-  local shape = assert(
-    ({
-      sbhd = { tokens, p.batch, p.heads, p.head_dim },
-      bshd = { p.batch, tokens, p.heads, p.head_dim },
-    })[p.layout],
-    "layout must be sbhd or bshd"
-  )
+---@return string # the axes as they lie in memory
+local function memory_order(p)
   local a, b = unpack((assert(SWAPS[p.order], "order must be plain, swap12 or swap34")))
-  local stored = { unpack(shape) }
-  stored[a], stored[b] = stored[b], stored[a]
-  local gradient_shapes = { broadcast = { 1, 1, 1, 1 }, dense = shape }
-  local gradient_shape = assert(gradient_shapes[p.gradient], "gradient must be broadcast or dense")
-
-  local x = rl.rand(stored, { dtype = p.dtype, low = -1, high = 1, seed = 2 * seed })
-  local dy = rl.rand(gradient_shape, { dtype = p.dtype, low = -1, high = 1, seed = 2 * seed + 1 })
-  local inputs = { forward = x:transpose(a, b), backward = dy:expand(shape) }
-  local rope, out, verdicts = new_plan(p), rl.empty(shape, { dtype = p.dtype }), {}
-  for direction, input in pairs(inputs) do
-    out:fill(0 / 0) -- so that an element left unwritten cannot pass
-    rope[direction](rope, input, { out = out, impl = p.impl })
-    verdicts[direction] = rope:check(input, out, {
-      backward = direction == "backward",
-      arithmetic = p.impl == "unfused" and "dtype" or "exact",
-    })
-  end
-  for _, tensor in ipairs { x, dy, out, inputs.forward, inputs.backward } do
-    tensor:free()
-  end
-  return verdicts
+  local axes = { p.layout:match "^(.)(.)(.)(.)$" }
+  axes[a], axes[b] = axes[b], axes[a]
+  return table.concat(axes)
 end
 
 local start_us, passed = rl.clock_us(), 0
 for seed, p in ipairs(cases) do
-  local verdicts = check(p, seed)
-  if verdicts.forward.ok and verdicts.backward.ok then
+  assert(p.gradient == "broadcast" or p.gradient == "dense", "gradient must be broadcast or dense")
+  local case = { seed = seed, plan = new_plan(p), dtype = p.dtype, heads = { p.heads } }
+  case.batch, case.seq = p.batch, p.seq - p.margin
+  if p.gradient == "dense" then
+    case.x = { { order = memory_order(p) } }
+  else -- an input of one value has no order, so the output takes it
+    case.x, case.y = { { broadcast = p.layout } }, { { order = memory_order(p) } }
+  end
+  local verdict = rl.conform(p.impl, { case = case })
+  if verdict.ok then
     passed = passed + 1
   else
-    local names = {}
-    for name, value in pairs(p) do
-      names[#names + 1] = ("%s=%s"):format(name, value)
-    end
-    table.sort(names)
-    print(table.concat(names, " "))
-    print(("  forward: %s\n  backward: %s"):format(verdicts.forward, verdicts.backward))
+    print(verdict)
   end
 end
 

@@ -53,18 +53,19 @@ describe("the study", function()
   end)
 
   it("parity_matrix fails when backward is really forward", function()
-    local function mistaken_rope(options)
-      local rope = rl.rope(options)
-      return setmetatable({}, {
-        __index = function(_, method)
-          return function(_, ...)
-            return rope[method == "backward" and "forward" or method](rope, ...)
-          end
-        end,
-      })
+    local function forward(x, y, problem)
+      problem.rope:forward(x, { out = y })
     end
+    rl.register_rope("mistaken", {
+      supports = function()
+        return true
+      end,
+      forward = forward,
+      backward = forward,
+    })
     local overrides = { seq = { 12 }, heads = { 1 }, head_dim = { 8 }, dtype = { "f32" } }
-    local text, failure = run("parity_matrix", overrides, { rope = mistaken_rope })
+    overrides.impl = { "mistaken" }
+    local text, failure = run("parity_matrix", overrides)
     assert.matches("0 of 48 cases pass", text)
     assert.equal("48 cases failed", failure)
   end)

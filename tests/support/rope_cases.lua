@@ -1,5 +1,5 @@
 -- Builds RoPE problems in many arrangements of memory, and judges implementations on them.
-local arrange = require "ropelab.ops.rope.conform.arrange"
+local arrange = require "ropelab.ops.rope.arrange"
 local assert = require "luassert"
 local rl = require "ropelab"
 
@@ -11,8 +11,6 @@ local cases = {
   ARITHMETIC = { fused = "exact", naive = "exact", unfused = "dtype" },
   IMPLS = { "fused", "naive", "unfused" },
 }
-
-local GUARD = arrange.GUARD
 
 cases.MEMORY = {
   dense = {},
@@ -57,41 +55,23 @@ function cases.describe(case)
   return "{ " .. table.concat(parts, ", ") .. " }"
 end
 
--- Runs one call, and asserts that its output is right and that nothing else in memory changed.
--- A case has `rope`, `device` and `dtype`. It may have `impl`, `direction`, `b`, `s`, `h`,
--- `offset`, `config`, `inplace`, and `x` and `y`, which name arrangements in MEMORY.
-function cases.verify(case)
-  local rope, impl, context = case.rope, case.impl or "fused", cases.describe(case)
-  local sizes = { b = case.b or 2, s = case.s or 3, h = case.h or 4, d = rope.head_dim }
-  local options = { dtype = case.dtype, device = case.device, seed = 7 }
-  local original = rl.randn(cases.shape(rope.layout, sizes), options)
-  local x, x_buffer = cases.place(rope.layout, sizes, cases.MEMORY[case.x or "dense"], options)
-  local y, y_buffer = x:copy(original), x_buffer
-  if not case.inplace then
-    y, y_buffer = cases.place(rope.layout, sizes, cases.MEMORY[case.y or "dense"], options)
-  end
-
-  local ran, problem = pcall(rope[case.direction or "forward"], rope, x, {
-    impl = impl,
-    offset = case.offset,
-    config = case.config,
-    inplace = case.inplace,
-    out = not case.inplace and y or nil,
-  })
-  assert(ran, ("%s: %s"):format(context, problem))
-  local verdict = rope:check(original, y, {
-    offset = case.offset,
-    backward = case.direction == "backward",
-    arithmetic = cases.ARITHMETIC[impl],
-  })
-  assert(verdict.ok and verdict.count == original:numel(), ("%s: %s"):format(context, verdict))
-
-  if not case.inplace then
-    cases.assert_equal(x, original, context .. " changed its input")
-  end
-  y:fill(GUARD)
-  local guards = rl.full(y_buffer.shape, GUARD, options)
-  cases.assert_equal(y_buffer, guards, context .. " wrote outside its output")
+-- Holds an implementation to one conformance case. Besides `rope`, `device` and `dtype`, it may have
+-- `impl`, `b`, `s`, `h`, `offset`, `config`, `inplace`, and `x` and `y`, which are keys of MEMORY.
+function cases.verify(given)
+  local case = {
+    plan = given.rope,
+    dtype = given.dtype,
+    batch = given.b or 2,
+    seq = given.s or 3,
+    heads = { given.h or 4 },
+    call = { offset = given.offset },
+    output = given.inplace and "inplace" or "out",
+    x = { cases.MEMORY[given.x or "dense"] },
+    y = { cases.MEMORY[given.y or "dense"] },
+  }
+  local options = { device = given.device, config = given.config, case = case }
+  local verdict = rl.conform(given.impl or "fused", options)
+  assert(verdict.ok and verdict.backward, ("%s\n%s"):format(given.rope, verdict))
 end
 
 -- Calls `body` with `fixed` plus each combination of the values in `axes`.

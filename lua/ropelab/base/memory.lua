@@ -55,6 +55,40 @@ function memory.make_room(id)
   low_water[id] = low
 end
 
+local largest_allowed = math.huge
+local TOO_LARGE = {}
+
+---Runs `body`, but gives it up when it asks for one tensor of more than `bytes`.
+---@param bytes number
+---@param body fun(): any
+---@return any # the body's first result; nil if it was given up
+function memory.with_limit(bytes, body)
+  local before = largest_allowed
+  largest_allowed = bytes
+  local ok, result = pcall(body)
+  largest_allowed = before
+  if not ok and result ~= TOO_LARGE then
+    error(result, 0)
+  end
+  return ok and result or nil
+end
+
+---Call before an allocation, to keep to that limit.
+---@param ndim integer
+---@param sizes any a C array
+---@param dtype_id integer
+function memory.admit(ndim, sizes, dtype_id)
+  if largest_allowed < math.huge then
+    local bytes = C.rl_dtype_size(dtype_id)
+    for dim = 0, ndim - 1 do
+      bytes = bytes * tonumber(sizes[dim])
+    end
+    if bytes > largest_allowed then
+      error(TOO_LARGE)
+    end
+  end
+end
+
 ---Calls a C function that allocates. If memory runs out, collects and calls it once more.
 ---@param where string
 ---@param allocating function returns a status

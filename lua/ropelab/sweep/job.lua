@@ -50,6 +50,14 @@ local FIELDS = validate.set(
 ---@type table<function, ropelab.Traits>
 job.traits = setmetatable({}, { __mode = "k" })
 
+---@param case ropelab.Case
+---@param defaults ropelab.Params all its parameters
+---@param impls string[]
+function job.declare(case, defaults, impls)
+  job.traits[case] =
+    { parameters = validate.set(defaults), impls = validate.set(impls), defaults = defaults }
+end
+
 ---@param source ropelab.CaseResult
 ---@param count integer of arguments
 ---@return table<integer, string>

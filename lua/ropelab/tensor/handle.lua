@@ -113,6 +113,7 @@ end
 ---@param device_id integer
 ---@return ropelab.Tensor
 function handle.allocate(where, ndim, sizes, dtype_id, device_id)
+  memory.admit(ndim, sizes, dtype_id)
   memory.make_room(device_id)
   return handle.make(where, C.rl_tensor_empty, ndim, sizes, dtype_id, device_id)
 end

@@ -1,7 +1,10 @@
--- assert.close, and the operators' assertions.
+-- busted's assertions on tensors and operators.
 require "ropelab" -- gives tensors their methods
 local compare = require("ropelab.check.verdict").compare
+local merge = require("ropelab.base.tables").merge
 local mismatches = require "ropelab.check.mismatches"
+local operator = require "ropelab.operator"
+local validate = require "ropelab.base.validate"
 
 ---Gives whether its arguments match, and an account of them.
 ---@alias ropelab.Assertion fun(...): boolean, string
@@ -42,8 +45,44 @@ local function close(got, want, options)
   return verdict.ok, tostring(verdict) .. where
 end
 
+---@param where string
+---@param value any
+local function require_operator(where, value)
+  if not operator.is_operator(value) then
+    validate.fail(where, "its first argument", "an operator from rl.operator", value)
+  end
+end
+
+---@param subject ropelab.Operator
+---@param name string
+---@param options? ropelab.ConformOptions
+---@return boolean ok
+---@return string account
+local function conforms(subject, name, options)
+  require_operator("assert.conforms", subject)
+  local verdict = subject:conform(name, options)
+  return verdict.ok, tostring(verdict)
+end
+
+---@param subject ropelab.Operator
+---@param t table|string the inputs and outputs, or an implementation to run on drawn inputs
+---@param p? ropelab.Params
+---@param options? table those of `check` for tensors, and of `conform` for an implementation
+---@return boolean ok
+---@return string account
+local function operator_matches(subject, t, p, options)
+  require_operator("assert.operator_matches", subject)
+  if type(t) == "string" then
+    return conforms(subject, t, merge(options or {}, { case = { params = p } }))
+  end
+  local verdict = subject:check(t, p, options)
+  return verdict.ok, tostring(verdict)
+end
+
 function assertions.register()
   register("close", close)
+  register("conforms", conforms)
+  register("operator_matches", operator_matches)
   for _, builtin in ipairs(require "ropelab.ops") do
     for name, test in pairs(builtin.assertions) do
       register(name, test)

@@ -19,7 +19,7 @@ local function specify(device, impl)
   it("is right in each dtype, layout, pairing and direction, in place or not", function()
     local shapes = { layout = cases.LAYOUTS, pairing = PAIRINGS, rotary_dim = { 32, 16 } }
     local plans = cases.plans({ head_dim = 32 }, shapes)
-    local axes = { rope = plans, dtype = DTYPES, direction = DIRECTIONS, inplace = EITHER }
+    local axes = { rope = plans, dtype = DTYPES, inplace = EITHER }
     cases.verify_all(fixed, axes)
   end)
 
@@ -48,9 +48,9 @@ local function specify(device, impl)
       local plans = cases.plans({ head_dim = 40, rotary_dim = 16 }, { pairing = PAIRINGS })
       local sides = {
         { x = memory },
-        { y = memory, direction = "backward" },
+        { y = memory },
         { x = memory, y = memory },
-        { x = memory, inplace = true, direction = "backward" },
+        { x = memory, inplace = true },
       }
       for _, case in ipairs(sides) do
         case.device, case.impl, case.h, case.offset = device, impl, 8, 3
@@ -95,7 +95,7 @@ local function specify(device, impl)
   it("is right with freqs whose halves differ", function()
     local options = { head_dim = 48, rotary_dim = 32, freqs = randn { 9, 1, 1, 32 } * 4 }
     local plans = cases.plans(options, { pairing = PAIRINGS, layout = { "bshd", "sbhd" } })
-    local axes = { rope = plans, dtype = DTYPES, direction = DIRECTIONS, offset = { 6 } }
+    local axes = { rope = plans, dtype = DTYPES, offset = { 6 } }
     axes.x = { "dense", "swapped" }
     cases.verify_all(fixed, axes)
   end)

@@ -136,7 +136,8 @@ local function specify(device)
     local sizes, options = { t = 10, h = 2, d = 8 }, { device = device }
     local x = randn { 10, 2, 8 }
     for _, impl in ipairs(cases.IMPLS) do
-      local y, buffer = cases.place("thd", sizes, cases.MEMORY.padded, options)
+      local y = cases.place("thd", sizes, cases.MEMORY.padded, options, 256)
+      local buffer = require("ropelab.tensor.storage").span(y)
       local before = buffer:clone()
       call.impl, call.out = impl, y
       local function run()

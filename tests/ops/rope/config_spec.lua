@@ -64,7 +64,6 @@ describe("config on a GPU #cuda", function()
         cases.verify_all(fixed, {
           rope = plans(source),
           config = configs { vector_bytes = VECTOR_BYTES[dtype], heads_per_thread = { 1, 2, 8 } },
-          direction = cases.DIRECTIONS,
           inplace = { false, true },
           h = { 3, 11 },
         })

@@ -66,7 +66,6 @@ for portable, path in pairs { ["0"] = "the processor's best path", ["1"] = "the 
         source.head_dim = 54
         cases.verify_all({ device = "cpu", dtype = source.cos and source.cos.dtype or "f32" }, {
           rope = cases.plans(source, { pairing = cases.PAIRINGS }),
-          direction = cases.DIRECTIONS,
         })
       end
     end)
@@ -137,13 +136,12 @@ describe("the fused CPU kernel", function()
       local sizes = { b = 1, s = 32, h = 8, d = rope.head_dim }
       local one = rl.randn(cases.shape(rope.layout, sizes), options)
       sizes.b = math.ceil(STREAMED_BYTES / SIZES[case.dtype] / one:numel())
-      local y, buffer = cases.place(rope.layout, sizes, cases.MEMORY[case.y], options)
+      local y = cases.place(rope.layout, sizes, cases.MEMORY[case.y], options)
       rope:forward(one:expand(y.shape), { out = y, config = { threads = 2 } })
       local want = rope:forward(one)
       assert.rope_matches(rope, one, want)
       cases.assert_equal(y, want:expand(y.shape), cases.describe(case))
       y:free()
-      buffer:free()
     end
     cases.combine({ y = "dense" }, { plan = plans, dtype = cases.DTYPES }, verify)
     cases.combine({ plan = plans[1], dtype = "bf16" }, { y = { "shifted_by_1", "padded" } }, verify)

@@ -1,10 +1,8 @@
 -- ROPELAB_PROPERTY_CASES and ROPELAB_PROPERTY_SEED set the number of cases and the first seed.
 local IMPLS = require("support.rope_cases").IMPLS
-local cases = require "ropelab.ops.rope.conform.case"
 local devices = require "support.devices"
 local draw = require "ropelab.ops.rope.conform.draw"
-local run = require "ropelab.ops.rope.conform.run"
-local scenes = require "ropelab.ops.rope.conform.scene"
+local rl = require "ropelab"
 local support = require "support"
 
 -- What it takes to reach the most heads for each thread on a large GPU, and threads on a CPU.
@@ -16,15 +14,12 @@ local FIRST = support.setting("ROPELAB_PROPERTY_SEED", 1, 0)
 
 -- Gives nil, or what went wrong and a line that shows it again.
 local function run_all(case, device)
-  local scene = scenes.build(case, device)
   for _, impl in ipairs(IMPLS) do
-    local outcome = run(scene, impl)
-    assert.is_nil(outcome.unsupported)
-    if outcome.failure then
-      local line = cases.reproduction(impl, case, { device = device })
-      return ("seed %d, %s: %s\n%s"):format(case.seed, impl, outcome.failure.text, line)
+    local verdict = rl.conform(impl, { device = device, case = case })
+    if not verdict.ok then
+      return ("seed %d: %s"):format(case.seed, verdict)
     end
-    assert.is_true(outcome.count > 0)
+    assert.is_true(verdict.count > 0)
   end
 end
 

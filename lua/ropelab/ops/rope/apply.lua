@@ -46,11 +46,11 @@ end
 ---@param rope ropelab.Rope
 ---@param request any
 ---@param options ropelab.CallOptions
----@return ropelab.Problem, ropelab.Problem? # one for each input
-local function read_problems(where, rope, request, options)
+---@param definition table
+---@return ropelab.Problem, ropelab.Problem?
+local function read_problems(where, rope, request, options, definition)
   memory.call(where, C.rl_rope_validate, plan.state(where, rope).native, request)
-  local first = problems.describe(rope, request, 0, options)
-  local second = request.x[1] ~= nil and problems.describe(rope, request, 1, options) or nil
+  local first, second = problems.describe(rope, request, options, definition)
   call.finish()
   return first, second
 end
@@ -67,22 +67,15 @@ local function apply(where, rope, x, options, backward)
   local q, k = call.split(where, "x", x)
   local request = call.start(where, q, k, options)
   request.backward = backward
-  local definition = options.impl and impls.find(where, options.impl).definition
+  local impl = options.impl and impls.find(where, options.impl)
+  local definition = impl and impl.definition
   if options.config ~= nil and not definition then
     call.set_config(where, options.config)
   end
   local q_out, k_out = set_outputs(where, request, q, k, options)
-  if definition then
-    local q_problem, k_problem = read_problems(where, rope, request, options)
-    -- K is accepted before Q is written, so that a refused call changes nothing.
-    local rotate_q, q_state = registered.ready(where, options.impl, q_problem, backward)
-    if k_problem then
-      local rotate_k, k_state = registered.ready(where, options.impl, k_problem, backward)
-      rotate_q(q, q_out, q_problem, q_state)
-      rotate_k(k, k_out, k_problem, k_state)
-    else
-      rotate_q(q, q_out, q_problem, q_state)
-    end
+  if impl and definition then
+    local q_problem, k_problem = read_problems(where, rope, request, options, definition)
+    registered.rotate(where, impl, backward, { q, k }, { q_out, k_out }, q_problem, k_problem)
   else
     memory.call(where, C.rl_rope_apply, state.native, request)
     call.finish(x, options)
@@ -102,21 +95,21 @@ end
 ---@return string?
 local function unsupported(name, rope, x, options, backward)
   local where = backward and "rope:backward" or "rope:forward"
-  if not impls.find(where, name).definition then
+  local impl = impls.find(where, name)
+  if not impl.definition then
     return nil
   end
   options = validate.options(where, options, call.OPTIONS)
   local q, k = call.split(where, "x", x)
   local request = call.start(where, q, k, options)
   local outputs = { set_outputs(where, request, q, k, options) }
-  local q_problem, k_problem = read_problems(where, rope, request, options)
+  local q_problem, k_problem = read_problems(where, rope, request, options, impl.definition)
   if not options.out and not options.inplace then
     for _, made in ipairs(outputs) do
       made:free()
     end
   end
-  return registered.refusal(name, q_problem, backward)
-    or k_problem and registered.refusal(name, k_problem, backward)
+  return registered.refusal(impl, q_problem, backward) or registered.refusal(impl, k_problem)
 end
 
 ---Rotates a tensor, or { q, k } in one launch. A new output is contiguous.

@@ -116,7 +116,7 @@ end
 ---@return boolean ok
 ---@return string account
 local function rope_matches(rope, x, y, options)
-  if not pcall(plan.state, WHERE, rope) then
+  if not plan.is_plan(rope) then
     validate.fail(WHERE, "rope", "a plan from rl.rope", rope)
   end
   local is_impl = type(y) == "function" or type(y) == "string"

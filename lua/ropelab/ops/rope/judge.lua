@@ -1,5 +1,6 @@
 -- What sweeps and assertions share in judging an implementation of RoPE.
 local attempt = require "ropelab.base.attempt"
+local call = require "ropelab.ops.rope.call"
 local plan = require "ropelab.ops.rope.plan"
 
 local judge = {}
@@ -9,16 +10,11 @@ local judge = {}
 ---@param options ropelab.CallOptions
 ---@return table<string, any>
 function judge.side_inputs(rope, options)
-  local given = plan.state("rope", rope).options
-  return {
-    positions = options.positions,
-    offset = options.offset,
-    cu_seqlens = options.cu_seqlens,
-    freqs = given.freqs,
-    cos = given.cos,
-    sin = given.sin,
-    cos_sin = given.cos_sin,
-  }
+  local found = plan.tables(rope) or {}
+  for name in pairs(call.PLACES) do
+    found[name] = options[name]
+  end
+  return found
 end
 
 ---Checks `y`, and explains it only if it is wrong. Explaining takes far more memory than checking,

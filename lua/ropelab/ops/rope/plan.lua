@@ -49,6 +49,7 @@ local Rope = {}
 ---@field native any the rl_rope
 ---@field fields table what the plan shows as its fields
 ---@field options ropelab.RopeOptions a private copy of what it was made from
+---@field prepared ropelab.States
 ---@field notes string[] more lines to print
 
 local plan = { methods = Rope }
@@ -191,8 +192,13 @@ function plan.make(where, options, notes)
     base = has_base and (options.base or 10000) or nil,
     section_order = options.sections and (options.section_order or "blocks"),
   }
-  local state =
-    { native = native, fields = fields, options = snapshot(options), notes = notes or {} }
+  local state = {
+    native = native,
+    fields = fields,
+    options = snapshot(options),
+    notes = notes or {},
+    prepared = {},
+  }
   return setmetatable({ _state = state }, metatable)
 end
 
@@ -212,6 +218,24 @@ function plan.state(where, rope)
     validate.fail(where, "the plan", "one from rl.rope (call methods with a colon)", rope)
   end
   return rope._state
+end
+
+---New handles on the tables that a plan reads, by option; nil if it computes its angles.
+---@param rope ropelab.Rope
+---@return table<string, ropelab.Tensor>?
+function plan.tables(rope)
+  local options, found = plan.state("rope", rope).options, {}
+  for _, name in ipairs(TABLES) do
+    found[name] = options[name] and options[name]:to {}
+  end
+  return next(found) and found or nil
+end
+
+---Whether a value is a plan.
+---@param value any
+---@return boolean
+function plan.is_plan(value)
+  return getmetatable(value) == metatable
 end
 
 ---A plan like this one, but for some options. `false` removes an option.

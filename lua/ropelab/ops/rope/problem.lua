@@ -1,4 +1,4 @@
--- What a registered implementation is told about a call, and which calls count as alike.
+-- What a registered implementation is told about a call.
 local bit = require "bit"
 local call = require "ropelab.ops.rope.call"
 local device = require "ropelab.base.device"
@@ -6,15 +6,18 @@ local dtype = require "ropelab.base.dtype"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local plan = require "ropelab.ops.rope.plan"
+local validate = require "ropelab.base.validate"
 
 local C = require("ropelab.base.native").C
 
----One tensor's share of a call.
+---One tensor's share of a call; for a joint implementation, all of it.
 ---@class ropelab.Problem
 ---@field rope ropelab.Rope
 ---@field batch integer 1 in layout thd
 ---@field seq integer all the tokens in layout thd
 ---@field heads integer
+---@field kv_heads? integer for a joint implementation: of K, or 0 without it
+---@field tables? table for one that reads them: `freqs`, `cos_sin`, or `cos` and `sin`, if it has any
 ---@field dtype ropelab.Dtype
 ---@field device string
 ---@field plain boolean contiguous, out of place, and with positions from 0
@@ -31,8 +34,6 @@ local C = require("ropelab.base.native").C
 local problems = {}
 
 local MAX_ALIGNMENT = 16
--- Tables nested deeper than this in a config compare by identity, so a cycle ends.
-local MAX_DEPTH = 6
 
 -- Each layout's dimensions of batch, seq and heads, counted from 0.
 local DIMS = {
@@ -63,12 +64,42 @@ local function is_contiguous(view)
   return view == nil or C.rl_tensor_is_contiguous(view)
 end
 
----Whether the plan's tables have a row for each token, and so say nothing of positions.
----@param rope ropelab.Rope
+-- A call is plain if each of its options passes a test here, and each of its plan's. So a new option
+-- reaches no kernel that was written before it.
+---@type table<string, true|fun(value: any, request: any): boolean>
+local PLAIN = validate.set(
+  { "impl", "config", "out", "head_dim", "rotary_dim", "rotary_offset", "pairing", "layout" },
+  { "base", "scaling", "seq_len", "inv_freq", "angles", "amplitude", "sections", "section_order" },
+  { "freqs", "cos_sin", "sin" }
+)
+
+function PLAIN.cos(cos)
+  return handle.of("rope", "cos", cos).ndim <= 2 -- more, and it has a row for each token
+end
+
+function PLAIN.offset(offset)
+  return offset == 0
+end
+
+function PLAIN.cp(_, request)
+  return request.cp_size == 1
+end
+
+function PLAIN.inplace(inplace)
+  return not inplace
+end
+
+---@param options table
+---@param request any
 ---@return boolean
-local function has_token_tables(rope)
-  local cos = plan.state("rope", rope).options.cos
-  return cos ~= nil and handle.of("rope", "cos", cos).ndim > 2
+local function is_plain(options, request)
+  for key, value in pairs(options) do
+    local test = PLAIN[key]
+    if test ~= true and not (test and test(value, request)) then
+      return false
+    end
+  end
+  return true
 end
 
 ---@param rope ropelab.Rope
@@ -76,7 +107,7 @@ end
 ---@param index integer 0 for Q, 1 for K
 ---@param options ropelab.CallOptions
 ---@return ropelab.Problem
-function problems.describe(rope, request, index, options)
+local function describe(rope, request, index, options)
   local x, dims = request.x[index], DIMS[rope.layout]
   local y = request.inplace and x or request.y[index]
   local contiguous = is_contiguous(x)
@@ -84,12 +115,7 @@ function problems.describe(rope, request, index, options)
     and is_contiguous(request.positions)
     and is_contiguous(request.offsets)
     and is_contiguous(request.cu_seqlens)
-  local from_zero = request.offset == 0
-    and request.offsets == nil
-    and request.positions == nil
-    and request.cu_seqlens == nil
-    and request.cp_size <= 1
-    and not has_token_tables(rope)
+  local given = plan.state("rope", rope).options
   return {
     rope = rope,
     batch = dims.batch and tonumber(x.shape[dims.batch]) or 1,
@@ -97,7 +123,7 @@ function problems.describe(rope, request, index, options)
     heads = tonumber(x.shape[dims.heads]),
     dtype = dtype.name(x.dtype),
     device = device.name(x.device),
-    plain = contiguous and from_zero and not request.inplace,
+    plain = contiguous and is_plain(options, request) and is_plain(given, request),
     contiguous = contiguous,
     channels_adjacent = x.strides[x.ndim - 1] == 1 and y.strides[y.ndim - 1] == 1,
     alignment = math.min(alignment_of(x), alignment_of(y)),
@@ -110,78 +136,31 @@ function problems.describe(rope, request, index, options)
   }
 end
 
----@param value any
----@return boolean
-local function is_plain_table(value)
-  return type(value) == "table" and not getmetatable(value)
-end
-
--- Marks what a kind keeps of a tensor.
-local OUTLINE = {}
-
----@param value any
----@param depth integer
----@return any
-local function kind_of(value, depth)
-  if handle.is_tensor(value) then
-    local outline = { shape = value.shape, dtype = value.dtype, device = value.device }
-    return setmetatable(outline, OUTLINE)
-  elseif not is_plain_table(value) or depth > MAX_DEPTH then
-    return value
-  end
-  local kind = {}
-  for key, inner in pairs(value) do
-    kind[key] = kind_of(inner, depth + 1)
-  end
-  return kind
-end
-
----A copy of a problem that keeps only the outline of its tensors. The timer passes copies of
----those, which must count as the same problem.
----@param problem ropelab.Problem
----@return table
-function problems.kind(problem)
-  return kind_of(problem, 0)
-end
-
----@param tensor ropelab.Tensor
----@param outline table
----@return boolean
-local function has_outline(tensor, outline)
-  local view = handle.of("rope", "a tensor in config", tensor)
-  for dim, size in ipairs(outline.shape) do
-    if view.shape[dim - 1] ~= size then
-      return false
+---@param rope ropelab.Rope
+---@param request any an rl_rope_call that C has validated
+---@param options ropelab.CallOptions
+---@param definition ropelab.RopeDefinition
+---@return ropelab.Problem
+---@return ropelab.Problem? # K's, unless the implementation is joint
+function problems.describe(rope, request, options, definition)
+  local q = describe(rope, request, 0, options)
+  local k = request.x[1] ~= nil and describe(rope, request, 1, options) or nil
+  if definition.tables then
+    q.tables = plan.tables(rope)
+    if k then
+      k.tables = q.tables
     end
   end
-  return view.ndim == #outline.shape
-    and tensor.dtype == outline.dtype
-    and tensor.device == outline.device
-end
-
----Whether a problem, or a part of one, is of a kind.
----@param value any
----@param kind any
----@return boolean
-function problems.is_of_kind(value, kind)
-  if value == kind then
-    return true
-  elseif getmetatable(kind) == OUTLINE then
-    return handle.is_tensor(value) and has_outline(value, kind)
-  elseif not is_plain_table(kind) or not is_plain_table(value) then
-    return value ~= value and kind ~= kind
+  if not definition.joint then
+    return q, k
   end
-  for key, inner in pairs(kind) do
-    if value[key] ~= inner and not problems.is_of_kind(value[key], inner) then
-      return false
-    end
+  q.kv_heads = k and k.heads or 0
+  if k then
+    q.plain, q.contiguous = q.plain and k.plain, q.contiguous and k.contiguous
+    q.channels_adjacent = q.channels_adjacent and k.channels_adjacent
+    q.alignment = math.min(q.alignment, k.alignment)
   end
-  for key in pairs(value) do
-    if kind[key] == nil then
-      return false
-    end
-  end
-  return true
+  return q
 end
 
 return problems

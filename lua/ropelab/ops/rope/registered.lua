@@ -1,104 +1,88 @@
--- Readies a registered implementation for a problem: asks `supports`, and keeps prepared states.
+-- Calls a registered implementation: asks `supports`, finds its state, and hands it the tensors.
+local Registry = require "ropelab.operator.registry"
 local errors = require "ropelab.base.errors"
-local impls = require "ropelab.ops.rope.impls"
 local plan = require "ropelab.ops.rope.plan"
-local problems = require "ropelab.ops.rope.problem"
-
----@class ropelab.Prepared
----@field definition ropelab.RopeDefinition
----@field recent { kind: table, state: any }[] the latest used comes first
-
--- States live in their plan, and go with it. A table with weak keys would keep for ever any plan
--- that its own state refers to.
----@class ropelab.PlanState
----@field prepared? table<string, ropelab.Prepared> by implementation
+local states = require "ropelab.operator.states"
 
 local registered = {}
 
--- A decoding loop makes a new problem at every step.
-local MAX_STATES = 256
-
 local PLAIN_ONLY = "it takes only plain problems (contiguous, out of place, positions from 0)"
+local NO_BACKWARD = "it has no backward"
 
-local function do_nothing() end
-
----@param problem ropelab.Problem
+---@param problem? ropelab.Problem
 ---@return boolean
 local function is_empty(problem)
-  return problem.batch * problem.seq * problem.heads == 0
+  return not problem or problem.batch * problem.seq * (problem.heads + (problem.kv_heads or 0)) == 0
 end
 
 ---Why an implementation declines a problem, or nil.
----@param name string
----@param problem ropelab.Problem
+---@param impl ropelab.Impl
+---@param problem? ropelab.Problem
 ---@param backward? boolean
 ---@return string?
-function registered.refusal(name, problem, backward)
-  local definition = assert(impls.find("rope", name).definition)
+function registered.refusal(impl, problem, backward)
+  local definition = assert(impl.definition)
   if backward and not definition.backward then
-    return "it has no backward"
-  elseif is_empty(problem) then
+    return NO_BACKWARD
+  elseif not problem or is_empty(problem) then
     return nil
   elseif not definition.supports then
     return not problem.plain and PLAIN_ONLY or nil
   end
-  local supported, reason = definition.supports(problem)
-  return not supported and tostring(reason or "its supports function declines") or nil
+  return Registry.refusal(definition, problem)
 end
 
----@param name string
----@param definition ropelab.RopeDefinition
----@param rope ropelab.Rope
----@return table[]
-local function recent_states(name, definition, rope)
-  local state = plan.state("rope", rope)
-  state.prepared = state.prepared or {}
-  local prepared = state.prepared[name]
-  if not prepared or prepared.definition ~= definition then
-    prepared = { definition = definition, recent = {} }
-    state.prepared[name] = prepared
-  end
-  return prepared.recent
-end
-
----@param recent table[]
----@param problem ropelab.Problem
----@return table? # the entry for its kind, now moved to the front
-local function recall(recent, problem)
-  for i, entry in ipairs(recent) do
-    if problems.is_of_kind(problem, entry.kind) then
-      if i > 1 then
-        table.insert(recent, 1, table.remove(recent, i))
-      end
-      return entry
-    end
-  end
-end
-
----Raises if the implementation declines the problem.
 ---@param where string
----@param name string
----@param problem ropelab.Problem
----@param backward boolean
----@return function rotate
----@return any state
-function registered.ready(where, name, problem, backward)
-  local definition = assert(impls.find(where, name).definition)
-  local rotate = definition[backward and "backward" or "forward"]
-  local recent = recent_states(name, definition, problem.rope)
-  local entry = rotate and recall(recent, problem)
-  if not entry then
-    local kind, reason = problems.kind(problem), registered.refusal(name, problem, backward)
-    if reason then
-      errors.raise('%s: impl "%s" does not support this call: %s', where, name, reason)
-    elseif is_empty(problem) then
-      return do_nothing
-    end
-    entry = { kind = kind, state = definition.prepare and definition.prepare(problem) }
-    table.insert(recent, 1, entry)
-    recent[MAX_STATES + 1] = nil
+---@param impl ropelab.Impl
+---@param problem? ropelab.Problem
+---@param backward? boolean
+local function admit(where, impl, problem, backward)
+  local reason = registered.refusal(impl, problem, backward)
+  if reason then
+    errors.raise('%s: impl "%s" does not support this call: %s', where, impl.name, reason)
   end
-  return rotate, entry.state
+end
+
+---`supports` is asked only here, and so once for each kind of problem.
+---@param impl ropelab.Impl
+---@param problem ropelab.Problem
+---@param where string
+---@return any
+local function prepare(impl, problem, where)
+  admit(where, impl, problem)
+  local own = assert(impl.definition).prepare
+  return own and own(problem)
+end
+
+---@param where string
+---@param impl ropelab.Impl
+---@param problem? ropelab.Problem
+---@return any
+local function state_for(where, impl, problem)
+  if problem and not is_empty(problem) then
+    return states.get(plan.state(where, problem.rope).prepared, impl, problem, prepare, where)
+  end
+end
+
+---@param where string
+---@param impl ropelab.Impl
+---@param backward boolean
+---@param x ropelab.Tensor[]
+---@param y ropelab.Tensor[]
+---@param q_problem ropelab.Problem
+---@param k_problem? ropelab.Problem
+function registered.rotate(where, impl, backward, x, y, q_problem, k_problem)
+  admit(where, impl, nil, backward)
+  local definition = assert(impl.definition)
+  local rotate, joint = definition[backward and "backward" or "forward"], definition.joint
+  -- K is accepted before Q is written, so that a refused call changes nothing.
+  local q_state, k_state = state_for(where, impl, q_problem), state_for(where, impl, k_problem)
+  if not is_empty(q_problem) then
+    rotate(joint and x or x[1], joint and y or y[1], q_problem, q_state)
+  end
+  if not is_empty(k_problem) then
+    rotate(x[2], y[2], k_problem, k_state)
+  end
 end
 
 return registered

@@ -1,6 +1,7 @@
-local cases = require "ropelab.ops.rope.conform.case"
+local cases = require "ropelab.ops.rope.case"
 local devices = require "support.devices"
 local helpers = require "ops.rope.conform.helpers"
+local literal = require "ropelab.operator.literal"
 local refuses = require "support.refuses"
 local rl = require "ropelab"
 
@@ -277,7 +278,7 @@ describe("rl.conform", function()
   it("prints any random case as Lua that reads back", function()
     for seed = 1, 100 do
       local case = require "ropelab.ops.rope.conform.draw"(seed, 1000)
-      assert.same(case, cases.read("spec", loadstring("return " .. cases.source(case))()))
+      assert.same(case, cases.read("spec", loadstring("return " .. literal.source(case))()))
     end
   end)
 

@@ -1,9 +1,10 @@
 -- Draws a valid RoPE call from a seed, as plain data. It makes no tensor and needs no device.
 local draw_plan = require "ropelab.ops.rope.conform.draw_plan"
-local random = require "ropelab.ops.rope.conform.random"
+local draw_memory = require "ropelab.ops.rope.conform.draw_memory"
+local random = require "ropelab.operator.random"
 
 local chance, integer, list = random.chance, random.integer, random.list
-local maybe, pick, draw_tensor = random.maybe, random.pick, random.tensor
+local maybe, pick, draw_tensor = random.maybe, random.pick, draw_memory.tensor
 
 local LARGE_SHARE = 0.02
 local MAX_TABLE_OFFSET = 20
@@ -18,10 +19,16 @@ local function draw_integers(values, is_vast)
   end
   local dtype = is_vast and "i64" or pick { "i32", "i64" }
   local sizes = { n = #values }
-  return { axes = "n", sizes = sizes, dtype = dtype, memory = random.memory "n", values = values }
+  return {
+    axes = "n",
+    sizes = sizes,
+    dtype = dtype,
+    memory = draw_memory.arrangement "n",
+    values = values,
+  }
 end
 
----@param case ropelab.ConformCase
+---@param case ropelab.RopeCase
 ---@param large_elements? number
 local function draw_sizes(case, large_elements)
   local packed = case.plan.layout == "thd"
@@ -51,7 +58,7 @@ local function draw_boundaries(tokens, ranks)
 end
 
 ---Gives the rows that a table needs for these positions.
----@param case ropelab.ConformCase
+---@param case ropelab.RopeCase
 ---@param has_table boolean
 ---@return integer
 local function draw_positions(case, has_table)
@@ -85,13 +92,13 @@ local function draw_positions(case, has_table)
   return case.seq * ranks + (call.offset and high or 0)
 end
 
----@param case ropelab.ConformCase
+---@param case ropelab.RopeCase
 local function draw_operands(case)
   local layout = case.plan.layout
   ---@return ropelab.Arrangement
   local function operand_memory()
-    return chance(0.12) and { order = random.shuffled(layout:gsub("[hd]", "")) .. "dh" }
-      or random.memory(layout)
+    return chance(0.12) and { order = draw_memory.shuffled(layout:gsub("[hd]", "")) .. "dh" }
+      or draw_memory.arrangement(layout)
   end
   case.output = pick { "new", "out", "out", "inplace", "inplace" }
   case.x, case.y = {}, {}
@@ -123,7 +130,7 @@ end
 ---@param seed integer
 ---@param large_elements number one case in fifty rotates about this many
 ---@param is_plain? boolean keeps to contiguous tensors, out of place, with positions from 0
----@return ropelab.ConformCase
+---@return ropelab.RopeCase
 local function draw(seed, large_elements, is_plain)
   random.start(seed)
   local is_large = chance(LARGE_SHARE)

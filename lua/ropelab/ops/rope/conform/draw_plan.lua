@@ -1,8 +1,9 @@
 -- Draws the options of a plan.
-local random = require "ropelab.ops.rope.conform.random"
+local draw_memory = require "ropelab.ops.rope.conform.draw_memory"
+local random = require "ropelab.operator.random"
 
 local chance, integer, list = random.chance, random.integer, random.list
-local maybe, pick, draw_tensor = random.maybe, random.pick, random.tensor
+local maybe, pick, draw_tensor = random.maybe, random.pick, draw_memory.tensor
 
 ---@param plan table
 ---@param is_large boolean
@@ -50,7 +51,7 @@ local function draw_frequencies(plan)
   end
 end
 
----@param case ropelab.ConformCase
+---@param case ropelab.RopeCase
 ---@param source string
 ---@param rows integer
 local function draw_tables(case, source, rows)

@@ -1,6 +1,6 @@
 -- The fixed cases: sizes and arrangements at which RoPE kernels are known to break. Plain ones come
 -- first, and small before large, so that the first failure is the easiest to understand.
-local cases = require "ropelab.ops.rope.conform.case"
+local cases = require "ropelab.ops.rope.case"
 local merge = require("ropelab.base.tables").merge
 
 local DTYPES = { "f32", "bf16", "f16" }
@@ -140,7 +140,7 @@ local function add_variants(add)
 end
 
 ---@param on_gpu boolean a GPU gets larger ones
----@return ropelab.ConformCase[]
+---@return ropelab.RopeCase[]
 local function fixed(on_gpu)
   local all = {}
   ---@param case table

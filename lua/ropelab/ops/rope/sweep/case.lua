@@ -1,21 +1,15 @@
 -- The case that checks and times RoPE implementations.
-local create = require "ropelab.tensor.create"
 local device = require "ropelab.base.device"
 local errors = require "ropelab.base.errors"
-local ffi = require "ffi"
-local handle = require "ropelab.tensor.handle"
 local impls = require "ropelab.ops.rope.impls"
 local job = require "ropelab.sweep.job"
 local judge = require "ropelab.ops.rope.judge"
-local memory = require "ropelab.base.memory"
 local problems = require "ropelab.ops.rope.sweep.problem"
 local unsupported = require("ropelab.ops.rope.apply").unsupported
+local scenes = require "ropelab.ops.rope.scene"
 local storage = require "ropelab.tensor.storage"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
-
-local C = require("ropelab.base.native").C
-local new_fill = ffi.typeof "rl_fill"
 
 local WHERE = "rope_case"
 local OPTIONS = validate.set { "impls", "atol", "rtol", "rope", "overlap" }
@@ -34,73 +28,26 @@ local OVERLAP, OVERLAP_ARCH = "overlap", 90
 ---@field input integer an index into the arguments
 ---@field output integer the same as `input` when in place
 
----Q and K as views of one buffer that has room for V too.
----@param problem ropelab.RopeProblem
----@param axis integer the dimension of heads
----@return ropelab.Tensor[]
-local function qkv_views(problem, axis)
-  local q, k = unpack(problem.shapes)
-  local shape = { unpack(q) }
-  shape[axis] = q[axis] + 2 * (k or q)[axis]
-  local buffer = create.zeros(shape, { dtype = problem.dtype })
-  local views = { buffer:narrow(axis, 1, q[axis]), k and buffer:narrow(axis, q[axis] + 1, k[axis]) }
-  buffer:free() -- the views now own the storage
-  return views
-end
-
----@param shape integer[]
----@param dtype string
----@param axis integer the dimension that trades places in memory with the last
----@return ropelab.Tensor
-local function swapped(shape, dtype, axis)
-  local stored = { unpack(shape) }
-  stored[axis], stored[#shape] = shape[#shape], shape[axis]
-  local buffer = create.empty(stored, { dtype = dtype })
-  local view = buffer:transpose(axis, #shape)
-  buffer:free()
-  return view
-end
-
----One argument, not yet written: a tensor, or the list of Q and K.
----@param problem ropelab.RopeProblem
----@param order "dense"|"swapped"|"qkv"
----@return table
-local function new_operand(problem, order)
-  local axis = problem.rope.layout:find "h" --[[@as integer]]
-  local tensors = order == "qkv" and qkv_views(problem, axis) or {}
-  for i, shape in ipairs(problem.shapes) do
-    tensors[i] = tensors[i]
-      or order == "swapped" and swapped(shape, problem.dtype, axis)
-      or create.empty(shape, { dtype = problem.dtype })
-  end
-  return #tensors == 1 and tensors[1] or tensors
-end
-
----Writes the inputs where they lie: a second tensor of their size might not fit.
 ---@param passes ropelab.RopePass[]
 ---@param args any[]
 ---@param seed integer
 local function fill_inputs(passes, args, seed)
   for number, pass in ipairs(passes) do
-    for i, tensor in ipairs(storage.tensors { args[pass.input] }) do
-      local own_seed = 4 * seed + 2 * number + i
-      local fill = new_fill { kind = C.RL_FILL_UNIFORM, low = -1, high = 1, seed = own_seed }
-      memory.call(WHERE, C.rl_tensor_fill, handle.of(WHERE, "an input", tensor), fill)
-    end
+    scenes.fill(args[pass.input], 1, 4 * seed + 2 * number)
   end
 end
 
 ---Each direction has its own tensors, so that backward finds nothing of forward's in cache.
 ---@param problem ropelab.RopeProblem
----@return any[] args
+---@return any[] args each is a tensor, or the list of Q and K
 ---@return ropelab.RopePass[]
 local function new_arguments(problem)
   local args, passes = {}, {}
   for i, direction in ipairs(problem.directions) do
     local input = #args + 1
-    args[input] = new_operand(problem, problem.memory)
-    if not problem.inplace then
-      args[input + 1] = new_operand(problem, "dense")
+    for _, side in ipairs(problem.inplace and { "x" } or { "x", "y" }) do
+      local tensors = scenes.operands(problem, side)
+      args[#args + 1] = #tensors == 1 and tensors[1] or tensors
     end
     passes[i] = { direction = direction, input = input, output = #args }
   end
@@ -114,7 +61,7 @@ end
 ---@return function
 local function new_impl(problem, passes, choice)
   local rope = problem.rope
-  local options = tables.merge(problem.placement, choice, { inplace = problem.inplace })
+  local options = tables.merge(problem.call, choice, { inplace = problem.inplace })
   return function(...)
     for _, pass in ipairs(passes) do
       options.out = not problem.inplace and select(pass.output, ...) or nil
@@ -130,7 +77,7 @@ end
 ---@param choice { impl: string, config?: table }
 ---@return string? # nil if the implementation takes every pass
 local function why_unsupported(problem, passes, args, choice)
-  local options = tables.merge(problem.placement, choice, { inplace = problem.inplace })
+  local options = tables.merge(problem.call, choice, { inplace = problem.inplace })
   for _, pass in ipairs(passes) do
     options.out = not problem.inplace and args[pass.output] or nil
     local backward = pass.direction == "backward"
@@ -174,7 +121,7 @@ local function new_check(problem, passes, tolerance, kernels)
   return function(before, after, impl)
     local bound = next(tolerance) and tolerance
       or { arithmetic = impls.arithmetic(kernels[impl] or impl) }
-    local options, worst = tables.merge(problem.placement, bound), nil
+    local options, worst = tables.merge(problem.call, bound), nil
     for _, pass in ipairs(passes) do
       options.backward = pass.direction == "backward"
       local verdict = judge.output(problem.rope, before[pass.input], after[pass.output], options)
@@ -187,23 +134,6 @@ local function new_check(problem, passes, tolerance, kernels)
   end
 end
 
----@param listed any
----@return string[]
-local function read_impls(listed)
-  local known, names, seen = validate.set(impls.names()), {}, {}
-  for i, name in ipairs(validate.list(WHERE, "impls", listed)) do
-    validate.choice(WHERE, ("impls[%d]"):format(i), name, known)
-    if seen[name] then
-      errors.raise('%s: impls names "%s" twice', WHERE, name)
-    end
-    names[i], seen[name] = name, true
-  end
-  if #names == 0 then
-    errors.raise("%s: impls is empty; it needs at least one name", WHERE)
-  end
-  return names
-end
-
 ---A sweep's case for RoPE, on seeded inputs in [-1, 1). It reads the parameters `batch`, `seq`,
 ---`margin`, `past`, `heads`, `kv_heads`, `head_dim`, `rotary`, `dtype`, `layout`, `pairing`,
 ---`inplace`, `direction`, `source`, `positions`, `lengths`, `trailing`, `mrope`, `memory`,
@@ -213,7 +143,9 @@ end
 ---@return ropelab.Case
 local function rope_case(options)
   options = validate.options(WHERE, options, OPTIONS)
-  local names, tolerance = read_impls(options.impls == nil and DEFAULT_IMPLS or options.impls), {}
+  local names =
+    impls.registry:choose(WHERE, options.impls == nil and DEFAULT_IMPLS or options.impls)
+  local tolerance = {}
   for _, name in ipairs { "atol", "rtol" } do
     if options[name] ~= nil then
       tolerance[name] = validate.number(WHERE, name, options[name], 0)
@@ -250,7 +182,7 @@ local function rope_case(options)
       [problem.inplace and "inouts" or "outputs"] = written,
       impls = runs,
       skip = skip,
-      constants = judge.side_inputs(problem.rope, problem.placement),
+      constants = judge.side_inputs(problem.rope, problem.call),
       check = new_check(problem, passes, tolerance, kernels),
       refill = function(current, seed)
         fill_inputs(passes, current, seed)
@@ -259,9 +191,7 @@ local function rope_case(options)
       passes = #passes,
     }
   end
-  local defaults = problems.defaults(rope)
-  job.traits[case] =
-    { parameters = validate.set(defaults), impls = validate.set(names), defaults = defaults }
+  job.declare(case, problems.defaults(rope), names)
   return case
 end
 

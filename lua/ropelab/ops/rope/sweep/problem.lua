@@ -1,9 +1,12 @@
--- The RoPE problem that a point describes: its plan, shapes and positions.
+-- From a sweep's point to the case that it stands for.
+local cases = require "ropelab.ops.rope.case"
 local create = require "ropelab.tensor.create"
+local device = require "ropelab.base.device"
 local dtypes = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
 local lengths = require "ropelab.ops.rope.sweep.lengths"
 local plan = require "ropelab.ops.rope.plan"
+local scenes = require "ropelab.ops.rope.scene"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
 
@@ -142,43 +145,45 @@ local function rotated_width(p)
 end
 
 ---@param p ropelab.Params
----@param heads integer
----@return integer[]
-local function shape_of(p, heads)
-  local tokens = p.seq - p.margin
-  local sizes = { b = p.batch, s = tokens, t = p.batch * tokens, h = heads, d = p.head_dim }
-  local shape = {}
-  for letter in p.layout:gmatch "." do
-    shape[#shape + 1] = sizes[letter]
-  end
-  return shape
-end
-
----@param p ropelab.Params
 ---@param rope ropelab.Rope
----@return table # the options of a call that say where its tokens are
+---@return table # the options of a call that say where its tokens are, with recipes for tensors
 local function placement_of(p, rope)
   local tokens, offset = p.seq - p.margin, p.past > 0 and p.past or nil
   if p.positions == "ids" then
-    local shape = p.layout == "thd" and { p.batch * tokens } or { p.batch, tokens }
-    if plan.state(WHERE, rope).options.sections then
-      table.insert(shape, 1, 3)
-    end
-    return { positions = create.randint(shape, 0, p.past + p.seq, { seed = 1 }) }
+    local axes = (rope.sections and "a" or "") .. (p.layout == "thd" and "t" or "bs")
+    local sizes = { a = 3, b = p.batch, s = tokens, t = p.batch * tokens }
+    local high = p.past + p.seq
+    return { positions = { axes = axes, sizes = sizes, dtype = "i64", low = 0, high = high } }
   elseif p.layout == "thd" then
-    local boundaries = lengths.boundaries(p.lengths, p.batch, p.batch * tokens)
-    return { cu_seqlens = create.tensor(boundaries, { dtype = "i32" }), offset = offset }
+    local values = lengths.boundaries(p.lengths, p.batch, p.batch * tokens)
+    local boundaries = { axes = "n", sizes = { n = #values }, dtype = "i32", values = values }
+    return { cu_seqlens = boundaries, offset = offset }
   end
   return { offset = offset }
 end
 
----@class ropelab.RopeProblem
----@field rope ropelab.Rope
----@field shapes integer[][] of Q, and of K if there is one
----@field dtype string
----@field memory "dense"|"swapped"|"qkv" how the inputs are stored
+---@param p ropelab.Params
+---@param rope ropelab.Rope
+---@return ropelab.RopeCase
+local function case_of(p, rope)
+  local tokens, is_packed = p.seq - p.margin, p.layout == "thd"
+  local kv_heads = p.kv_heads > 0 and p.kv_heads or nil
+  local order = p.memory == "swapped" and p.layout:gsub("[hd]", { h = "d", d = "h" }) or nil
+  return cases.read(WHERE, {
+    plan = rope,
+    dtype = p.dtype,
+    batch = is_packed and 1 or p.batch,
+    seq = is_packed and p.batch * tokens or tokens,
+    heads = { p.heads, kv_heads },
+    v_heads = p.memory == "qkv" and (kv_heads or 2 * p.heads) or nil,
+    x = { { order = order }, { order = order } },
+    call = placement_of(p, rope),
+    output = p.inplace and "inplace" or "out",
+  })
+end
+
+---@class ropelab.RopeProblem: ropelab.Scene
 ---@field inplace boolean
----@field placement table
 ---@field directions ("forward"|"backward")[]
 ---@field bytes number the fewest bytes that all the directions together must move
 
@@ -188,7 +193,7 @@ end
 function problem.defaults(ready)
   local defaults = tables.merge(DEFAULTS)
   if ready ~= nil then
-    if not pcall(plan.state, WHERE, ready) then
+    if not plan.is_plan(ready) then
       validate.fail(WHERE, "rope", "a plan from rl.rope or rl.rope_from_config", ready)
     end
     defaults.layout = ready.layout
@@ -244,17 +249,12 @@ function problem.read(point, ready)
   local rope, table_bytes = plan_of(p, ready)
   local directions, width = DIRECTIONS[p.direction], p.inplace and rope.rotary_dim or p.head_dim
   local vectors = p.batch * (p.seq - p.margin) * (p.heads + p.kv_heads)
-  return {
-    rope = rope,
-    shapes = { shape_of(p, p.heads), p.kv_heads > 0 and shape_of(p, p.kv_heads) or nil },
-    dtype = p.dtype,
-    memory = p.memory,
+  return tables.merge(scenes.build(case_of(p, rope), device.default()), {
     inplace = p.inplace,
-    placement = placement_of(p, rope),
     directions = directions,
     bytes = #directions
       * (2 * vectors * width * dtypes.size(p.dtype) + (p.count_table and table_bytes or 0)),
-  }
+  })
 end
 
 return problem

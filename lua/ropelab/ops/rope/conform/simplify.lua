@@ -1,9 +1,4 @@
--- Makes a failing case smaller and plainer, for as long as it still fails.
-local cases = require "ropelab.ops.rope.conform.case"
-
-local MAX_PASSES = 3
--- A fault at a tail comes and goes with the size, so the least few sizes are tried one by one.
-local SMALL_SIZES = 4
+-- The ways to make a RoPE case smaller and plainer.
 
 local TABLES = { "freqs", "cos", "sin", "cos_sin" }
 -- The options of a plan that can go, grouped where one needs another.
@@ -21,8 +16,6 @@ local PLAN_OPTIONS = {
   { "pairing" },
 }
 
----@alias ropelab.CaseEdit fun(case: ropelab.ConformCase, value: integer)
-
 ---@param list? any[]
 ---@param length number
 local function truncate(list, length)
@@ -31,13 +24,13 @@ local function truncate(list, length)
   end
 end
 
----@param case ropelab.ConformCase
+---@param case ropelab.RopeCase
 ---@return integer
 local function rotary_dim(case)
   return case.plan.rotary_dim or case.plan.head_dim
 end
 
----@param case ropelab.ConformCase
+---@param case ropelab.RopeCase
 ---@return ropelab.TensorRecipe[] # those with an entry for each token
 local function token_recipes(case)
   local recipes = { case.call.positions }
@@ -89,7 +82,7 @@ local function set_pairs(case, count)
 end
 
 ---Calls `lower` for each size of the case, with its least value, its value and how to set it.
----@param current fun(): ropelab.ConformCase
+---@param current fun(): ropelab.RopeCase
 ---@param lower fun(least: integer, value: integer, set: ropelab.CaseEdit)
 local function lower_sizes(current, lower)
   lower(1, current().batch, set_batch)
@@ -113,7 +106,7 @@ local function lower_sizes(current, lower)
 end
 
 ---Offers each way to do without a feature.
----@param try fun(edit: fun(case: ropelab.ConformCase))
+---@param try fun(edit: fun(case: ropelab.RopeCase))
 local function drop_features(try)
   for i = 1, 2 do
     try(function(case)
@@ -163,55 +156,8 @@ local function drop_features(try)
   end)
 end
 
----@param case ropelab.ConformCase
----@param still_fails fun(candidate: ropelab.ConformCase): boolean false also for an invalid one
----@return ropelab.ConformCase # the last candidate that failed
-local function shrink(case, still_fails)
-  local tried = { [assert(cases.source(case))] = true }
-
-  ---@param edit function
-  ---@param value? integer
-  ---@return boolean # whether the edit is kept
-  local function try(edit, value)
-    local candidate = cases.copy(case)
-    edit(candidate, value)
-    local text = assert(cases.source(candidate))
-    local is_kept = not tried[text] and still_fails(candidate)
-    tried[text], case = true, is_kept and candidate or case
-    return is_kept
-  end
-
-  ---@param least integer
-  ---@param failing integer
-  ---@param set ropelab.CaseEdit
-  local function lower(least, failing, set)
-    local passing = math.min(least + SMALL_SIZES, failing) - 1
-    for value = least, passing do
-      if try(set, value) then
-        return
-      end
-    end
-    while failing - passing > 1 do
-      local middle = math.floor((passing + failing) / 2)
-      if try(set, middle) then
-        failing = middle
-      else
-        passing = middle
-      end
-    end
-  end
-
-  for _ = 1, MAX_PASSES do
-    local before = case
-    drop_features(try)
-    lower_sizes(function()
-      return case
-    end, lower)
-    if case == before then
-      break
-    end
-  end
-  return case
+---@param shrinker ropelab.Shrinker
+return function(shrinker)
+  drop_features(shrinker.try)
+  lower_sizes(shrinker.current, shrinker.lower)
 end
-
-return shrink

@@ -1,4 +1,4 @@
--- What rl.conform found, and how that prints.
+-- What a conformance run found, and how that prints.
 local validate = require "ropelab.base.validate"
 
 ---@class ropelab.Conformance
@@ -9,7 +9,9 @@ local validate = require "ropelab.base.validate"
 ---@field passed integer cases
 ---@field unsupported integer cases that the implementation declined
 ---@field reasons table<string, integer> how many it declined for each reason
----@field backward boolean whether any case ran backward
+---@field backward? boolean whether any case ran backward, for an operator that has one
+---@field vacuous integer cases that passed, but that zeros would have passed too
+---@field warnings string[]
 ---@field count integer elements compared
 ---@field mismatches integer those that are wrong in the failing case
 ---@field max_abs number over the cases that passed; after wrong values, in the failing case
@@ -17,10 +19,10 @@ local validate = require "ropelab.base.validate"
 ---@field worst? ropelab.WorstElement of the failing case
 ---@field check? "values"|"input"|"guard"|"adjoint"|"error" the one that failed
 ---@field reason? string what went wrong
----@field explanation? ropelab.Explanation of wrong values
----@field cause? ropelab.Cause the explanation's
+---@field explanation? table of wrong values, for an operator that explains
+---@field cause? string the explanation's
 ---@field value? number|string
----@field case? ropelab.ConformCase the smallest failing case that was found
+---@field case? table the smallest failing case that was found
 ---@field reproduce? string one line of Lua that runs it
 
 local report = {}
@@ -28,10 +30,11 @@ local report = {}
 local Conformance = { __name = "verdict" }
 
 local MAX_REASONS = 5
+local DIRECTIONS = { [true] = ", forward and backward", [false] = ", forward only" }
 
 ---@param name string
 ---@param device string
----@param arithmetic ropelab.Arithmetic
+---@param arithmetic string
 ---@return ropelab.Conformance
 function report.new(name, device, arithmetic)
   return setmetatable({
@@ -42,7 +45,8 @@ function report.new(name, device, arithmetic)
     passed = 0,
     unsupported = 0,
     reasons = {},
-    backward = false,
+    vacuous = 0,
+    warnings = {},
     count = 0,
     mismatches = 0,
     max_abs = 0,
@@ -86,12 +90,14 @@ function Conformance.__tostring(self)
   end
   local lines = { ("FAILED: %s supports none of the cases, so nothing ran"):format(subject) }
   if self.ok then
-    lines[1] = ("ok: %s passed %s, %s"):format(
-      subject,
-      show_cases(self.passed),
-      self.backward and "forward and backward" or "forward only"
-    )
+    local directions = DIRECTIONS[self.backward] or ""
+    lines[1] = ("ok: %s passed %s%s"):format(subject, show_cases(self.passed), directions)
     lines[2] = ("  %d elements within %s"):format(self.count, self.criterion)
+  elseif self.reason then
+    lines[1] = ("FAILED: %s was not tested: %s"):format(subject, self.reason)
+  end
+  for _, warning in ipairs(self.warnings) do
+    lines[#lines + 1] = "  warning: " .. warning
   end
   add_reasons(lines, self.reasons)
   return table.concat(lines, "\n")

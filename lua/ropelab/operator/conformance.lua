@@ -1,0 +1,201 @@
+-- The conformance suite of any operator: fixed cases, then drawn ones, and shrinking a failure.
+local attempt = require "ropelab.base.attempt"
+local device = require "ropelab.base.device"
+local errors = require "ropelab.base.errors"
+local literal = require "ropelab.operator.literal"
+local memory = require "ropelab.base.memory"
+local native = require "ropelab.base.native"
+local report = require "ropelab.operator.conformance_report"
+local shrink = require "ropelab.operator.shrink"
+local trials = require "ropelab.operator.trials"
+local validate = require "ropelab.base.validate"
+
+---@class ropelab.ConformOptions
+---@field device? string
+---@field cases? integer how many random cases follow the fixed ones; 200 by default
+---@field seed? integer of the first random case; 1 by default
+---@field config? any given to every call
+---@field case? table runs only this case, as a failure printed it
+
+---What is under test.
+---@class ropelab.ConformSubject
+---@field suite ropelab.Suite
+---@field impl ropelab.Impl
+---@field device string
+---@field config any
+
+---What an operator brings. A case is plain data, and a scene is that case made real on a device.
+---@class ropelab.Suite
+---@field where string the public function, as a script would call it
+---@field registry ropelab.Registry
+---@field fixed fun(device: string): table[] the simplest first
+---@field draw fun(seed: integer, device: string): table?
+---@field read fun(where: string, given: any): table fills a user's case in
+---@field brief fun(case: any): table the reverse
+---@field simplify fun(shrinker: ropelab.Shrinker)
+---@field stage fun(case: any, subject: ropelab.ConformSubject, is_own: boolean): any gives the
+---scene, and raises if the case is invalid. It may give nil for one of its own that is too large.
+---@field exercise fun(scene: any, subject: ropelab.ConformSubject, session: ropelab.TrialSession)
+
+local OPTIONS = validate.set { "device", "cases", "seed", "config", "case" }
+local RANDOM_CASES = 200
+local FIT_TOLERANCE = 1e-3
+
+---A tiny case fits many stories, so it must still tell the one that the first failure told.
+---@param first table
+---@param later table
+---@return boolean
+local function explains_alike(first, later)
+  local value = first.value
+  if later.cause ~= first.cause then
+    return false
+  elseif type(value) == "number" and type(later.value) == "number" and value % 1 ~= 0 then
+    return math.abs(later.value - value) <= FIT_TOLERANCE * math.abs(value)
+  end
+  return later.value == value
+end
+
+---Shrinks a case while it fails the same check, with the same explanation.
+---@param subject ropelab.ConformSubject
+---@param case table
+---@param failure ropelab.ConformFailure
+---@return table
+---@return ropelab.ConformFailure
+local function minimise(subject, case, failure)
+  local explanation = failure.explain and failure.explain()
+  local smallest = shrink(case, subject.suite.simplify, function(candidate)
+    if native.faulted and subject.device ~= "cpu" then
+      return false
+    end
+    local is_valid, scene = attempt(subject.suite.stage, candidate, subject, false)
+    local found = is_valid and trials.run(subject, scene).failure
+    if not found then
+      return false
+    end
+    -- A fault ends the search, and is the more urgent news.
+    local is_kept = native.faulted and subject.device ~= "cpu"
+      or found.check == failure.check
+        and (not explanation or explains_alike(explanation, found.explain()))
+    failure = is_kept and found or failure
+    return is_kept
+  end)
+  return smallest, failure
+end
+
+---One line of Lua that runs this case alone.
+---@param subject ropelab.ConformSubject
+---@param case table
+---@return string
+local function reproduction(subject, case)
+  local config = subject.config ~= nil
+    and ", config = " .. (literal.source(subject.config) or "config")
+  return ("%s(%s, { device = %q%s, case = %s })"):format(
+    subject.suite.where,
+    literal.source(subject.impl.name),
+    subject.device,
+    config or "",
+    literal.source(subject.suite.brief(case))
+  )
+end
+
+---@param result ropelab.Conformance
+---@param subject ropelab.ConformSubject
+---@param case table
+---@param failure ropelab.ConformFailure
+local function record_failure(result, subject, case, failure)
+  result.case, result.check, result.reproduce = case, failure.check, reproduction(subject, case)
+  result.explanation = failure.explain and failure.explain()
+  local verdict = result.explanation or failure.verdict
+  result.reason = failure.step .. ": " .. tostring(verdict or failure.detail)
+  for _, field in ipairs { "cause", "value", "mismatches", "worst", "max_abs", "max_ulp" } do
+    result[field] = verdict and verdict[field] or result[field]
+  end
+end
+
+---@param result ropelab.Conformance
+---@param subject ropelab.ConformSubject
+---@param scene any
+---@return ropelab.ConformFailure?
+local function run_scene(result, subject, scene)
+  local outcome = trials.run(subject, scene)
+  local reason = outcome.unsupported
+  result.count = result.count + outcome.count
+  if reason then
+    result.unsupported = result.unsupported + 1
+    result.reasons[reason] = (result.reasons[reason] or 0) + 1
+  elseif not outcome.failure then
+    result.passed = result.passed + 1
+    result.vacuous = result.vacuous + (outcome.vacuous and 1 or 0)
+    result.backward = result.backward or outcome.backward
+    result.max_abs = math.max(result.max_abs, outcome.max_abs)
+    result.max_ulp = math.max(result.max_ulp, outcome.max_ulp)
+  end
+  return outcome.failure
+end
+
+---@param result ropelab.Conformance
+---@param subject ropelab.ConformSubject
+---@param options ropelab.ConformOptions
+local function run_suite(result, subject, options)
+  local suite = subject.suite
+  local count = options.cases == nil and RANDOM_CASES or options.cases
+  validate.integer(suite.where, "cases", count, 0)
+  local first = validate.integer(suite.where, "seed", options.seed == nil and 1 or options.seed, 0)
+  local listed = suite.fixed(subject.device)
+  for i = 1, #listed + count do
+    local case = listed[i] or suite.draw(first + (i - #listed - 1), subject.device)
+    local scene = case and suite.stage(case, subject, true)
+    local failure = scene and run_scene(result, subject, scene)
+    if case and failure then
+      return record_failure(result, subject, minimise(subject, case, failure))
+    end
+  end
+end
+
+---@param result ropelab.Conformance
+---@param subject ropelab.ConformSubject
+---@param options ropelab.ConformOptions
+local function run_one(result, subject, options)
+  local where = subject.suite.where
+  if options.cases ~= nil or options.seed ~= nil then
+    errors.raise("%s: case runs alone, so cases and seed cannot go with it", where)
+  end
+  local case = subject.suite.read(where, options.case)
+  local is_valid, scene = attempt(subject.suite.stage, case, subject, false)
+  if not is_valid then
+    errors.raise("%s: case is not a valid call: %s", where, (tostring(scene):gsub("^.-:%d+: ", "")))
+  end
+  local failure = run_scene(result, subject, scene)
+  if failure then
+    record_failure(result, subject, case, failure)
+  end
+end
+
+---@param suite ropelab.Suite
+---@param name any
+---@param options any
+---@return ropelab.Conformance
+local function conform(suite, name, options)
+  local impl = suite.registry:find(suite.where, name)
+  options = validate.options(suite.where, options, OPTIONS)
+  local place = device.name(device.id(options.device, suite.where))
+  local subject = { suite = suite, impl = impl, device = place, config = options.config }
+  device.sync() -- an error from earlier work is not this implementation's
+  local result, in_use = report.new(name, place, impl.arithmetic), memory.in_use()
+  if options.case == nil then
+    run_suite(result, subject, options)
+  else
+    run_one(result, subject, options)
+  end
+  memory.reclaim(in_use)
+  result.ok = result.passed > 0 and not result.case
+  if result.ok and result.vacuous == result.passed and options.case == nil then
+    result.ok, result.reason = false, "the bound is so wide that zeros would pass every case"
+  elseif result.vacuous > 0 then
+    local template = "in %d of the cases that passed, zeros would have passed too"
+    table.insert(result.warnings, template:format(result.vacuous))
+  end
+  return result
+end
+
+return conform
