@@ -4,13 +4,13 @@ local settings = require "ropelab.base.settings"
 local support = require "support"
 
 -- Runs a study on the default device as `--set` would, with a short budget for each timing.
--- Gives what it printed, and its error if it had one. `replaced` stands in for parts of `rl`.
-local function run(study, overrides, replaced)
+-- Gives what it printed, and its error if it had one.
+local function run(study, overrides)
   local printed = {}
   local function write(...)
     printed[#printed + 1] = table.concat { ... }
   end
-  local library = setmetatable(replaced or {}, { __index = rl })
+  local library = setmetatable({}, { __index = rl })
   function library.sweep(options)
     options.budget_us = 200
     local results = rl.sweep(options)

@@ -55,8 +55,8 @@ function cases.describe(case)
   return "{ " .. table.concat(parts, ", ") .. " }"
 end
 
--- Holds an implementation to one conformance case. Besides `rope`, `device` and `dtype`, it may have
--- `impl`, `b`, `s`, `h`, `offset`, `config`, `inplace`, and `x` and `y`, which are keys of MEMORY.
+-- Holds an implementation to one conformance case. Besides `rope`, `device` and `dtype`, it may
+-- have `impl`, `b`, `s`, `h`, `offset`, `config`, `inplace`, and `x` and `y`: keys of MEMORY.
 function cases.verify(given)
   local case = {
     plan = given.rope,

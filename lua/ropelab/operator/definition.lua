@@ -11,9 +11,9 @@ local C = require("ropelab.base.native").C
 
 ---@class ropelab.OperatorOptions
 ---@field name string
----@field params? table an integer is a size's default, a list is choices, and the rest are constants
+---@field params? table an integer is a size's default, a list is choices, the rest are constants
 ---@field inputs fun(p: ropelab.Params): table by name: a shape, or `{ shape, dtype, fill }` by name
----@field outputs fun(p: ropelab.Params): table likewise; one that is an input too is updated in place
+---@field outputs fun(p: ropelab.Params): table likewise; an input named here is updated in place
 ---@field reference fun(t: table, p: ropelab.Params): table gives each output from the inputs
 ---@field where? fun(p: ropelab.Params): any false for parameters that make no problem
 ---@field bytes? fun(p: ropelab.Params): number the tensors' sizes, by default

@@ -185,7 +185,7 @@ function Operator:check(t, p, options)
 end
 
 ---Puts an implementation through fixed hard cases and seeded random ones. It stops at the first
----failure, shrinks it to a small case, and shows where the error lies and a line that reproduces it.
+---failure, shrinks it, and shows where the error lies and a line that reproduces it.
 ---@param name string
 ---@param options? ropelab.ConformOptions
 ---@return ropelab.Conformance

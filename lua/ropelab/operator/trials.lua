@@ -84,7 +84,8 @@ function trials.run(subject, scene)
       failure = { check = "error", detail = tostring(failure) }
       pcall(device.sync) -- so that what it left running is not put down to the next case
     end
-    failure.step, outcome.failure = session.step, failure
+    failure.step = session.step
+    outcome.failure = failure
   end
   return outcome
 end

@@ -132,6 +132,51 @@ for device, title in devices.each "a registered implementation" do
       assert.same({ 4, true }, { log[6].problem.alignment, log[6].problem.plain })
     end)
 
+    it("takes Q and K in one call, if it is joint", function()
+      local calls = {}
+      local function rotation(direction)
+        return function(x, y, problem)
+          calls[#calls + 1] = { #x, #y, problem.heads, problem.kv_heads, problem.plain }
+          helpers.delegate(direction, x, y, problem)
+        end
+      end
+      rl.register_rope("joint", {
+        joint = true,
+        supports = helpers.anything,
+        forward = rotation "forward",
+        backward = rotation "backward",
+      })
+      local q, k = randn(), randn({ 2, 1, 3, 8 }, 2):transpose(2, 3)
+      assert.rope_matches(rope, { q, k }, { rope:forward({ q, k }, { impl = "joint" }) })
+      rope:forward(q, { impl = "joint" })
+      rope:forward({ q, randn({ 2, 3, 2, 9 }):narrow(4, 1, 8) }, { impl = "joint" })
+      assert.same({ { 2, 2, 4, 1, true }, { 1, 1, 4, 0, true }, { 2, 2, 4, 2, false } }, calls)
+      for _, heads in ipairs { { 3 }, { 3, 0 }, { 3, 2 } } do
+        local case = { heads = heads, seq = 5, plan = { head_dim = 8 }, v_heads = 1 }
+        local verdict = rl.conform("joint", { device = device, case = case })
+        assert(verdict.ok, tostring(verdict))
+      end
+    end)
+
+    it("reads the plan's own tables, if it asks to", function()
+      local seen
+      rl.register_rope("tabled", {
+        tables = true,
+        forward = function(_, _, problem)
+          seen = problem.tables
+        end,
+      })
+      local cos_sin = randn { 3, 8 }
+      local tabled = rl.rope { head_dim = 8, cos_sin = cos_sin }
+      tabled:forward(randn(), { impl = "tabled" })
+      cos_sin:fill(7)
+      assert.equal(7, seen.cos_sin:get(3, 8))
+      seen.cos_sin:free()
+      assert.same({ 2, 3, 4, 8 }, tabled:forward(randn()).shape)
+      rope:forward(randn(), { impl = "tabled" })
+      assert.is_nil(seen)
+    end)
+
     it("gets only plain problems by default", function()
       local x, strided = randn(), randn({ 2, 4, 3, 8 }):transpose(2, 3)
       assert.is_nil(apply.unsupported("tensors", rope, x, { offset = 0 }))

@@ -17,7 +17,7 @@ local C = require("ropelab.base.native").C
 ---@field seq integer all the tokens in layout thd
 ---@field heads integer
 ---@field kv_heads? integer for a joint implementation: of K, or 0 without it
----@field tables? table for one that reads them: `freqs`, `cos_sin`, or `cos` and `sin`, if it has any
+---@field tables? table for one that reads the plan's: `freqs`, `cos_sin`, or `cos` and `sin`
 ---@field dtype ropelab.Dtype
 ---@field device string
 ---@field plain boolean contiguous, out of place, and with positions from 0
@@ -64,8 +64,8 @@ local function is_contiguous(view)
   return view == nil or C.rl_tensor_is_contiguous(view)
 end
 
--- A call is plain if each of its options passes a test here, and each of its plan's. So a new option
--- reaches no kernel that was written before it.
+-- A call is plain if each of its options passes a test here, and each of its plan's. So a new
+-- option reaches no kernel that was written before it.
 ---@type table<string, true|fun(value: any, request: any): boolean>
 local PLAIN = validate.set(
   { "impl", "config", "out", "head_dim", "rotary_dim", "rotary_offset", "pairing", "layout" },
