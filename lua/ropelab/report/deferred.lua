@@ -4,7 +4,7 @@ local status = require "ropelab.base.status"
 
 local deferred = {}
 
----@type { format?: ropelab.Format, sweeps: ropelab.Results[] }
+---@type { format?: ropelab.ReportFormat, sweeps: ropelab.Results[] }
 local waiting = { sweeps = {} }
 
 ---Prints what waits. The host calls this: a finaliser cannot, as compiled Lua may hang in one.
@@ -36,7 +36,7 @@ local function release_on_os_exit(is_crash)
   end)
 end
 
----@param format ropelab.Format the same at every call
+---@param format ropelab.ReportFormat the same at every call
 ---@param results ropelab.Results
 ---@param is_crash fun(): boolean whether an exit now leaves the printing to a restarted script
 function deferred.add(format, results, is_crash)

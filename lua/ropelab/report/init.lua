@@ -9,7 +9,7 @@ local report = {}
 ---@class ropelab.RenderOptions: ropelab.ChartOptions
 ---@field width? integer a wish, for formats that have one
 
----@class ropelab.Format
+---@class ropelab.ReportFormat
 ---@field render fun(sweeps: ropelab.Results[], options: ropelab.RenderOptions): string
 ---@field whole? boolean it is one document, so nothing may follow it
 
@@ -24,7 +24,7 @@ end
 
 ---@param render fun(results: ropelab.Results, width?: integer): string
 ---@param gap string
----@return ropelab.Format
+---@return ropelab.ReportFormat
 local function one_by_one(render, gap)
   return {
     render = function(sweeps, options)
@@ -38,7 +38,7 @@ local function one_by_one(render, gap)
 end
 
 ---@param write fun(rows: ropelab.Row[], fields: string[]): string
----@return ropelab.Format
+---@return ropelab.ReportFormat
 local function all_rows(write)
   return {
     whole = true,
@@ -53,7 +53,7 @@ local function all_rows(write)
 end
 
 ---By the name that `--format` takes.
----@type table<string, ropelab.Format>
+---@type table<string, ropelab.ReportFormat>
 report.formats = {
   table = one_by_one(terminal, "\n\n"),
   markdown = one_by_one(markdown, "\n"),
