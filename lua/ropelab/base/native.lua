@@ -27,4 +27,16 @@ function native.check(status, where)
   end
 end
 
+local words_at = ffi.typeof "const uint32_t *"
+
+---Reads a double that may have any bits. LuaJIT keeps its other types in the bits of NaNs, so it
+---would take some of those for nil, or for a pointer.
+---@param doubles any a `double *`
+---@param index integer from 0
+---@return number
+function native.read_double(doubles, index)
+  local high_word = ffi.cast(words_at, doubles)[2 * index + 1]
+  return high_word > 0xfff00000 and 0 / 0 or doubles[index]
+end
+
 return native

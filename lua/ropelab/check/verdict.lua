@@ -4,9 +4,10 @@ local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local memory = require "ropelab.base.memory"
+local native = require "ropelab.base.native"
 local validate = require "ropelab.base.validate"
 
-local C = require("ropelab.base.native").C
+local C = native.C
 
 ---@class ropelab.WorstElement
 ---@field index integer[]
@@ -94,11 +95,20 @@ local function unravel(flat, shape)
 end
 
 ---@param found any an rl_verdict
+---@param field string one that holds an element of a tensor
+---@return number
+local function read_element(found, field)
+  local index = ffi.offsetof("rl_verdict", field) / ffi.sizeof "double"
+  return native.read_double(ffi.cast("double *", found), index)
+end
+
+---@param found any an rl_verdict
 ---@param shape integer[] of the judged tensor
 ---@param criterion string
 ---@return ropelab.Verdict
 function verdict.from_native(found, shape, criterion)
   local count, mismatches = tonumber(found.count), tonumber(found.mismatches)
+  local want = read_element(found, "worst_want")
   return setmetatable({
     ok = count > 0 and mismatches == 0,
     count = count,
@@ -110,9 +120,9 @@ function verdict.from_native(found, shape, criterion)
     warnings = {},
     worst = count > 0 and {
       index = unravel(tonumber(found.worst_index) --[[@as number]], shape),
-      got = found.worst_got,
-      want = found.worst_want,
-      allowed = math.abs(found.worst_want) < math.huge and found.worst_allowed or 0,
+      got = read_element(found, "worst_got"),
+      want = want,
+      allowed = math.abs(want) < math.huge and read_element(found, "worst_allowed") or 0,
       share = found.worst_share,
     } or nil,
   }, Verdict)

@@ -5,9 +5,10 @@ local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local memory = require "ropelab.base.memory"
+local native = require "ropelab.base.native"
 local validate = require "ropelab.base.validate"
 
-local C = require("ropelab.base.native").C
+local C = native.C
 
 ---@class ropelab.Tensor
 local Tensor = handle.methods
@@ -89,7 +90,7 @@ local function fill(where, view, value)
 end
 
 ---Sets every element.
----@param value number
+---@param value number|boolean
 ---@return ropelab.Tensor self
 function Tensor:fill(value)
   fill("tensor:fill", handle.of("tensor:fill", "self", self), value)
@@ -123,7 +124,7 @@ local function element(where, tensor, count, ...)
   return single
 end
 
----Reads one element.
+---Reads one element. A bool reads as 1 or 0.
 ---@param ... integer an index for each dimension
 ---@return number
 function Tensor:get(...)
@@ -133,11 +134,11 @@ function Tensor:get(...)
   C.rl_tensor_wrap(host, number, 0, nil, nil, C.RL_F64, C.RL_CPU)
   memory.call(where, C.rl_tensor_copy, host, single)
   handle.of(where, "self", self) -- compiled code would let the collector take it before the copy
-  return number[0]
+  return native.read_double(number, 0)
 end
 
 ---Writes one element.
----@param ... number an index for each dimension, then the value
+---@param ... number|boolean an index for each dimension, then the value
 ---@return ropelab.Tensor self
 function Tensor:set(...)
   local where, count = "tensor:set", select("#", ...)
@@ -168,7 +169,7 @@ function Tensor:totable()
   local function nest(dim)
     if dim > #shape then
       read = read + 1
-      return numbers[read]
+      return native.read_double(numbers, read)
     end
     local list = {}
     for i = 1, shape[dim] do
