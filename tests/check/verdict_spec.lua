@@ -1,6 +1,8 @@
 local devices = require "support.devices"
+local mismatches = require "ropelab.check.mismatches"
 local refuses = require "support.refuses"
 local rl = require "ropelab"
+local verdicts = require "ropelab.check.verdict"
 
 for device, title in devices.each "rl.compare" do
   describe(title, function()
@@ -74,6 +76,57 @@ for device, title in devices.each "rl.compare" do
       assert.is_false(compare({}, {}).ok)
     end)
 
+    it("allows ulps of got's dtype, at the size of want", function()
+      local got, want = tensor({ 1 + 2 ^ -6, 256 + 4 }, "bf16"), tensor({ 1, 256 }, "f64")
+      assert.equal(2, rl.compare(got, want, { ulps = 1.9 }).mismatches)
+      assert.matches("ok: 2 elements within 2 ulp;", tostring(rl.compare(got, want, { ulps = 2 })))
+      local verdict = rl.compare(got, want, { ulps = 1, atol = 1 })
+      assert.same({ 1, 3 }, { verdict.mismatches, verdict.worst.allowed })
+      assert.equal("atol 1 + rtol 0 + 1 ulp", verdict.criterion)
+    end)
+
+    it("broadcasts a tensor as atol, of any dtype and from any device", function()
+      local got, want = tensor { { 1, 2 }, { 3, 4 } }, tensor { { 2, 2 }, { 2, 2 } }
+      local atol = rl.tensor({ { 1 }, { 2 } }, { dtype = "i32", device = "cpu" })
+      assert.is_true(rl.compare(got, want, { atol = atol }).ok)
+      local verdict = rl.compare(got, want, { atol = tensor { 1, 0.5 }, rtol = 0.25 })
+      assert.same({ index = { 2, 2 }, got = 4, want = 2, allowed = 1, share = 2 }, verdict.worst)
+      assert.same(
+        { 1, "each element's atol + rtol 0.25" },
+        { verdict.mismatches, verdict.criterion }
+      )
+    end)
+
+    it("never passes an element whose atol is NaN or negative", function()
+      for _, bad in ipairs { 0 / 0, -1e-30, -math.huge } do
+        local verdict = compare({ 1, 2 }, { 1.5, 2 }, { atol = tensor { 1, bad }, rtol = 1 })
+        assert.same({ false, 1, { 2 } }, { verdict.ok, verdict.mismatches, verdict.worst.index })
+        assert.same({ 0.5, math.huge }, { verdict.max_abs, verdict.worst.share })
+      end
+    end)
+
+    it("locates the mismatches under a tensor as atol", function()
+      local got, want = tensor { { 1, 1, 1 }, { 0, 1, 1 } }, tensor { { 0, 0, 0 }, { 0, 0, 0 } }
+      local text = mismatches.describe(got, want, { atol = tensor { 0, 1, 1 } })
+      assert.matches("within [1, 1] of shape [2, 3]", text, 1, true)
+      assert.matches("with\n%s+%[1, 1%]: got 1, want 0$", text)
+    end)
+
+    it("shows a NaN as one, whatever its bits", function()
+      local poison = tensor({ -1 }, "i64"):bitcast "f64"
+      local verdict = rl.compare(poison, poison, { atol = poison })
+      assert.matches("got nan, want nan", tostring(verdict))
+    end)
+
+    it("has warnings, which print and which a merge joins", function()
+      local first, second = compare({ 1 }, { 1 }), compare({ 1 }, { 1 })
+      assert.same({}, first.warnings)
+      first.warnings, second.warnings = { "loose" }, { "loose", "short" }
+      local merged = verdicts.merge { first, second }
+      assert.same({ true, { "loose", "short" } }, { merged.ok, merged.warnings })
+      assert.matches("\n  warning: loose\n  warning: short$", tostring(merged))
+    end)
+
     it("refuses bad arguments by name", function()
       local x = tensor { 1, 2 }
       for _, row in ipairs {
@@ -81,6 +134,9 @@ for device, title in devices.each "rl.compare" do
         { "must have one shape", tensor { 1 } },
         { "name the tolerances", x, { 1e-5, 1e-3 } },
         { "unknown option", x, { tol = 1 } },
+        { "ulps must be a finite number of at least 0", x, { ulps = -1 } },
+        { "or a tensor, got a table", x, { atol = { 1, 2 } } },
+        { "[3] cannot be broadcast to [2]", x, { atol = tensor { 1, 2, 3 } } },
         { "rtol must be a finite number", x, { rtol = 0 / 0 } },
       } do
         refuses(row[1], function()

@@ -83,6 +83,52 @@ for device, title in devices.each "arithmetic" do
       assert.rope_matches(rope, x, rl.cat { c * u - s * v, c * v + s * u })
     end)
 
+    it("is enough to write attention", function()
+      local q, v = tensor({ { 0 }, { math.log(3) } }, "f64"), tensor { { 4, 8 }, { 0, 4 } }
+      local at = rl.arange(2, { device = device })
+      local scores = q:matmul(tensor { { 1, 0 } })
+      scores = rl.where(at:le(at:unsqueeze(-1)), scores, -math.huge)
+      local weights = (scores - scores:max(-1, { keep = true })):exp()
+      local got = (weights / weights:sum(-1, { keep = true })):matmul(v)
+      assert.close(got, tensor { { 4, 8 }, { 3, 7 } })
+    end)
+
+    it("accumulates a product in f64", function()
+      local x = tensor({ 2 ^ 40, 1, -2 ^ 40 }, "bf16")
+      local dot = x:matmul(tensor({ 1, 1, 1 }, "bf16"))
+      assert.same({ "bf16", {}, 1 }, { dot.dtype, dot.shape, dot:get() })
+    end)
+
+    it("compares a number as the tensor would hold it, unless it would overflow", function()
+      assert.equal(1, tensor(0.1, "bf16"):eq(0.1):get())
+      assert.equal(1, tensor(448, "f8e4m3"):lt(1000):get())
+      assert.equal(0, tensor(math.huge, "f16"):eq(1e5):get())
+      assert.same({ 1, 0 }, tensor({ 2, 3 }, "u8"):lt(2.5):totable())
+    end)
+
+    it("reports a bad index, and carries on", function()
+      local x = tensor { 10, 20, 30 }
+      for _, bad in ipairs { -1, 3, 2 ^ 40 } do
+        refuses(("index %d is outside a dimension of 3"):format(bad), function()
+          x:index_select(1, tensor({ 0, bad }, "i64")):totable()
+        end)
+      end
+      assert.same({ 30, 10 }, x:index_select(1, tensor({ 2, 0 }, "i32")):totable())
+    end)
+
+    it("leaves no temporary behind", function()
+      local x = tensor { 1, 2 }
+      collectgarbage()
+      collectgarbage "stop"
+      local before = rl.memory_in_use(device)
+      for _, result in ipairs { x:clamp(0, 1), x:matmul(x), x:mean(1), x ^ 2, x:gt(1) } do
+        result:free()
+      end
+      local after = rl.memory_in_use(device)
+      collectgarbage "restart"
+      assert.equal(before, after)
+    end)
+
     it("refuses bad arguments by name", function()
       local x = tensor { 1, 2 }
       for _, row in ipairs {
@@ -90,6 +136,23 @@ for device, title in devices.each "arithmetic" do
         { "right operand must be a tensor", getmetatable(x).__mul, x, {} },
         { "dim must be an integer from 1 to 1", x.sum, x, 2 },
         { "no maximum", x.max, tensor {} },
+        { "no minimum", x.min, tensor {} },
+        { "options go after the dimensions", x.mean, x, { keep = true } },
+        { 'unknown option "keepdim"', x.sum, x, 1, { keepdim = true } },
+        { "keep must be true or false", x.sum, x, 1, { keep = 1 } },
+        { "other must be a tensor or a number, got nil", x.lt, x },
+        { "call methods with a colon", x.exp, 2 },
+        { "give low, high or both", x.clamp, x },
+        { "low must not be above high", x.clamp, x, 2, 1 },
+        { "a or b must be a tensor", rl.maximum, 1, 2 },
+        { "condition must be bool, got f32", rl.where, x, 1, 2 },
+        { "b must be a tensor or a number", rl.where, x:gt(1), 1 },
+        { "[2] and [3] cannot be multiplied", x.matmul, x, tensor { 1, 2, 3 } },
+        { "[2] and [] cannot be multiplied", x.matmul, x, tensor(1) },
+        { "cannot be broadcast", x.matmul, x:expand { 2, 2, 2 }, x:expand { 3, 2, 2 } },
+        { "index must be i32 or i64, got f32", x.index_select, x, 1, x },
+        { "index must be a tensor", x.index_select, x, 1, { 0 } },
+        { "nothing to select", x.index_select, tensor {}, 1, tensor({ 0 }, "i64") },
         { "tensors[1] must be a tensor", rl.cat, {} },
         { "tensors[2] must have shape", rl.cat, { x, tensor { { 1 } } } },
       } do

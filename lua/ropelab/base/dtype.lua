@@ -113,7 +113,8 @@ function dtype.is_integer(id)
   return dtype.TRAITS[names[id]].is_integer == true
 end
 
----Refuses a number that the dtype would silently change into another integer.
+---Refuses a number that the dtype would silently change into another integer. For bool, true and
+---false are 1 and 0.
 ---@param where string
 ---@param name string
 ---@param value any
@@ -121,7 +122,9 @@ end
 ---@return number
 function dtype.require_value(where, name, value, id)
   local traits = dtype.TRAITS[names[id]]
-  if traits.is_integer and traits.most > validate.MAX_INTEGER then
+  if id == C.RL_BOOL and type(value) == "boolean" then
+    return value and 1 or 0
+  elseif traits.is_integer and traits.most > validate.MAX_INTEGER then
     return validate.integer(where, name, value)
   elseif traits.is_integer then
     return validate.integer(where, name, value, traits.least, traits.most)

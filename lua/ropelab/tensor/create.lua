@@ -119,14 +119,15 @@ end
 
 ---A tensor with one value everywhere.
 ---@param shape integer[]
----@param value number
+---@param value number|boolean
 ---@param options? ropelab.TensorOptions
 ---@return ropelab.Tensor
 function create.full(shape, value, options)
   local where = "rl.full"
   options = read_options(where, shape, options)
-  dtype.require_value(where, "value", value, dtype_of(where, options))
-  return make(where, shape, options, nil, { kind = C.RL_FILL_CONSTANT, value = value })
+  local default = type(value) == "boolean" and "bool" or nil
+  value = dtype.require_value(where, "value", value, dtype_of(where, options, default))
+  return make(where, shape, options, default, { kind = C.RL_FILL_CONSTANT, value = value })
 end
 
 ---Uniform random values from `low` up to, but not including, `high`.
@@ -179,14 +180,15 @@ function create.arange(n, options)
   local where = "rl.arange"
   options = validate.options(where, options, OPTIONS)
   validate.integer(where, "n", n, 0)
-  dtype.require_value(where, "n - 1", n - 1, dtype_of(where, options, "i64"))
+  dtype.require_value(where, "n - 1", math.max(n - 1, 0), dtype_of(where, options, "i64"))
   return make(where, { n }, options, "i64", { kind = C.RL_FILL_ARANGE })
 end
 
 ---@param where string
 ---@param name string
 ---@param values any
----@return integer[]
+---@return integer[] shape
+---@return any first entry
 local function shape_of(where, name, values)
   local shape = {}
   while validate.is_list(values) do
@@ -196,7 +198,7 @@ local function shape_of(where, name, values)
     shape[#shape + 1] = #values
     values = values[1]
   end
-  return shape
+  return shape, values
 end
 
 ---A tensor from nested lists, for an argument that takes either.
@@ -237,14 +239,16 @@ function create.from_lists(where, name, values, dtype_id, device_id)
   return hand_over(tensor)
 end
 
----A tensor from nested lists of numbers, or from one number.
----@param values number|table
+---A tensor from nested lists of numbers, or from one number. Booleans give bool.
+---@param values number|boolean|table
 ---@param options? ropelab.TensorOptions
 ---@return ropelab.Tensor
 function create.tensor(values, options)
   local where = "rl.tensor"
   options = validate.options(where, options, OPTIONS)
-  local dtype_id, device_id = dtype_of(where, options), device.id(options.device, where)
+  local _, first = shape_of(where, "values", values)
+  local default = type(first) == "boolean" and "bool" or nil
+  local dtype_id, device_id = dtype_of(where, options, default), device.id(options.device, where)
   return create.from_lists(where, "values", values, dtype_id, device_id)
 end
 
