@@ -53,6 +53,10 @@ for device, title in devices.each "judging by a bound" do
       assert.is_false(judge(large, expected).ok)
     end)
 
+    it("does not pass an empty output", function()
+      assert.matches("no elements to compare", tostring(judge(tensor {}, exactly {})))
+    end)
+
     it("says where the mismatches lie", function()
       local verdict = judge(tensor { { 1, 2 }, { 3, 5 } }, exactly { { 1, 2 }, { 3, 4 } })
       assert.equal("the bound for exact arithmetic", verdict.criterion)

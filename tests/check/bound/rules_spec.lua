@@ -81,6 +81,16 @@ for device, title in devices.each "the bound" do
       end)
     end
 
+    it("allows a stored constant to be rounded to the dtype", function()
+      local t = inputs("ordinary", "bf16")
+      local function operator(s)
+        return s.x:clamp(0.3):to { dtype = "f32" }
+      end
+      local options = { arithmetic = "dtype", dtype = "bf16" }
+      assert.is_true(judge(operator(t), expect(operator, t, options)).ok)
+      assert.is_false(judge(operator(t), expect(operator, t)).ok)
+    end)
+
     for dtype, most in pairs { f8e4m3 = 448, i8 = 127 } do
       it("takes either scaling of a quantisation to " .. dtype, function()
         local t = inputs("ordinary", "f32")

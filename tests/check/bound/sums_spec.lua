@@ -47,6 +47,24 @@ describe("the bound of a sum", function()
     end)
   end
 
+  it("lets the accumulator start from a bias", function()
+    local t = trials.inputs(64, 50, "tiny", "f32", 1)
+    local got = kernels.matmul(t.x, t.w, function(terms, count)
+      terms[0] = terms[0] + 0.75
+      return kernels.ORDERS.sequential(terms, count)
+    end)
+    local function product(s)
+      return trials.REFERENCES.matmul(s) + 0.75
+    end
+    local function sum(s)
+      return (s.x:unsqueeze(2) * s.w):sum(-1) + 0.75
+    end
+    for _, reference in ipairs { product, sum } do
+      assert.is_true(helpers.judge(got, helpers.expect(reference, t)).ok)
+      assert.is_false(helpers.judge(got + 1e-5, helpers.expect(reference, t)).ok)
+    end
+  end)
+
   it("is the same whichever dimensions hold the terms", function()
     local x = helpers.draw({ 6, 5, 7 }, "shifted", "bf16", 1)
     local scattered = helpers.expect(function(t)

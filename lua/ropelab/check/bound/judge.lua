@@ -123,7 +123,9 @@ local function fit_range(case, format)
   local want, bound = case.want, case.bound
   if dtype.TRAITS[want.dtype].is_integer and format.is_integer then
     return
-  elseif op("max", add(op("abs", scratch.wide(want)), bound)) <= format.most then
+  elseif
+    want:numel() == 0 or op("max", add(op("abs", scratch.wide(want)), bound)) <= format.most
+  then
     return
   end
   local x = { value = hold(scratch.wide(want)), error = bound }

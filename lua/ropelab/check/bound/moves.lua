@@ -98,7 +98,8 @@ function moves.fill(self, value)
     return moves.copy(self, value)
   end
   standin.of("tensor:fill", self)._value:fill(value)
-  standin.copy_error(self, standin.of_number(standin.is_integer(self._dtype) and 0 or value))
+  local constant = standin.is_integer(self._dtype) and 0 or value
+  standin.copy_error(self, standin.of_number(constant, true))
   return self
 end
 

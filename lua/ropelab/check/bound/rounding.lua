@@ -8,6 +8,7 @@ local add, op, size = scratch.add, scratch.op, scratch.size
 ---@class ropelab.Bounded
 ---@field value ropelab.Tensor f64, or of an integer dtype
 ---@field error? ropelab.Tensor f64, of the same shape; nil if there is none
+---@field terms? integer how many, if it is the result of a sum or a matrix product
 ---@field number? number what the reference wrote, if this is a Lua number
 
 ---@class ropelab.Format

@@ -17,6 +17,17 @@ local U, lose = rounding.U, rounding.lose
 ---@type table<string, ropelab.Rule>
 local smooth = {}
 
+---What is lost if a sum's accumulator starts from the other operand, as from a bias.
+---@param step ropelab.Step
+---@param sum ropelab.Bounded
+---@param start ropelab.Bounded
+---@return ropelab.Tensor?
+local function started_from(step, sum, start)
+  if sum.terms and sum.value:numel() == step.value:numel() then
+    return op("__mul", add(size(start.value), start.error), 2 * sum.terms * U)
+  end
+end
+
 function smooth.__add(step, a, b)
   local carried = add(a.error, b.error)
   if step.exact then
@@ -24,6 +35,7 @@ function smooth.__add(step, a, b)
   end
   -- By the operands' sizes, not the result's, so a kernel may regroup a + b + c or (a - b) * c.
   local lost = op("__mul", add(size(a.value), size(b.value)), U)
+  lost = add(lost, add(started_from(step, a, b), started_from(step, b, a)))
   return add(add(lost, times(carried, 1 + U)), rounding.FLUSHED)
 end
 

@@ -2,7 +2,6 @@
 local create = require "ropelab.tensor.create"
 local dtype = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
-local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local rounding = require "ropelab.check.bound.rounding"
 local scratch = require "ropelab.check.bound.scratch"
@@ -15,6 +14,7 @@ local validate = require "ropelab.base.validate"
 ---@field fits? boolean the stand-in's dtype holds the values as they are
 ---@field literal? boolean made from integers and constants alone, as index arithmetic is
 ---@field quotient? boolean of two exact literals
+---@field terms? integer how many, if the values are sums or matrix products
 
 ---@class ropelab.StandIn
 ---@field _value ropelab.Tensor
@@ -82,22 +82,31 @@ function standin.of_tensor(tensor, literal)
   return standin.new(value, tensor.dtype, { fits = true, literal = literal or is_integer })
 end
 
-local single = ffi.new "float[1]"
+---@param number number
+---@param name string a dtype
+---@return number
+local function rounded(number, name)
+  local held = create.full({}, number, { dtype = name, device = "cpu" })
+  number = held:get()
+  held:free()
+  return number
+end
 
 ---A constant that f32 does not hold is rounded, or computed as 1 / sqrt(d) is.
 ---@param number number
+---@param stored? boolean whether it becomes an element, and so is rounded as a step's result is
 ---@return ropelab.StandIn
-function standin.of_number(number)
-  local options, size = { dtype = "f64", device = standin.run.device }, math.abs(number)
-  single[0] = number
-  local lost = single[0] ~= number
-    and size < math.huge
-    and create.full({}, 4 * rounding.U * size + math.min(size, rounding.FLUSHED), options)
-  return standin.new(
-    create.full({}, number, options),
-    "f64",
-    { error = lost or nil, literal = true }
-  )
+function standin.of_number(number, stored)
+  local size, lost, format = math.abs(number), 0, standin.run.format
+  if size < math.huge and rounded(number, "f32") ~= number then
+    lost = 4 * rounding.U * size + math.min(size, rounding.FLUSHED)
+  end
+  if stored and format and size <= format.most then
+    lost = lost + math.abs(rounded(number, format.name) - number)
+  end
+  local options = { dtype = "f64", device = standin.run.device }
+  local cell = { error = lost > 0 and create.full({}, lost, options) or nil, literal = true }
+  return standin.new(create.full({}, number, options), "f64", cell)
 end
 
 ---Any operand as a stand-in.
@@ -133,7 +142,7 @@ end
 ---@param self ropelab.StandIn
 ---@return ropelab.Bounded # valid to the end of the scratch scope
 function standin.bounded(self)
-  return { value = self._value, error = standin.error(self) }
+  return { value = self._value, error = standin.error(self), terms = self._cell.terms }
 end
 
 ---@param self ropelab.StandIn

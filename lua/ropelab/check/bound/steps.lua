@@ -1,4 +1,5 @@
 -- The operations that compute: each runs on the values, and its rule gives the error.
+local device = require "ropelab.base.device"
 local dtype = require "ropelab.base.dtype"
 local edges = require "ropelab.check.bound.edges"
 local plain = require "ropelab.check.bound.plain"
@@ -18,79 +19,116 @@ local IEEE = validate.set { "__add", "__sub", "__mul" }
 local TO_OPTIONS = validate.set { "dtype", "device" }
 
 ---@param value ropelab.Tensor
----@return boolean
-local function fits_f32(value)
+---@param format ropelab.DtypeTraits
+---@return boolean # whether the format holds every element as it is
+local function fits(value, format)
   return scratch.scope(function()
-    return scratch.count(
-      op("ne", op("to", op("to", value, { dtype = "f32" }), { dtype = "f64" }), value)
-    ) == 0
+    return scratch.count(op("ne", op("to", value, { dtype = format.name }), value)) == 0
   end)
 end
 
----An operand of floating arithmetic, which rounds an integer past 2^24 as it reads it.
+---An operand of floating arithmetic, which rounds a large integer as it reads it.
 ---@param x ropelab.Bounded
+---@param format ropelab.DtypeTraits
 ---@return ropelab.Bounded
-local function as_float(x)
+local function as_float(x, format)
   local traits = dtype.TRAITS[x.value.dtype]
-  if traits.is_integer and traits.most > 2 ^ 24 and not fits_f32(x.value) then
-    x.error = scratch.hold(rounding.lose(x.value, x.error and op("clone", x.error), rounding.U))
+  if traits.is_integer and traits.most * format.roundoff > 1 and not fits(x.value, format) then
+    local carried = x.error and op("clone", x.error)
+    x.error = scratch.hold(rounding.lose(x.value, carried, format.roundoff))
   end
   return x
 end
 
 ---@param value ropelab.Tensor
----@param rounds boolean
+---@param rounds boolean whether the step is arithmetic, and not a choice among its operands
 ---@param exact boolean
 ---@param rule fun(step: ropelab.Step): ropelab.Tensor?
 ---@return ropelab.Tensor?
 local function error_of(value, rounds, exact, rule)
+  if value:numel() == 0 then
+    return nil
+  end
   local format = rounds and not exact and standin.run.format or nil
   local most = math.min(format and format.most or math.huge, 1 / rounding.FLUSHED)
-  return value:numel() > 0
-      and scratch.error(value.shape, function()
-        local lost = rule { value = value, exact = exact, most = most }
-        return format and rounding.allow(value, lost, format) or lost
-      end)
-    or nil
+  return scratch.error(value.shape, function()
+    local lost = rule { value = value, exact = exact, most = most }
+    return format and rounding.allow(value, lost, format) or lost
+  end)
+end
+
+---@class ropelab.Operands
+---@field each table<integer, ropelab.StandIn>
+---@field values any[] as the plain operation takes them
+---@field literal boolean all are
+---@field exact boolean none has an error
+---@field integers boolean all are of integer dtypes
+
+---@param where string
+---@param given table<integer, any>
+---@param rounds boolean
+---@return ropelab.Operands
+local function read_operands(where, given, rounds)
+  local all = { each = {}, values = {}, literal = true, exact = true, integers = true }
+  for i, one in pairs(given) do
+    local is_number = type(one) == "number"
+    local operand = is_number and standin.of_number(one, not rounds) or standin.of(where, one)
+    all.each[i], all.values[i] = operand, is_number and one or operand._value
+    all.literal = all.literal and operand._cell.literal == true
+    all.exact = all.exact and not operand._cell.error
+    all.integers = all.integers and standin.is_integer(operand._dtype)
+  end
+  return all
+end
+
+---How many terms have gone into each element's accumulator, if the step leaves it open for more.
+---@param name string
+---@param value ropelab.Tensor
+---@param operands ropelab.StandIn[]
+---@return integer?
+local function terms_of(name, value, operands)
+  if name == "matmul" then
+    return table.remove(operands[1]._value.shape)
+  end
+  local terms
+  for _, operand in ipairs((name == "__add" or name == "__sub") and operands or {}) do
+    if operand._cell.terms and operand._value:numel() == value:numel() then
+      terms = (terms or 0) + operand._cell.terms
+    end
+  end
+  return terms
 end
 
 ---@param name string
 ---@param rule ropelab.Rule
----@param rounds boolean whether it is arithmetic, and not a choice among its operands
+---@param rounds boolean
 ---@return function
 local function elementwise(name, rule, rounds)
   local where = plain.title(name)
-  return function(...)
-    local given, count = { ... }, name == "__unm" and 1 or select("#", ...)
-    local operands, values, literal, exact = {}, {}, true, true
-    for i = 1, count do
-      local operand = given[i] ~= nil and standin.of(where, given[i]) or nil
-      operands[i], values[i] =
-        operand, type(given[i]) == "number" and given[i] or operand and operand._value
-      literal = literal and (not operand or operand._cell.literal == true)
-      exact = exact and not (operand and operand._cell.error)
-    end
-    local value = plain[name](unpack(values, 1, count))
-    local nominal = standin.nominal(value.dtype, given)
-    local is_integer = standin.is_integer(value.dtype)
-      or name == "matmul"
-        and standin.is_integer(given[1].dtype)
-        and standin.is_integer(given[2].dtype)
+  return function(a, b, c)
+    local given = name == "__unm" and { a } or { a, b, c }
+    local operands = read_operands(where, given, rounds)
+    local value = plain[name](unpack(operands.values, 1, 3))
+    local nominal, narrow = standin.nominal(value.dtype, given), standin.run.format
+    local format = narrow and narrow.name == nominal and narrow or dtype.TRAITS.f32
+    local integers = standin.is_integer(value.dtype) or name == "matmul" and operands.integers
     -- Index arithmetic in floats loses nothing, and must not blur the masks that are made from it.
-    local lossless = is_integer or literal and exact and IEEE[name] and fits_f32(value) or false
-    local cell = { literal = literal, quotient = literal and exact and name == "__div" }
-    if not (name == "floor" and operands[1]._cell.quotient) then
-      cell.error = error_of(value, rounds, lossless, function(step)
+    local indices = operands.literal and operands.exact
+    local exact = integers or indices and IEEE[name] and fits(value, format) or false
+    local cell = { literal = operands.literal or integers, quotient = indices and name == "__div" }
+    cell.terms = terms_of(name, value, operands.each)
+    if not (name == "floor" and operands.each[1]._cell.quotient) then
+      cell.error = error_of(value, rounds, exact, function(step)
         local bounded = {}
-        for i, operand in pairs(operands) do
-          bounded[i] = standin.bounded(operand)
-          bounded[i].number = type(given[i]) == "number" and given[i] or nil
-          bounded[i] = is_integer and bounded[i] or as_float(bounded[i])
+        for i, operand in pairs(operands.each) do
+          local x = standin.bounded(operand)
+          x.number = type(given[i]) == "number" and given[i] or nil
+          bounded[i] = integers and x or as_float(x, format)
         end
-        return rule(step, unpack(bounded, 1, count))
+        return rule(step, unpack(bounded, 1, 3))
       end)
     end
-    for i, operand in pairs(operands) do
+    for i, operand in pairs(operands.each) do
       if not standin.is(given[i]) then
         standin.free(operand)
       end
@@ -136,7 +174,8 @@ local function reduction(name)
       end
       return sums[name](step, x, type(folded) == "table" and folded or { folded })
     end)
-    return standin.new(value, "f64", { error = lost, literal = self._cell.literal })
+    local terms = name == "sum" and lost and self._value:numel() / value:numel() or nil
+    return standin.new(value, "f64", { error = lost, literal = self._cell.literal, terms = terms })
   end
 end
 
@@ -153,6 +192,9 @@ function steps.to(self, options)
   self = standin.of(where, self)
   options = validate.options(where, validate.type(where, "options", options, "table"), TO_OPTIONS)
   local name = options.dtype == nil and self._dtype or dtype.name(dtype.id(options.dtype, where))
+  if options.device ~= nil then
+    device.id(options.device, where)
+  end
   local target, cell = dtype.TRAITS[name], self._cell
   -- An inexact value is in f32 already.
   local holds = name == "f64" or name == "f32" and cell.error
@@ -179,7 +221,8 @@ function steps.to(self, options)
         return op("to", side(x), conversion)
       end)
     end)
-  return standin.new(value, name, { error = lost or nil, fits = not holds, literal = cell.literal })
+  local literal = cell.literal or target.is_integer
+  return standin.new(value, name, { error = lost or nil, fits = not holds, literal = literal })
 end
 
 ---A rounding that a kernel may make, or not.
