@@ -27,7 +27,7 @@ local C = native.C
 ---@field worst? ropelab.WorstElement the element that used most of its allowance
 ---@field criterion string what the elements were judged by
 ---@field warnings string[] reasons to doubt the verdict; they do not change `ok`
----@field where? string where the mismatches lie, if a derived bound judged them
+---@field where? any where the mismatches lie: in words from a carried bound; an explanation's own
 ---@field vacuous? boolean the derived bound is too wide to tell right from wrong
 
 ---@class ropelab.CompareOptions
@@ -76,7 +76,8 @@ end
 ---@param self ropelab.Verdict
 ---@return string
 function verdict.describe(self)
-  local findings = describe_findings(self) .. (self.where and "\n" .. self.where or "")
+  local place = type(self.where) == "string" and "\n" .. self.where or ""
+  local findings = describe_findings(self) .. place
   return table.concat({ findings, unpack(self.warnings) }, "\n  warning: ")
 end
 
