@@ -7,6 +7,7 @@ local standin = require "ropelab.check.bound.standin"
 local steps = require "ropelab.check.bound.steps"
 local validate = require "ropelab.base.validate"
 
+---@type table<string, any>
 local metatable = standin.metatable
 
 ---@type table<string, function>
@@ -21,6 +22,8 @@ for _, group in ipairs { steps, moves } do
   end
 end
 
+---@param self any
+---@return integer
 function operations.nbytes(self)
   return self:numel() * dtype.size(self.dtype)
 end

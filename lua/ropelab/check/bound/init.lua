@@ -52,21 +52,19 @@ local function device_for(where, inputs)
 end
 
 ---Makes stand-ins of the tensors that a reference constructs. The library's own stay plain.
----@param reference function
----@return fun(tensor: ropelab.Tensor, caller: string): any
-local function adopter(reference)
-  local own = debug.getinfo(reference, "S").source
-  return function(tensor, caller)
-    if errors.is_library(caller) and caller ~= own then
-      return tensor
-    end
-    local made = standin.of_tensor(tensor, true)
-    if tensor.dtype == "f64" then -- a kernel has these constants in f32
-      made._cell.error = steps.may_round(made, dtype.TRAITS.f32)._cell.error
-    end
-    tensor:free()
-    return made
+---@param tensor ropelab.Tensor
+---@param caller string the chunk that called the constructor
+---@return any
+local function adopt(tensor, caller)
+  if errors.is_library(caller) then
+    return tensor
   end
+  local made = standin.of_tensor(tensor, true)
+  if tensor.dtype == "f64" then -- a kernel has these constants in f32
+    made._cell.error = steps.may_round(made, dtype.TRAITS.f32)._cell.error
+  end
+  tensor:free()
+  return made
 end
 
 ---@param where string
@@ -112,7 +110,7 @@ function bound.evaluate(where, reference, inputs, options)
     format = format and format.roundoff > rounding.U and format or nil,
     made = setmetatable({}, { __mode = "k" }),
   }
-  standin.run, create.adopt = run, adopter(reference)
+  standin.run, create.adopt = run, adopt
   return finally(function()
     local t = {}
     for name, tensor in pairs(inputs) do

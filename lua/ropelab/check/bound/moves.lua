@@ -40,6 +40,10 @@ for _, name in ipairs {
   end
 end
 
+---@param self any
+---@param dim integer
+---@param index any
+---@return ropelab.StandIn
 function moves.index_select(self, dim, index, ...)
   local where = "tensor:index_select"
   if standin.is(index) or handle.is_tensor(index) then
@@ -52,6 +56,8 @@ function moves.index_select(self, dim, index, ...)
   return rearrange("index_select", self, dim, index, ...)
 end
 
+---@param tensors any[]
+---@return ropelab.StandIn
 function moves.cat(tensors, ...)
   local where, parts, values = "rl.cat", {}, {}
   local cell, inexact = { literal = true }, false
@@ -76,7 +82,10 @@ function moves.cat(tensors, ...)
   return standin.new(value, standin.nominal(value.dtype, tensors), cell)
 end
 
--- A float is stored as it is: the output's own rounding is allowed when it is judged.
+---A float is stored as it is: the output's own rounding is allowed when it is judged.
+---@param self any
+---@param source any
+---@return ropelab.StandIn
 function moves.copy(self, source)
   local where = "tensor:copy"
   if not standin.is(self) then
@@ -93,6 +102,9 @@ function moves.copy(self, source)
   return self
 end
 
+---@param self ropelab.StandIn
+---@param value any
+---@return ropelab.StandIn
 function moves.fill(self, value)
   if standin.is(value) and #value.shape == 0 then -- as a reduction gives, in place of a number
     return moves.copy(self, value)
@@ -119,6 +131,8 @@ local function element(where, self, indices)
   return self
 end
 
+---@param self ropelab.StandIn
+---@return ropelab.StandIn
 function moves.set(self, ...)
   local indices = { ... }
   local value = table.remove(indices)
@@ -137,10 +151,14 @@ local function exact_value(where, self)
   return self._value
 end
 
+---@param self ropelab.StandIn
+---@return number
 function moves.get(self, ...)
   return exact_value("tensor:get", element("tensor:get", self, { ... })):get()
 end
 
+---@param self ropelab.StandIn
+---@return any
 function moves.totable(self)
   return exact_value("tensor:totable", self):totable()
 end

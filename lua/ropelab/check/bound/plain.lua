@@ -22,7 +22,7 @@ for _, group in ipairs { handle.methods, FUNCTIONS } do
   end
 end
 for name in pairs(SYMBOLS) do
-  plain[name] = handle.metatable[name]
+  plain[name] = handle.metatable[name] --[[@as function]]
 end
 
 ---An operation as messages name it.

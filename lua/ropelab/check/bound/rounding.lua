@@ -18,7 +18,7 @@ local add, op, size = scratch.add, scratch.op, scratch.size
 
 local rounding = {}
 
-rounding.U = dtype.TRAITS.f32.roundoff
+rounding.U = dtype.TRAITS.f32.roundoff --[[@as number]]
 -- A kernel may flush any result below this to zero.
 rounding.FLUSHED = dtype.TRAITS.f32.least_normal
 

@@ -210,12 +210,12 @@ function steps.to(self, options)
     )
   end)
   local lost = not (target.is_integer and cell.quotient)
-    and error_of(value, false, true, function()
+    and error_of(value, false, true, function(step)
       local x = standin.bounded(self)
       if holds or not x.error then
         return x.error
       elseif name == "bool" then
-        return edges.ne({}, x, { value = 0 })
+        return edges.ne(step, x, { value = 0 })
       end
       return scratch.between(value, function(side)
         return op("to", side(x), conversion)
