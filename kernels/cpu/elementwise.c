@@ -20,15 +20,11 @@ RL_VECTORISED static void map_in_f32(const rl_map *job, rl_piece piece) {
     if (job->arity == 2)
         rl_cpu_load_row(b, start_of(loop, piece, 2), operand[2].dtype, operand[2].strides[0],
                         piece.count);
-    switch (job->op) { /* a constant operation lets each loop vectorise */
-    case RL_OP_NEG: apply(RL_OP_NEG, a, a, piece.count); break;
-    case RL_OP_ABS: apply(RL_OP_ABS, a, a, piece.count); break;
-    case RL_OP_ADD: apply(RL_OP_ADD, a, b, piece.count); break;
-    case RL_OP_SUB: apply(RL_OP_SUB, a, b, piece.count); break;
-    case RL_OP_MUL: apply(RL_OP_MUL, a, b, piece.count); break;
-    case RL_OP_DIV: apply(RL_OP_DIV, a, b, piece.count); break;
-    default: break;
-    }
+    /* A constant operation lets each loop vectorise. */
+#define APPLY_F32(number, arity, result, suits_f32)                                                \
+    if ((suits_f32) && job->op == (number))                                                        \
+        apply(number, a, (arity) == 2 ? b : a, piece.count);
+    RL_EACH_OP(APPLY_F32)
     rl_cpu_store_row(start_of(loop, piece, 0), a, operand[0].dtype, operand[0].strides[0],
                      piece.count);
 }
@@ -51,10 +47,10 @@ RL_VECTORISED static void map_in_f64(const rl_map *job, rl_piece piece) {
     void *start = start_of(&job->loop, piece, 0);
     const bool direct = operand[0].dtype == RL_F64 && operand[0].strides[0] == 1;
     double *out = direct ? start : buffers[0];
-#define APPLY(number, ...)                                                                         \
+#define APPLY_F64(number, ...)                                                                     \
     case number: apply_f64(number, out, in, piece.count); break;
     switch (job->op) {
-        RL_EACH_OP(APPLY)
+        RL_EACH_OP(APPLY_F64)
     default: break;
     }
     if (!direct)

@@ -26,11 +26,20 @@ __global__ void map_f64_kernel(const __grid_constant__ rl_map job,
     });
 }
 
+// A constant operation, so that a thread branches once and not for each element.
+template <rl_op OP, typename T, int WIDTH>
+__device__ __forceinline__ Pack<T, WIDTH> apply(Pack<T, WIDTH> a, Pack<T, WIDTH> b) {
+    float values[WIDTH];
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++)
+        values[i] = rl_apply_f32(OP, a[i], b[i]);
+    return Pack<T, WIDTH>::round(values);
+}
+
 template <typename T, int WIDTH>
 __global__ void map_kernel(const __grid_constant__ rl_map job,
                            const __grid_constant__ Dividers dividers) {
     const rl_loop &loop = job.loop;
-    const rl_op op = job.op;
     const uint32_t step = blockIdx.x * blockDim.x + threadIdx.x;
     if (step >= loop.count)
         return;
@@ -38,13 +47,10 @@ __global__ void map_kernel(const __grid_constant__ rl_map job,
     using Vector = Pack<T, WIDTH>;
     Vector a = Vector::load((const T *)loop.operand[1].data + at.of[1]);
     const Vector b = job.arity == 2 ? Vector::load((const T *)loop.operand[2].data + at.of[2]) : a;
-    if (op != RL_OP_COPY) {
-        float values[WIDTH];
-#pragma unroll
-        for (int i = 0; i < WIDTH; i++)
-            values[i] = rl_apply_f32(op, a[i], b[i]);
-        a = Vector::round(values);
-    }
+#define APPLY(number, arity, result, suits_f32)                                                    \
+    if ((suits_f32) && (number) != RL_OP_COPY && job.op == (number))                               \
+        a = apply<number>(a, b);
+    RL_EACH_OP(APPLY)
     a.store((T *)loop.operand[0].data + at.of[0]);
 }
 

@@ -23,7 +23,10 @@ local C = native.C
 ---@operator unm: ropelab.Tensor
 local Tensor = {}
 
-local handle = { methods = Tensor, metatable = { __name = "tensor", __methods = Tensor } }
+---@type table<string, any>
+local metatable = { __name = "tensor", __methods = Tensor }
+
+local handle = { methods = Tensor, metatable = metatable }
 
 local new_view = ffi.typeof "rl_tensor"
 local new_sizes = ffi.typeof "int64_t[RL_MAX_DIMS]"

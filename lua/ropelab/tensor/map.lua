@@ -102,8 +102,10 @@ return function(where, op, names, ...)
       tensors[#tensors + 1] = views[i]
     end
   end
+  if #tensors == 0 then
+    errors.raise("%s: %s must be a tensor", where, table.concat(names, " or "))
+  end
   local first = tensors[1]
-    or errors.raise("%s: %s must be a tensor", where, table.concat(names, " or "))
   local result = result_dtype(where, op, operands, views)
   local ndim, sizes = promotion.broadcast(where, tensors)
   local out, numbers = handle.allocate(where, ndim, sizes, result, first.device), {}
