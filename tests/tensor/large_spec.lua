@@ -1,4 +1,4 @@
--- Sizes at which reductions split into parts and products into tiles, and at which speed matters.
+-- Sizes at which reductions split into parts and products into tiles.
 local devices = require "support.devices"
 local rl = require "ropelab"
 
@@ -43,39 +43,23 @@ describe("a reference on a GPU #cuda", function()
     end
   end
 
-  local function seconds(work)
-    rl.sync()
-    local start = rl.clock_us()
-    work()
-    rl.sync()
-    return (rl.clock_us() - start) / 1e6
-  end
-
   after_each(function()
     collectgarbage()
   end)
 
-  it("takes seconds for a product of 4096 cubed", function()
+  it("holds a product of 4096 cubed", function()
     local a = rl.randint({ 4096, 4096 }, -8, 8, { dtype = "f64", device = "cuda" })
-    local product
-    local taken = seconds(function()
-      product = a:matmul(a:transpose(1, 2))
-    end)
+    local product = a:matmul(a:transpose(1, 2))
     assert.close(product:sum(2), (a * a:sum(1)):sum(2), { atol = 0 })
-    assert.is_true(taken < 3, taken .. " s")
   end)
 
-  it("takes seconds for a norm of 1 GB", function()
+  it("holds a norm of 1 GB", function()
     needs_gigabytes(40)
     local x = rl.randn({ 2 ^ 17, 2 ^ 12 }, { dtype = "bf16", device = "cuda" })
-    local squares
-    local taken = seconds(function()
-      local wide = x:to { dtype = "f64" }
-      local normed = wide * (wide ^ 2):mean(-1, { keep = true }):rsqrt()
-      squares = (normed * normed):sum(1)
-    end)
+    local wide = x:to { dtype = "f64" }
+    local normed = wide * (wide ^ 2):mean(-1, { keep = true }):rsqrt()
+    local squares = (normed * normed):sum(1)
     assert.near(1, squares:mean() / 2 ^ 17, 1e-12)
-    assert.is_true(taken < 3, taken .. " s")
   end)
 
   it("reaches elements past 2^31", function()

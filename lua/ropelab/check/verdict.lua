@@ -15,7 +15,7 @@ local C = native.C
 ---@field want number
 ---@field allowed number the error that it was allowed
 ---@field share number its error over that allowance
----@field tensor? integer which of several tensors holds it
+---@field tensor? integer|string which of several tensors holds it, or the name of an output
 
 ---@class ropelab.Verdict
 ---@field ok boolean false also when nothing was compared

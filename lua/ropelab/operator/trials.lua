@@ -47,8 +47,9 @@ end
 function Session:try(trial)
   local outcome, explain = self.outcome, nil
   self.step = trial.step
-  local found = guard.with(trial, function(copies)
-    return copies:twice(trial.run, function(round)
+  local found
+  guard.with(trial, function(copies)
+    found = copies:twice(trial.run, function(round)
       local verdict
       verdict, explain = trial.check(copies.args, round)
       outcome.count = outcome.count + verdict.count

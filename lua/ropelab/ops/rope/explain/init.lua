@@ -95,7 +95,7 @@ end
 ---@param arithmetic ropelab.Arithmetic
 ---@return ropelab.Guess
 local function needed_tolerance(subject, arithmetic)
-  local rope, roundoff = subject.rope, dtype.TRAITS[subject.y.dtype].roundoff
+  local rope, roundoff = subject.rope, assert(dtype.TRAITS[subject.y.dtype].roundoff)
   local share = 16 * 2 ^ -24
     + (arithmetic == "dtype" and 4 * dtype.TRAITS[subject.x.dtype].roundoff or 0)
   if arithmetic ~= "exact" then

@@ -175,7 +175,7 @@ local function case_of(p, rope)
     batch = is_packed and 1 or p.batch,
     seq = is_packed and p.batch * tokens or tokens,
     heads = { p.heads, kv_heads },
-    v_heads = p.memory == "qkv" and (kv_heads or 2 * p.heads) or nil,
+    v_heads = p.memory == "qkv" and (kv_heads or (2 * p.heads)) or nil,
     x = { { order = order }, { order = order } },
     call = placement_of(p, rope),
     output = p.inplace and "inplace" or "out",
