@@ -1,5 +1,5 @@
 -- A grouped matrix product, as in a mixture of experts: the same work under two routings.
-local check_product = require "product_check"
+local matmul = require "matmul_study"
 local rl = require "ropelab"
 
 local kernel =
@@ -49,7 +49,8 @@ rl.sweep({
           local first, count = first_row[expert] + 1, first_row[expert + 1] - first_row[expert]
           if count > 0 and (not verdict or verdict.ok) then
             local a, c = before[1]:narrow(1, first, count), after[3]:narrow(1, first, count)
-            verdict = check_product(a, before[2]:select(1, expert), c)
+            local tensors = { a = a, b = before[2]:select(1, expert), c = c }
+            verdict = matmul:check(tensors, { m = count, n = p.width, k = p.width })
           end
         end
         return verdict

@@ -3,8 +3,7 @@
 local ffi = require "ffi"
 local plain = require "plain_rope"
 local rl = require "ropelab"
-
-local C_TYPES = { f32 = "float", f16 = "half", bf16 = "__nv_bfloat16" }
+local templates = require "templates"
 
 local new_shape = ffi.typeof [[struct {
   int heads, head_dim, pairs, interleaved, seq, tokens_per_position;
@@ -19,7 +18,8 @@ local ladder = { NAMES = { "rope_1d", "rope_2d", "rope_vector" } }
 ---@return ropelab.Kernel
 function ladder.compile(name, dtype, arch)
   local file = ("%s/%s.cu"):format(plain.folder, name)
-  return rl.kernel { file = file, name = ("%s<%s>"):format(name, C_TYPES[dtype]), arch = arch }
+  local instance = ("%s<%s>"):format(name, templates.C_TYPES[dtype])
+  return rl.kernel { file = file, name = instance, arch = arch }
 end
 
 ---@param problem ropelab.Problem

@@ -1,33 +1,56 @@
--- A matrix product in TFLOP/s, with three sizes of tile.
-local check_product = require "product_check"
+-- A matrix product in TFLOP/s, from the kernels of matmul.cu. `require` gives the operator alone.
 local rl = require "ropelab"
+local templates = require "templates"
 
-local file = (arg[0]:match "^.*/" or "") .. "matmul.cu"
+local matmul = rl.operator {
+  name = "matmul",
+  params = { m = 1024, n = 1024, k = 1024, dtype = { "f32", "f16", "bf16" } },
+  inputs = function(p)
+    return { a = { p.m, p.k }, b = { p.k, p.n } }
+  end,
+  outputs = function(p)
+    return { c = { p.m, p.n } }
+  end,
+  reference = function(t)
+    return { c = t.a:matmul(t.b) }
+  end,
+  flops = function(p)
+    return 2 * p.m * p.n * p.k
+  end,
+}
 
+for _, rung in ipairs {
+  { name = "naive", kernel = "matmul_naive", tile = 16 },
+  { name = "split", kernel = "matmul_split", tile = 16 },
+  { name = "tile 32", kernel = "matmul_tiled", tile = 32 },
+  { name = "tile 64", kernel = "matmul_tiled", tile = 64 },
+  { name = "tile 128", kernel = "matmul_tiled", tile = 128 },
+} do
+  local compile = templates.open("matmul.cu", { defines = { SIDE = rung.tile / 16 } })
+  matmul:register(rung.name, {
+    supports = templates.on_gpu,
+    prepare = function(p)
+      return compile(rung.kernel, p.dtype)
+    end,
+    run = function(t, p, kernel)
+      local tall = rung.name == "split" and math.min(p.m, 65535) or math.ceil(p.m / rung.tile)
+      local launch = { grid = { math.ceil(p.n / rung.tile), tall }, block = { 16, 16 } }
+      kernel:launch(launch, t.a, t.b, t.c, p.m, p.n, p.k)
+    end,
+  })
+end
+
+if ... == "matmul_study" then
+  return matmul
+end
+
+local case = matmul:case()
 rl.sweep({
   name = "matrix product",
+  defaults = { dtype = "f32" },
   vary = { n = { 250, 1024, 4096 } },
   case = function(p)
-    local impls = {}
-    for i, side in ipairs { 2, 4, 8 } do
-      local kernel = rl.kernel { file = file, name = "matmul", defines = { SIDE = side } }
-      local tiles = math.ceil(p.n / (16 * side))
-      impls[i] = {
-        "tile " .. 16 * side,
-        function(a, b, c)
-          kernel:launch({ grid = { tiles, tiles }, block = { 16, 16 } }, a, b, c, p.n, p.n, p.n)
-        end,
-      }
-    end
-    return {
-      args = { rl.randn { p.n, p.n }, rl.randn { p.n, p.n }, rl.empty { p.n, p.n } },
-      outputs = { 3 },
-      impls = impls,
-      check = function(before, after)
-        return check_product(before[1], before[2], after[3])
-      end,
-      flops = 2 * p.n ^ 3,
-    }
+    return case { m = p.n, n = p.n, k = p.n, dtype = p.dtype }
   end,
   budget_us = 100000,
 }):print()

@@ -1,3 +1,4 @@
+local examples = require "examples.helpers"
 local helpers = require "kernel.helpers"
 local rl = require "ropelab"
 local support = require "support"
@@ -60,29 +61,19 @@ describe("the example kernels", function()
 
   -- In this process and untimed, so that racecheck sees their shared memory and soon finishes.
   it("multiply matrices in a single launch #cuda", function()
-    local check, on_gpu = dofile(KERNELS .. "/product_check.lua"), { device = "cuda" }
+    local matmul, on_gpu = examples.load "matmul", { device = "cuda" }
     local a, b = rl.randn({ 70, 40 }, on_gpu), rl.randn({ 40, 66 }, on_gpu)
     local first_row = rl.tensor({ 0, 70 }, { dtype = "i32", device = "cuda" })
     for name, rows in pairs { matmul = 70, grouped_matmul = first_row } do
       local kernel = rl.kernel { file = KERNELS .. "/matmul.cu", name = name, device = "cuda" }
       local c = rl.zeros({ 70, 66 }, on_gpu)
       kernel:launch({ grid = { 2, 2 }, block = { 16, 16 } }, a, b, c, rows, 66, 40)
-      assert.is_true(check(a, b, c).ok, name)
+      assert.is_true(matmul:check({ a = a, b = b, c = c }, { m = 70, n = 66, k = 40 }).ok, name)
     end
   end)
 
   it("multiply matrices, alone and in groups #cuda", function()
     assert.matches("TFLOP/s", run("matmul_study.lua", "--set", "n=250"))
     assert.matches("skewed", run("grouped_study.lua", "--set", "experts=5", "--set", "tokens=300"))
-  end)
-end)
-
-describe("the check of a matrix product", function()
-  it("passes a product, and fails one wrong element", function()
-    local check = dofile(KERNELS .. "/product_check.lua")
-    local a, b = rl.randn { 20, 30 }, rl.randn { 30, 40 }
-    local c = (a:view { 20, 30, 1 } * b):sum(2):to { dtype = "f32" }
-    assert.is_true(check(a, b, c).ok)
-    assert.is_false(check(a, b, c:set(3, 4, c:get(3, 4) + 0.01)).ok)
   end)
 end)
