@@ -4,9 +4,24 @@ local manual = require "support.manual"
 local support = require "support"
 
 local BIN = support.binary:match "^(.*)/"
+local TUTORIAL, ROPE_KERNEL = "docs/getting-started/tutorial.md", "docs/guides/rope-kernel.md"
 
 -- The pages whose Lua is not run as a bare `ropelab example.lua`.
 local SPECIAL = {
+  ["README.md"] = {
+    { "example.lua", "--device", "cuda", tag = "#cuda", block = 1, prints = "^ok: .*GB/s" },
+    { "example.lua", block = 2 },
+  },
+  [TUTORIAL] = {
+    {
+      "example.lua",
+      "--device",
+      "cuda",
+      tag = "#cuda",
+      cuda_file = "layernorm.cu",
+      prints = "^ok: .*12 trials, 0 rejected.*one for all.*\nok: ",
+    },
+  },
   ["docs/getting-started/command-line.md"] = { { "example.lua", "512", "--device", "cpu" } },
   ["docs/guides/explain.md"] = { { "example.lua", shows_failure = true } },
   ["docs/reference/kernels.md"] = { { "example.lua", "--device", "cuda", tag = "#cuda" } },
@@ -14,7 +29,7 @@ local SPECIAL = {
     { "test", "example.lua", "--exclude-tags=cuda" },
     { "test", "example.lua", "--tags=cuda", tag = "#cuda" },
   },
-  ["docs/getting-started/tutorial.md"] = {
+  [ROPE_KERNEL] = {
     {
       "example.lua",
       "--device",
@@ -46,13 +61,42 @@ local function skip_without(program)
   end
 end
 
+describe("the manual's links", function()
+  it("lead to files and headings that exist", function()
+    local broken, count = {}, 0
+    for _, page in ipairs(manual.pages()) do
+      for _, link in ipairs(manual.links(page)) do
+        count = count + 1
+        if not manual.resolves(link) then
+          broken[#broken + 1] = ("%s: %s#%s"):format(page, link.path, link.anchor or "")
+        end
+      end
+    end
+    assert.equal("", table.concat(broken, "\n"))
+    assert.is_true(count > #manual.pages())
+    assert.is_false(manual.resolves { path = "docs/absent.md" })
+    assert.is_false(manual.resolves { path = "README.md", anchor = "absent" })
+  end)
+
+  it("list every page in the README's table, the tutorial first", function()
+    local listed = { "README.md" }
+    local readme = support.read(support.tests .. "/../README.md")
+    for path in readme:match("\n## Documentation\n.*"):gmatch "\n| %b[]%(([^)]*)%)" do
+      listed[#listed + 1] = path
+    end
+    assert.equal(TUTORIAL, listed[2])
+    table.sort(listed)
+    assert.same(manual.pages(), listed)
+  end)
+end)
+
 describe("the manual's Lua", function()
   local covered = {}
   for _, page in ipairs(manual.pages()) do
     covered[page] = #manual.blocks(page, "lua") > 0
     for _, run in ipairs(covered[page] and (SPECIAL[page] or { { "example.lua" } }) or {}) do
       it(("runs in %s %s"):format(page, run.tag or ""), function()
-        local files = { ["example.lua"] = manual.script(page, "lua") }
+        local files = { ["example.lua"] = manual.script(page, "lua", run.block) }
         if run.cuda_file then
           files[run.cuda_file] = manual.script(page, "cuda")
         end
@@ -74,14 +118,31 @@ describe("the manual's Lua", function()
     end
   end)
 
-  it("compiles in the tutorial, with its kernel, where there is no GPU to run it", function()
-    assert(loadstring(manual.script("docs/getting-started/tutorial.md", "lua")))
+  it("compiles, with its kernels, where there is no GPU to run it", function()
+    for _, page in ipairs { "README.md", TUTORIAL, ROPE_KERNEL } do
+      assert(loadstring(manual.script(page, "lua")))
+    end
     if not kernels.has_compiler then
       pending "this build has no CUDA"
     end
-    local source, defines =
-      manual.script("docs/getting-started/tutorial.md", "cuda"), { THREADS = 32, HEADS = 4 }
-    assert.equal(32, kernels.compile(source, "my_rope", { defines = defines }):info().store_bits)
+    local function store_bits(source, name, defines)
+      return kernels.compile(source, name, { defines = defines }):info().store_bits
+    end
+    assert.equal(
+      32,
+      store_bits(manual.script("README.md", "lua", 1):match "%[%[(.*)%]%]", "swiglu")
+    )
+    assert.equal(16, store_bits(manual.script(TUTORIAL, "cuda"), "layernorm<__nv_bfloat16, 8>"))
+    local defines = { THREADS = 32, HEADS = 4 }
+    assert.equal(32, store_bits(manual.script(ROPE_KERNEL, "cuda"), "my_rope", defines))
+  end)
+
+  it("takes under 40 lines in the tutorial, blank ones included", function()
+    local lines = 0
+    for _, block in ipairs(manual.blocks(TUTORIAL, "lua")) do
+      lines = lines + support.count(block.code, "\n")
+    end
+    assert.is_true(lines > 0 and lines < 40, lines .. " lines")
   end)
 
   it("gives the REPL's transcript", function()
