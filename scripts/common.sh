@@ -3,6 +3,8 @@
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 build_dir=${ROPELAB_BUILD_DIR:-$root/build}
+# shellcheck disable=SC2034 # for the scripts that source this
+tools=$(realpath -m "${ROPELAB_TOOLS:-$root/.tools}")
 cmake_options=() # a script may add to these before it builds
 
 say() {
@@ -12,6 +14,26 @@ say() {
 die() {
   say "$@"
   exit 1
+}
+
+# Unpacks a Debian package into a folder, and leaves the system's own packages alone.
+unpack_package() {
+  local package=$1 folder=$2 scratch
+  [[ ! -d $folder ]] && command -v apt-get >/dev/null || return 0
+  say "unpacking $package into $folder"
+  mkdir -p "$(dirname "$folder")"
+  scratch=$(mktemp -d "$folder.XXXXXX")
+  (
+    cd "$scratch"
+    # Lists of its own need no root, and are never stale.
+    mkdir -p lists/partial
+    apt=(apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o Dir::Cache=/nonexistent
+      -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o "APT::Sandbox::User=$(id -un)")
+    "${apt[@]}" update || say "apt-get update failed; trying anyway"
+    "${apt[@]}" download "$package" && dpkg-deb -x ./*.deb files
+  ) >&2 </dev/null && { mv -T "$scratch/files" "$folder" || true; } # another job may be first
+  rm -rf "$scratch"
+  [[ -d $folder ]] || die "could not download $package"
 }
 
 # Installs those of the named Debian packages that are missing.

@@ -17,8 +17,43 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   endif()
 endif()
 
-find_or_advise(path LUAJIT_INCLUDE_DIR libluajit-5.1-dev luajit.h PATH_SUFFIXES luajit-2.1)
-find_or_advise(library LUAJIT_ARCHIVE libluajit-5.1-dev libluajit-5.1.a)
+# scripts/setup unpacks a LuaJIT into the tools folder, and that one comes first.
+set(tools $ENV{ROPELAB_TOOLS})
+if(NOT tools)
+  set(tools ${PROJECT_SOURCE_DIR}/.tools)
+endif()
+set(luajit_root ${tools}/luajit/usr)
+
+# Finds LuaJIT, and sets `sound_luajit` to its archive if it passes the probe.
+function(find_luajit)
+  find_or_advise(path LUAJIT_INCLUDE_DIR LuaJIT luajit.h
+    HINTS ${luajit_root}/include PATH_SUFFIXES luajit-2.1)
+  find_or_advise(library LUAJIT_ARCHIVE LuaJIT libluajit-5.1.a
+    HINTS ${luajit_root}/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+  if(NOT LUAJIT_ARCHIVE STREQUAL sound_luajit)
+    try_run(status compiled SOURCES ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/luajit_probe.c NO_CACHE
+      CMAKE_FLAGS -DINCLUDE_DIRECTORIES=${LUAJIT_INCLUDE_DIR}
+      LINK_LIBRARIES ${LUAJIT_ARCHIVE} m ${CMAKE_DL_LIBS} COMPILE_OUTPUT_VARIABLE log)
+    if(NOT compiled)
+      message(FATAL_ERROR "A program does not link with ${LUAJIT_ARCHIVE}:\n${log}")
+    elseif(status EQUAL 0)
+      set(sound_luajit ${LUAJIT_ARCHIVE} CACHE INTERNAL "The archive that passed the probe")
+    endif()
+  endif()
+endfunction()
+
+find_luajit()
+if(NOT LUAJIT_ARCHIVE STREQUAL sound_luajit AND EXISTS ${luajit_root})
+  # A build folder that was configured before scripts/setup ran remembers the system's.
+  message(WARNING "${LUAJIT_ARCHIVE} miscompiles scripts, so the one in ${luajit_root} is used.")
+  unset(LUAJIT_INCLUDE_DIR CACHE)
+  unset(LUAJIT_ARCHIVE CACHE)
+  find_luajit()
+endif()
+if(NOT LUAJIT_ARCHIVE STREQUAL sound_luajit)
+  message(FATAL_ERROR "${LUAJIT_ARCHIVE} miscompiles scripts. Run scripts/setup, or set "
+    "LUAJIT_ARCHIVE and LUAJIT_INCLUDE_DIR to a LuaJIT from June 2022 or later.")
+endif()
 
 find_or_advise(library EDIT_ARCHIVE libedit-dev libedit.a)
 find_or_advise(library TINFO_ARCHIVE libncurses-dev libtinfo.a)
@@ -51,12 +86,14 @@ endfunction()
 
 # Installs the notices that must travel with the libraries that are linked in or installed alongside.
 function(install_licences destination)
-  foreach(package libluajit-5.1-dev libedit-dev libncurses-dev libbsd-dev libmd-dev lua-argparse
+  foreach(package libedit-dev libncurses-dev libbsd-dev libmd-dev lua-argparse
       lua-dkjson lua-busted lua-cliargs lua-filesystem lua-luassert lua-mediator lua-penlight lua-say
       lua-system lua-term)
     install(FILES /usr/share/doc/${package}/copyright
       DESTINATION ${destination} RENAME ${package} OPTIONAL)
   endforeach()
+  file(GLOB notices ${LUAJIT_INCLUDE_DIR}/../../share/doc/libluajit*-dev/copyright)
+  install(FILES ${notices} DESTINATION ${destination}/luajit)
 endfunction()
 
 # Installs busted and everything that it requires.

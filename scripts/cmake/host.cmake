@@ -11,14 +11,6 @@ target_link_libraries(ropelab PRIVATE ropelab_core ${LUAJIT_ARCHIVE} ${editor_ar
 # The FFI and busted's C modules look their symbols up in the executable.
 set_target_properties(ropelab PROPERTIES ENABLE_EXPORTS ON)
 
-# See src/host/next_guard.c. LuaJIT had the fix before it stopped calling itself beta3.
-file(STRINGS ${LUAJIT_INCLUDE_DIR}/luajit.h old_luajit REGEX "\"LuaJIT 2.1.0-beta3\"")
-file(STRINGS ${LUAJIT_ARCHIVE} compiles_next REGEX "lj_vm_next" LIMIT_COUNT 1)
-if(old_luajit AND compiles_next AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  target_compile_definitions(ropelab PRIVATE ROPELAB_GUARD_NEXT)
-  target_link_options(ropelab PRIVATE LINKER:--wrap=lj_vm_next)
-endif()
-
 # ---- Tests ----
 
 # The build tree mirrors an installed folder, so lua/ropelab/cli/paths.lua reads both alike.

@@ -16,9 +16,6 @@ enum { RL_EXIT_FAILURE = 1, RL_EXIT_INTERRUPTED = 130 };
 /* NULL if memory is short or, under AddressSanitizer, if LuaJIT lacks 64-bit references (GC64). */
 lua_State *rl_host_new_state(void);
 
-/* Call it before any Lua runs. False if memory is short. */
-bool rl_host_guard_next(void);
-
 /* Also lets `require` find the embedded modules. */
 void rl_host_open_embedded(lua_State *L);
 void rl_host_open_editor(lua_State *L);

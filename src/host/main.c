@@ -57,7 +57,7 @@ int main(int argc, char **argv) {
     /* Whole lines survive a crash, and stay in order with standard error in a log. */
     setvbuf(stdout, NULL, _IOLBF, 0);
 
-    lua_State *L = rl_host_guard_next() ? rl_host_new_state() : NULL;
+    lua_State *L = rl_host_new_state();
     if (!L) {
         fputs("ropelab: not enough memory to start Lua\n", stderr);
         return RL_EXIT_FAILURE;
