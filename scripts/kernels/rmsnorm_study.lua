@@ -17,15 +17,15 @@ local rmsnorm = rl.operator {
 }
 
 local compile = templates.open "rmsnorm.cu"
-for _, rung in ipairs { { "thread", 256 }, { "block", 1 }, { "wide", 1 } } do
-  local name, rows_per_block = unpack(rung)
+local ROWS_PER_BLOCK = { thread = 256, block = 1, wide = 1 }
+for _, name in ipairs { "thread", "block", "wide" } do
   rmsnorm:register(name, {
     supports = templates.on_gpu,
     prepare = function(p)
       return compile("rmsnorm_" .. name, p.dtype)
     end,
     run = function(t, p, kernel)
-      local launch = { grid = math.ceil(p.rows / rows_per_block), block = 256 }
+      local launch = { grid = math.ceil(p.rows / ROWS_PER_BLOCK[name]), block = 256 }
       kernel:launch(launch, t.x, t.w, t.y, p.rows, p.width, p.eps)
     end,
   })

@@ -18,15 +18,15 @@ local softmax = rl.operator {
 }
 
 local compile = templates.open "softmax.cu"
-for _, rung in ipairs { { "thread", 256 }, { "warp", 8 }, { "block", 1 }, { "online", 1 } } do
-  local name, rows_per_block = unpack(rung)
+local ROWS_PER_BLOCK = { thread = 256, warp = 8, block = 1, online = 1 }
+for _, name in ipairs { "thread", "warp", "block", "online" } do
   softmax:register(name, {
     supports = templates.on_gpu,
     prepare = function(p)
       return compile("softmax_" .. name, p.dtype)
     end,
     run = function(t, p, kernel)
-      local launch = { grid = math.ceil(p.rows / rows_per_block), block = 256 }
+      local launch = { grid = math.ceil(p.rows / ROWS_PER_BLOCK[name]), block = 256 }
       kernel:launch(launch, t.x, t.y, p.rows, p.width)
     end,
   })
