@@ -57,9 +57,10 @@ function host.log_open(path) end
 
 ---@param descriptor integer
 ---@param text string
+---@param offset? integer where to write instead, over what is there
 ---@return boolean? ok
 ---@return string? problem
-function host.log_append(descriptor, text) end
+function host.log_append(descriptor, text, offset) end
 
 ---@param descriptor integer
 ---@return string? text

@@ -61,12 +61,13 @@ static int log_open(lua_State *L) {
     return push_descriptor(L, descriptor);
 }
 
-/* host.log_append(descriptor, text) */
+/* host.log_append(descriptor, text, offset): at the end, unless an offset is given. */
 static int log_append(lua_State *L) {
     const int descriptor = luaL_checkint(L, 1);
     size_t bytes = 0;
     const char *text = luaL_checklstring(L, 2, &bytes);
-    const char *problem = lseek(descriptor, 0, SEEK_END) < 0
+    const int from = lua_isnoneornil(L, 3) ? SEEK_END : SEEK_SET;
+    const char *problem = lseek(descriptor, (off_t)luaL_optnumber(L, 3, 0), from) < 0
                               ? strerror(errno)
                               : rl_host_file_write(descriptor, text, (int64_t)bytes);
     lua_pushboolean(L, 1);

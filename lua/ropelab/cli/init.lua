@@ -4,6 +4,7 @@ local flags = require "ropelab.cli.flags"
 local gpu = require "ropelab.testing.gpu"
 local deferred = require "ropelab.report.deferred"
 local host = require "ropelab.host"
+local journal = require "ropelab.sweep.journal"
 local native = require "ropelab.base.native"
 local script = require "ropelab.cli.script"
 local session = require "ropelab.cli.session"
@@ -125,6 +126,9 @@ local function work(request, text)
     code = interact(request, text)
   else
     run_lua(request, text, loadstring)
+  end
+  if command or not code then
+    journal.add "ended"
   end
   if not code and settings.failed then
     require("ropelab.sweep.unreported").report()

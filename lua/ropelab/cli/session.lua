@@ -41,8 +41,8 @@ end
 
 ---@param request ropelab.Request
 ---@param code integer
-local function conclude(request, code)
-  local history = journal.read()
+---@param history ropelab.History
+local function conclude(request, code, history)
   if code == status.INTERRUPTED then
     partial.print(history)
   elseif code == status.OK and not next(history.sweeps) then
@@ -78,12 +78,15 @@ function session.run(request, work)
   if ok and not code then
     return work() -- this is the worker, and the rest is the supervisor's
   end
-  out.close()
+  local history = journal.read()
+  -- Failed rows give status 1 to a run that is whole, and `os.exit(0)` ends one early by choice.
+  local ended = ok and (code == status.OK or code == status.FAILED and history.ended)
+  out.close(ended and next(history.sweeps) and not (history.stopped or history.sweep) or false)
   if not ok then
     error(code, 0)
   end
   ---@cast code integer
-  conclude(request, code)
+  conclude(request, code, history)
   return code
 end
 

@@ -12,6 +12,8 @@ local file = {}
 local FORMAT, VERSION = "ropelab-results", 1
 file.FORMAT, file.VERSION = FORMAT, VERSION
 local HEADER_START = ('{"format":"%s","version":%d'):format(FORMAT, VERSION)
+-- The end of a run is a field of the last line: readers take any line of its own for a row.
+local END_MARK = ',"run_finished":true'
 local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "timeout" }
 
 ---@class ropelab.Header
@@ -29,6 +31,7 @@ local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "t
 ---@field arguments? string[]
 ---@field shard? string "I/N"
 ---@field date string
+---@field finished? boolean whether the run ended normally; nil where the file does not say
 
 ---@class ropelab.SavedSweep
 ---@field name string
@@ -47,14 +50,32 @@ local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "t
 ---@field header? ropelab.Header absent if the file ends before the header does
 ---@field sweeps table<integer, ropelab.SavedSweep> by number, without `rows`
 ---@field finished table<integer, table<integer, ropelab.Row[]>> by sweep, then by point
----@field whole_bytes integer the length without a last point that was cut short
+---@field whole_bytes integer the length of what no later run rewrites: up to the last whole point's
+---closing brace, before which `END_MARK` goes
+---@field cut_at integer the length without a last point that was cut short
 
 ---@param header table the environment
 ---@return string # with its line break
 function file.header_line(header)
   local rest = tables.merge(header)
-  rest.format, rest.version = nil, nil
+  rest.format, rest.version, rest.finished = nil, nil, nil
+  rest.marks_end = header.finished ~= nil or nil
   return HEADER_START .. (next(rest) and "," .. json.encode(rest):sub(2) or "}") .. "\n"
+end
+
+---@param text string whole lines
+---@return integer offset from which the text is replaced, to say that its run has finished
+---@return string ending what replaces it
+function file.ending(text)
+  local offset = #text
+  while offset > 0 and text:sub(offset, offset) ~= "}" do
+    offset = offset - 1
+  end
+  offset = offset - 1
+  if text:sub(offset - #END_MARK + 1, offset) == END_MARK then
+    offset = offset - #END_MARK
+  end
+  return offset, END_MARK .. "}\n"
 end
 
 ---@param points ropelab.Params[]
@@ -120,7 +141,9 @@ function file.whole(header, sweeps)
       end
     end
   end
-  return table.concat(parts)
+  local text = table.concat(parts)
+  local offset, ending = file.ending(text)
+  return header.finished and text:sub(1, offset) .. ending or text
 end
 
 ---@param line string
@@ -207,12 +230,15 @@ end
 ---@param path string for messages
 ---@return ropelab.FileScan
 function file.scan(text, path)
-  local scan = { sweeps = {}, finished = {}, whole_bytes = 0 }
+  local scan = { sweeps = {}, finished = {}, whole_bytes = 0, cut_at = 0 }
   local first, start = text:match "^([^\n]*)\n()"
   if not first and text:sub(1, #HEADER_START) == HEADER_START:sub(1, #text) then
     return scan
   end
-  scan.header, scan.whole_bytes = read_header(first or text, path), start and start - 1 or #text
+  local header = read_header(first or text, path) --[[@as table]]
+  scan.header, scan.cut_at = header, start and start - 1 or #text
+  local marks_end, ended = header.marks_end, header.run_finished
+  header.marks_end, header.run_finished = nil, nil
 
   local line_number, group, group_key, outlined = 1, {}, nil, {}
   local stop = start and text:find("\n", start, true)
@@ -232,17 +258,23 @@ function file.scan(text, path)
       local key = number .. ":" .. point
       group, group_key = key == group_key and group or {}, key
       row.sweep_number, row.point, row.point_rows, row.outline = nil, nil, nil, nil
+      ended, row.run_finished = row.run_finished, nil
       group[#group + 1] = row
       local finished = scan.finished[number] or {}
       if finished[point] then
         errors.raise('%s: point %d of "%s" is in the file twice', where, point, sweep.name)
       elseif #group == count then
         scan.sweeps[number], scan.finished[number], finished[point] = sweep, finished, group
-        scan.whole_bytes = stop
+        scan.cut_at = stop
       end
     end
     start, stop = stop + 1, text:find("\n", stop + 1, true)
   end
+  header.finished = ended == true and not text:find("%S", scan.cut_at + 1)
+  if not (marks_end or header.finished) then
+    header.finished = nil
+  end
+  scan.whole_bytes = file.ending(text:sub(1, scan.cut_at))
   return scan
 end
 

@@ -5,6 +5,7 @@ local file = require "ropelab.results.file"
 local host = require "ropelab.host"
 local json = require "ropelab.base.json"
 local settings = require "ropelab.base.settings"
+local tables = require "ropelab.base.tables"
 local status = require "ropelab.base.status"
 
 local out = {}
@@ -55,9 +56,15 @@ function out.open()
 end
 
 ---Removes the file if this run made it and had nothing to put in it.
-function out.close()
-  if created and descriptor and host.log_read(descriptor) == "" then
+---@param finished boolean the run ended normally, which the file then says
+function out.close(finished)
+  local text = descriptor and checked(host.log_read(descriptor))
+  if created and text == "" then
     os.remove(settings.out)
+  elseif descriptor and finished and text ~= "" then
+    local offset, ending = file.ending(text)
+    checked(host.log_append(descriptor, ending, offset))
+    checked(host.log_cut(descriptor, offset + #ending))
   end
 end
 
@@ -94,8 +101,9 @@ local function look(header)
     -- The script's name may hold a byte that the file spells out.
     compare_headers(scan.header, json.decode(json.encode(header), "header"))
   end
-  owed.header = not scan.header and file.header_line(header) or nil
-  owed.cut = scan.whole_bytes < #text and scan.whole_bytes or nil
+  owed.header = not scan.header and file.header_line(tables.merge(header, { finished = false }))
+    or nil
+  owed.cut = scan.cut_at < #text and scan.cut_at or nil
   return scan
 end
 

@@ -26,6 +26,8 @@ local journal = {}
 ---@field target? { unit: string, part?: string } the latest failure, until a restart reaches it
 ---@field fault? string the GPU fault that ended the unit under way
 ---@field expanded? boolean the script has asked for points, so `--set` had its effect
+---@field ended? boolean the script has run to its end
+---@field stopped? boolean a sweep was given up before its last point
 
 ---@type integer?
 local descriptor
@@ -34,6 +36,12 @@ local descriptor
 local EFFECTS = {
   expanded = function(history)
     history.expanded = true
+  end,
+  ended = function(history)
+    history.ended = true
+  end,
+  stopped = function(history)
+    history.stopped = true
   end,
   described = function(history, number, value)
     history.sweeps[number] = value

@@ -118,6 +118,7 @@ local function run_points(sweep, place, run)
       progress.clear()
       local template = 'sweep "%s" stops after %d of %d points, and keeps their rows: %s'
       errors.warn(template, sweep.name, index, #place.points, fault)
+      journal.add "stopped"
       break
     end
   end
@@ -166,6 +167,7 @@ function schedule.run(sweep, run)
   progress.clear()
   journal.add "left"
   if not ok then
+    journal.add "stopped"
     error(result, 0)
   end
   return result --[[@as ropelab.Row[] ]]
