@@ -9,7 +9,8 @@ ffi.cdef(require "ropelab.declarations")
 ---@field C table the functions and constants of ropelab.h
 ---@field faulted boolean a kernel has faulted, so this process can use CUDA no more
 ---@field last_status integer of the latest failure that was raised
-local native = { C = ffi.C, faulted = false, last_status = 0 }
+---@field shortages integer how many failures so far were for want of memory
+local native = { C = ffi.C, faulted = false, last_status = 0, shortages = 0 }
 
 ---@return string # the message of the latest C failure
 function native.message()
@@ -22,6 +23,7 @@ end
 function native.check(status, where)
   if status ~= 0 then
     native.last_status = status
+    native.shortages = native.shortages + (status == native.C.RL_ERROR_MEMORY and 1 or 0)
     native.faulted = native.faulted or status == native.C.RL_ERROR_FAULT
     errors.raise("%s%s", where and where .. ": " or "", native.message())
   end

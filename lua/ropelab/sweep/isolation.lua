@@ -176,6 +176,13 @@ function isolation.run(id, body, new_row)
   return rows, fault
 end
 
+---Gives the unit under way its whole time limit again.
+function isolation.rewind()
+  if current and current ~= ASIDE then
+    host.watch(true)
+  end
+end
+
 ---Forgets the unit under way, and stops its clock.
 function isolation.release()
   host.watch(false)

@@ -23,8 +23,12 @@ local job = {}
 
 ---@alias ropelab.Case fun(point: ropelab.Params, config?: table): ropelab.CaseResult
 
+---@class ropelab.Entrant: ropelab.Entry
+---@field job? ropelab.Job its own arguments and check, where it does not share the job's
+---@field isolate? fun(step: function, ...) as a timed candidate's
+
 ---@class ropelab.Job
----@field impls ropelab.Entry[]
+---@field impls ropelab.Entrant[]
 ---@field workload ropelab.Workload
 ---@field roles table<integer, "outputs"|"inouts"> by argument; none for an input
 ---@field names? string[]

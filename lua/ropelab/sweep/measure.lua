@@ -36,7 +36,7 @@ local function measure_with_copy(job, candidates, plan, is_enough)
 end
 
 ---@param job ropelab.Job
----@param impls ropelab.Entry[] at least one
+---@param impls ropelab.Entrant[] at least one
 ---@param draft table the sweep's timing options
 ---@param baseline_name? string the implementation that the others are compared with
 ---@return ropelab.Trial[] trials one for each implementation
@@ -44,7 +44,8 @@ end
 function measure.job(job, impls, draft, baseline_name)
   local candidates, baseline = {}, nil
   for i, impl in ipairs(impls) do
-    candidates[i] = { run = impl.value, workload = job.workload }
+    candidates[i] =
+      { run = impl.value, workload = (impl.job or job).workload, isolate = impl.isolate }
     baseline = impl.name == baseline_name and i or baseline
   end
   local plan = plans.complete(draft, candidates[1])

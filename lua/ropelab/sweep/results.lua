@@ -18,6 +18,7 @@ local validate = require "ropelab.base.validate"
 ---@field header? ropelab.Header where the rows were measured
 ---@field sweeps? ropelab.Results[] from `rl.load_results`: each sweep of the file
 ---@field tunings? ropelab.Tuned[] from `rl.load_results`: each search of the file
+---@field winners? string[] paragraphs that name them, shared by the two sweeps of a tuning
 ---@field missing? ropelab.Params[] from `rl.load_results`: a sweep's points that have no rows
 local Results = { __name = "set of results" }
 Results.__index = Results

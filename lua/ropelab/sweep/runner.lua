@@ -21,16 +21,16 @@ local RECHECK_SEED = 101
 
 ---Checks the implementations.
 ---@param job ropelab.Job
----@param impls ropelab.Entry[]
+---@param impls ropelab.Entrant[]
 ---@param rows table<string, ropelab.Row> by name; they get the findings
 ---@param check fun(job: ropelab.Job, impl: ropelab.Entry, seed: integer): ropelab.Finding
----@return ropelab.Entry[] # those that are right
+---@return ropelab.Entrant[] # those that are right
 local function check_all(job, impls, rows, check)
   local right = {}
   for i, impl in ipairs(impls) do
     local row = rows[impl.name]
     if row.status == "ok" then
-      local ran, finding = attempt(check, job, impl, RECHECK_SEED + i)
+      local ran, finding = attempt(check, impl.job or job, impl, RECHECK_SEED + i)
       if not ran then
         Row.record_error(row, finding)
       elseif finding.ok then
@@ -46,7 +46,7 @@ local function check_all(job, impls, rows, check)
 end
 
 ---@param job ropelab.Job
----@param impls ropelab.Entry[] those that are right
+---@param impls ropelab.Entrant[] those that are right
 ---@param rows table<string, ropelab.Row>
 ---@param study ropelab.Study
 local function time_all(job, impls, rows, study)
@@ -64,7 +64,7 @@ local function time_all(job, impls, rows, study)
   check_all(job, impls, rows, verify.again)
   for i, impl in ipairs(impls) do
     if rows[impl.name].status == "ok" then
-      Row.record_timing(rows[impl.name], trials[i].timing, job)
+      Row.record_timing(rows[impl.name], trials[i].timing, impl.job or job)
       if comparisons[i] and rows[baseline].status == "ok" then
         Row.record_comparison(rows[impl.name], comparisons[i], baseline)
       end
@@ -75,8 +75,8 @@ end
 ---@param study ropelab.Study
 ---@param point ropelab.Params
 ---@param job ropelab.Job
----@return ropelab.Row[]
-local function run_job(study, point, job)
+---@return ropelab.Row[] # one for each implementation, in order
+function runner.job(study, point, job)
   local rows, by_name = {}, {}
   for i, impl in ipairs(job.impls) do
     rows[i] = Row.new(study.name, point, impl.name)
@@ -110,7 +110,7 @@ function runner.point(study, point)
   end
   local job = jobs.read(source)
   return finally(function()
-    return run_job(study, point, job)
+    return runner.job(study, point, job)
   end, function()
     if job.disposable then
       storage.free(job.workload.args)

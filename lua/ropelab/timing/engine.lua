@@ -20,6 +20,7 @@ local MIN_ROUNDS = 3
 ---@field run function
 ---@field workload ropelab.Workload candidates with the same workload share its copies
 ---@field is_yardstick? boolean timed for reference, and not compared with the baseline
+---@field isolate? fun(step: function, ...) takes each step, so as to answer for a crash in it
 
 ---@class ropelab.Trial
 ---@field candidate ropelab.Candidate
@@ -32,13 +33,19 @@ local MIN_ROUNDS = 3
 ---@field failure? any the error that ended the trial
 ---@field timing? ropelab.Timing present unless it failed
 
+---@param step function
+---@param ... any
+local function call(step, ...)
+  step(...)
+end
+
 ---Takes a step of a trial that is still running. An error ends that trial alone.
 ---@param step fun(trial: ropelab.Trial, plan: ropelab.TimingPlan)
 ---@param trial ropelab.Trial
 ---@param plan ropelab.TimingPlan
 local function advance(step, trial, plan)
   if not trial.failed then
-    local ok, failure = attempt(step, trial, plan)
+    local ok, failure = attempt(trial.candidate.isolate or call, step, trial, plan)
     if not ok then
       trial.failed, trial.failure = true, failure
     end

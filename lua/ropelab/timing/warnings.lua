@@ -19,6 +19,8 @@ local EXPLANATIONS = {
   shared_gpu = "another process is using this GPU; stop it, or pick another with --device",
   throttled = "the GPU lowered its clock for power or heat; "
     .. "let it cool, and trust ratios over times",
+  timed_apart = "the finalists did not fit in memory together, so each was timed alone; "
+    .. "drift may decide a close race, so lower finalists or free some memory",
   unchecked = "the case has no check, so the results may be wrong; give it one",
 }
 

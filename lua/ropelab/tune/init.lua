@@ -131,10 +131,10 @@ local function tune(options)
   end)
 
   -- A dry run lists the race too, so that later sweeps keep their numbers.
-  local finalists = ranking.finalists(search and search.rows or {}, count)
+  local heats = ranking.heats(search and search.rows or {}, count)
   local study = { name = name .. tuned.FINAL_SUFFIX, case = case, timing = timing }
   local race = run_sweep(study.name, shapes, outline, timing, function(shape)
-    return final.race(study, shape, finalists[params.key(shape)] or {})
+    return final.race(study, shape, heats[params.key(shape)] or {})
   end)
   if not (search and race) then
     return tuned.new {}

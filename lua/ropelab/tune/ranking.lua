@@ -12,6 +12,7 @@ local tables = require "ropelab.base.tables"
 ---@field candidate table right at every point
 ---@field slowdown number its time over each point's best: the geometric mean
 ---@field worst_slowdown number and the largest
+---@field confirmed boolean it raced at every point, and these figures are from the races
 
 ---@class ropelab.Rejection
 ---@field params ropelab.Params
@@ -32,31 +33,66 @@ end
 
 ---@param choices ropelab.Choice[]
 local function sort_by_time(choices)
+  local keys = {}
+  for _, choice in ipairs(choices) do
+    keys[choice] = params.key(choice.candidate)
+  end
   table.sort(choices, function(a, b)
     if a.median_us ~= b.median_us then
       return a.median_us < b.median_us
     end
-    return params.key(a.candidate) < params.key(b.candidate)
+    return keys[a] < keys[b]
   end)
 end
 
+---Candidates that print alike, such as 1 and "1", are numbered so that their rows stay apart.
+---@param search ropelab.Row[]
+---@return table<string, string> # each candidate's name in the race, by its key
+local function name_candidates(search)
+  local names, uses = {}, {}
+  for _, row in ipairs(search) do
+    local key = params.key(row.params.candidate)
+    if not names[key] then
+      local label = params.label(row.params.candidate)
+      uses[label] = (uses[label] or 0) + 1
+      names[key] = uses[label] == 1 and label or ("%s (%d)"):format(label, uses[label])
+    end
+  end
+  return names
+end
+
+---@param name string
+---@return string # as a file may have it, with an exponent for a long integer
+local function with_exponents(name)
+  return (
+    name:gsub("%d+", function(digits)
+      return #digits > 14 and tostring(tonumber(digits)) or nil
+    end)
+  )
+end
+
+---@class ropelab.Field: { [integer]: ropelab.Choice } a point's right candidates, fastest first
+---@field raced boolean
+
 ---@param search ropelab.Row[]
 ---@param race ropelab.Row[] whose times replace the search's
----@return ropelab.Choice[][] fields each point's right candidates, fastest first
+---@return ropelab.Field[]
 ---@return ropelab.Rejection[]
 local function standings(search, race)
-  local raced, fields, by_shape, rejected = {}, {}, {}, {}
+  local raced, fields, by_shape, rejected, names = {}, {}, {}, {}, name_candidates(search)
   for _, row in ipairs(race) do
-    raced[params.key(row.params) .. (row.impl or "")] = row
+    local key = params.key(row.params)
+    raced[key] = raced[key] or {}
+    raced[key][row.impl or ""] = row
   end
   for _, first in ipairs(search) do
     local shape, candidate = ranking.shape_of(first.params), first.params.candidate
-    local key = params.key(shape)
+    local key, name = params.key(shape), names[params.key(candidate)]
     if not by_shape[key] then
-      by_shape[key] = {}
+      by_shape[key] = { raced = raced[key] ~= nil }
       fields[#fields + 1] = by_shape[key]
     end
-    local again = raced[key .. params.label(candidate)]
+    local again = raced[key] and (raced[key][name] or raced[key][with_exponents(name)])
     local row, entry = again or first, { params = shape, candidate = candidate }
     if row.status == "ok" then
       entry.median_us, entry.confirmed = row.median_us, again ~= nil
@@ -72,18 +108,17 @@ local function standings(search, race)
   return fields, rejected
 end
 
----@param field ropelab.Choice[]
----@return ropelab.Choice? # the fastest finalist; where none finished, the search's fastest
+---@param field ropelab.Field
+---@return ropelab.Choice? # the fastest finalist; the search's fastest only if there was no race
 local function winner(field)
   for _, choice in ipairs(field) do
-    if choice.confirmed then
+    if choice.confirmed or not field.raced then
       return choice
     end
   end
-  return field[1]
 end
 
----@param fields ropelab.Choice[][]
+---@param fields ropelab.Field[]
 ---@param finalists_only boolean
 ---@return ropelab.Overall?
 local function overall(fields, finalists_only)
@@ -113,6 +148,7 @@ local function overall(fields, finalists_only)
       candidate = chosen.candidate,
       slowdown = math.exp(chosen.logs / #fields),
       worst_slowdown = chosen.worst,
+      confirmed = finalists_only,
     }
 end
 
@@ -138,6 +174,30 @@ function ranking.finalists(search, count)
   return finalists
 end
 
+---Each point's finalists, then its other right candidates in groups of `count`, fastest first.
+---@param search ropelab.Row[]
+---@param count integer
+---@return table<string, ropelab.Finalist[][]> # by the point's key
+function ranking.heats(search, count)
+  local finalists, names, all = ranking.finalists(search, count), name_candidates(search), {}
+  for _, field in ipairs((standings(search, {}))) do
+    local key = field[1] and params.key(field[1].params)
+    local heats, is_finalist, reserves = { {} }, {}, 0
+    for _, candidate in ipairs(finalists[key] or {}) do
+      is_finalist[candidate] = true
+    end
+    for _, choice in ipairs(field) do
+      local at, candidate = 1, choice.candidate
+      if not is_finalist[candidate] then
+        at, reserves = 2 + math.floor(reserves / count), reserves + 1
+      end
+      heats[at], all[key] = heats[at] or {}, heats
+      table.insert(heats[at], { name = names[params.key(candidate)], candidate = candidate })
+    end
+  end
+  return all
+end
+
 ---@param search ropelab.Row[]
 ---@param race ropelab.Row[]
 ---@return ropelab.Choice[] best
@@ -156,31 +216,28 @@ end
 ---@param slow ropelab.Row
 ---@return boolean
 local function is_separated(fast, slow)
-  if fast.impl == fast.ratio_to then
+  if fast.impl == slow.ratio_to then
     return slow.verdict == "slower"
-  elseif slow.impl == slow.ratio_to then
+  elseif slow.impl == fast.ratio_to then
     return fast.verdict == "faster"
+  elseif fast.ratio_to and fast.ratio_to == slow.ratio_to then
+    return (fast.ratio_high or math.huge) < (slow.ratio_low or 0) -- each against a third
   end
-  -- Each was compared only with a third finalist.
-  return (fast.ratio_high or math.huge) < (slow.ratio_low or 0)
+  return (fast.high_us or math.huge) < (slow.low_us or 0)
 end
 
----@param best ropelab.Choice
----@param race ropelab.Row[]
----@return string? # the runner-up's label, if the race did not tell it from the best
-function ranking.tied_with(best, race)
-  local key, label = params.key(best.params), params.label(best.candidate)
-  local own, second
+---@param race ropelab.Row[] one point's
+---@return string? # the runner-up's name, if the race did not tell it from the best
+function ranking.tied_with(race)
+  local first, second
   for _, row in ipairs(race) do
-    if row.status == "ok" and params.key(row.params) == key then
-      if row.impl == label then
-        own = row
-      elseif not second or row.median_us < second.median_us then
-        second = row
-      end
+    if row.status == "ok" and (not first or row.median_us < first.median_us) then
+      first, second = row, first
+    elseif row.status == "ok" and (not second or row.median_us < second.median_us) then
+      second = row
     end
   end
-  return own and second and not is_separated(own, second) and second.impl or nil
+  return second and not is_separated(first, second) and second.impl or nil
 end
 
 return ranking

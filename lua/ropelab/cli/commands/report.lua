@@ -104,6 +104,7 @@ local function run(args)
   elseif repeats > 0 then
     errors.warn("report: rows that appear twice are taken from the later file: %d", repeats)
   end
+  require("ropelab.tune.tuned").find(sweeps)
   sweeps = options.sweep and only(sweeps, options.sweep) or sweeps
   local render = require("ropelab.report").formats[format].render
   command.print("report", command.attempt("report", render, sweeps, chosen))
