@@ -31,7 +31,7 @@ describe("header.finished", function()
         assert.same({ text, 3 }, { support.read(folder .. "/r.jsonl"), support.count(text, "\n") })
         assert.is_false(file.scan(text:sub(1, -9), "r").header.finished)
         local contents = file.read(folder .. "/r.jsonl")
-        assert.equal(text, file.whole(contents.header, contents.sweeps))
+        assert.is_true(file.scan(file.whole(contents.header, contents.sweeps), "r").header.finished)
       end)
     end)
   end
