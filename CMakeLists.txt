@@ -57,7 +57,9 @@ configure_file(src/ropelab.h include/ropelab.h COPYONLY)
 target_include_directories(ropelab_library INTERFACE
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(ropelab_library PRIVATE ropelab_core OpenMP::OpenMP_C)
-target_link_options(ropelab_library PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+# Never unloaded: OpenMP's and CUDA's threads outlive a dlclose, and would be left without code.
+target_link_options(ropelab_library PRIVATE
+  LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:-z,nodelete)
 set_target_properties(ropelab_library PROPERTIES EXPORT_NAME ropelab
   OUTPUT_NAME ropelab VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 

@@ -3,8 +3,14 @@
  * A function that can fail returns an rl_status and leaves a message for rl_last_error().
  * Zero-initialise every struct that you pass in: zero means "the default". Structs keep their
  * layout in later releases, where a new option takes a `reserved` field or comes with a new
- * function. Dimensions and indices count from 0 here, and strides count elements. Work on a GPU
- * makes it the thread's current CUDA device.
+ * function. Dimensions and indices count from 0 here, and strides count elements.
+ *
+ * Work on a GPU runs in its primary context, and every function leaves the thread's current CUDA
+ * device and context as it found them. The first use of a GPU, of a kernel, or of a plan on a GPU
+ * may wait for all that the GPU is doing.
+ *
+ * The library stays loaded after dlclose. In a forked child CPU calls work, on one thread if the
+ * parent ever had several; GPU calls give RL_ERROR_UNSUPPORTED if the parent had started CUDA.
  */
 #ifndef ROPELAB_H
 #define ROPELAB_H
@@ -345,7 +351,9 @@ typedef struct rl_rope_call {
     int32_t cp_size, cp_rank;
     int32_t impl;
     rl_rope_config config;
-    /* A cudaStream_t. NULL is the library's stream, which is ordered with the default stream. */
+    /* A cudaStream_t of the primary context. NULL is the library's stream, which is ordered with
+     * the legacy default stream, but not with a per-thread one: pass cudaStreamPerThread for that.
+     */
     void *stream;
     int64_t reserved[8];
 } rl_rope_call;
@@ -353,8 +361,8 @@ typedef struct rl_rope_call {
 const char *rl_rope_impl_name(int32_t impl);
 rl_arithmetic rl_rope_impl_arithmetic(int32_t impl);
 
-/* Issues the rotation without waiting for a GPU. A bad position or boundary that the GPU finds is
- * reported by the next synchronisation. */
+/* Issues the rotation without waiting for a GPU, except on first use. A bad position or boundary
+ * that the GPU finds is reported by the next synchronisation. */
 rl_status rl_rope_apply(const rl_rope *rope, const rl_rope_call *call);
 /* Fails as rl_rope_apply would on these arguments, and runs nothing. */
 rl_status rl_rope_validate(const rl_rope *rope, const rl_rope_call *call);

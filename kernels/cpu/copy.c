@@ -1,8 +1,6 @@
 /* Moving and converting runs of elements. */
 #include "cpu/kernels.h"
 
-#include <omp.h>
-
 #ifdef __x86_64__
 #include <emmintrin.h>
 
@@ -29,9 +27,9 @@ static void copy_large(char *to, const char *from, size_t bytes) {
 /* One stretch for each thread. */
 rl_status rl_cpu_copy_bytes(rl_device device, void *to, const void *from, int64_t bytes) {
     (void)device;
-    const int64_t parts = bytes >= 4 * (int64_t)RL_PARALLEL_ELEMENTS ? omp_get_max_threads() : 1;
+    const int64_t parts = rl_cpu_threads_if(bytes >= 4 * (int64_t)RL_PARALLEL_ELEMENTS);
     const int64_t share = rl_ceil_div(bytes, parts * 64) * 64;
-#pragma omp parallel for if (parts > 1)
+#pragma omp parallel for num_threads((int)parts)
     for (int64_t first = 0; first < bytes; first += share) {
         const size_t length = (size_t)rl_min(share, bytes - first);
         if (bytes >= RL_STREAMED_BYTES)

@@ -61,7 +61,7 @@ rl_status rl_cpu_map(const rl_map *job) {
     const rl_loop *loop = &job->loop;
     const rl_loop_operand *operand = loop->operand;
     const int64_t pieces = rl_piece_count(loop);
-#pragma omp parallel for if (loop->count >= RL_PARALLEL_ELEMENTS)
+#pragma omp parallel for num_threads(rl_cpu_threads_if(loop->count >= RL_PARALLEL_ELEMENTS))
     for (int64_t index = 0; index < pieces; index++) {
         const rl_piece piece = rl_piece_at(loop, index);
         if (job->kind == RL_MAP_MOVE)

@@ -25,7 +25,7 @@ RL_VECTORISED static void fill_normal(const rl_loop_operand *out, rl_piece piece
 rl_status rl_cpu_fill(const rl_loop *loop, const rl_fill *fill) {
     const rl_loop_operand *out = &loop->operand[0];
     const int64_t pieces = rl_piece_count(loop);
-#pragma omp parallel for if (loop->count >= RL_PARALLEL_ELEMENTS)
+#pragma omp parallel for num_threads(rl_cpu_threads_if(loop->count >= RL_PARALLEL_ELEMENTS))
     for (int64_t index = 0; index < pieces; index++) {
         const rl_piece piece = rl_piece_at(loop, index);
         if (fill->kind == RL_FILL_CONSTANT)

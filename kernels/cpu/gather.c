@@ -23,7 +23,8 @@ static bool gather_piece(const rl_gather *job, rl_piece piece, int64_t *bad) {
 rl_status rl_cpu_gather(const rl_gather *job) {
     const int64_t pieces = rl_piece_count(&job->loop);
     int64_t failed = pieces, bad = 0;
-#pragma omp parallel for reduction(min : failed) if (job->loop.count >= RL_PARALLEL_ELEMENTS)
+#pragma omp parallel for reduction(min : failed)                                                   \
+    num_threads(rl_cpu_threads_if(job->loop.count >= RL_PARALLEL_ELEMENTS))
     for (int64_t index = 0; index < pieces; index++)
         if (!gather_piece(job, rl_piece_at(&job->loop, index), &(int64_t){0}))
             failed = rl_min(failed, index);

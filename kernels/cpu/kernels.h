@@ -3,6 +3,7 @@
 #define RL_KERNELS_CPU_H
 
 #include "core/backend.h"
+#include "core/process.h"
 
 /* Below this many elements, waking the threads costs more than they save. */
 enum { RL_PARALLEL_ELEMENTS = 1 << 15 };

@@ -73,7 +73,7 @@ rl_status rl_cpu_reduce(const rl_reduction *job) {
                            ? job->folded.shape[0] >= rl_min(LANES, job->kept.shape[0])
                            : job->kept.shape[0] < rl_min(LANES, job->folded.shape[0]);
     const int64_t tasks = along ? kept : rl_piece_count(&job->kept);
-#pragma omp parallel for if (kept * folded >= RL_PARALLEL_ELEMENTS)
+#pragma omp parallel for num_threads(rl_cpu_threads_if(RL_PARALLEL_ELEMENTS <= kept * folded))
     for (int64_t i = 0; i < tasks * job->parts; i++) {
         const int64_t part = i / tasks, task = i % tasks;
         const int64_t first = part * length, end = rl_min(first + length, folded);

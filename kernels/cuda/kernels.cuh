@@ -20,11 +20,18 @@ rl_status spin(rl_device device, double duration_us);
 
 constexpr int32_t default_block = 256;
 
-struct Launch {
-    rl_gpu *gpu = nullptr;
+// Once prepared, it keeps its GPU's context current for as long as it lives.
+struct Launch : rl_visit {
     void *stream = nullptr; // null for the library's
     int32_t block = default_block;
     bool overlap = false;
+
+    Launch() : rl_visit{} {}
+    Launch(const Launch &) = delete;
+    Launch &operator=(const Launch &) = delete;
+    ~Launch() {
+        rl_gpu_leave(this);
+    }
 
     // At least `threads` threads, but no more blocks than a grid holds: see `for_each_index`.
     template <typename Kernel, typename... Arguments>
@@ -57,7 +64,7 @@ struct Launch {
 };
 
 inline rl_status prepare(Launch *launch, rl_device device) {
-    return rl_gpu_enter(device, &launch->gpu);
+    return rl_gpu_enter(device, launch);
 }
 
 __device__ __forceinline__ int64_t thread_index() {

@@ -4,7 +4,6 @@ import ctypes
 import math
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,9 +99,7 @@ def _launch(request: _Request, places: _Places, xs: _Tensors) -> _Tensors:
     if on_gpu:
         stream = torch.cuda.current_stream(device).cuda_stream
         call.stream = stream or libropelab.LEGACY_DEFAULT_STREAM
-    # The library makes the tensor's GPU current, and this puts the caller's back.
-    with torch.cuda.device(device) if on_gpu else nullcontext():
-        plan.apply(call)
+    plan.apply(call)
     return ys
 
 
@@ -224,6 +221,4 @@ class Rope:
 
     def sync(self) -> None:
         """Waits for the GPUs, and raises any error that a kernel found, such as a bad boundary."""
-        on_gpu = torch.cuda.is_initialized()
-        with torch.cuda.device(torch.cuda.current_device()) if on_gpu else nullcontext():
-            self._plan.sync()
+        self._plan.sync()

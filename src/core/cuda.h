@@ -19,6 +19,7 @@ typedef struct rl_mailbox {
 
 typedef struct rl_gpu {
     rl_device_info info;
+    struct CUctx_st *context; /* the primary one */
     cudaStream_t stream;      /* all work but a caller's own streams' */
     cudaStream_t side_stream; /* uploads constants while the other is captured or gated */
     rl_mailbox *mailbox;
@@ -29,13 +30,23 @@ typedef struct rl_gpu {
     bool stopwatch_running;
 } rl_gpu;
 
+/* A thread's stay in a GPU's context. It starts as zeros. */
+typedef struct rl_visit {
+    rl_gpu *gpu;
+    bool pushed; /* over the caller's context */
+} rl_visit;
+
 /* The largest upload that travels as a kernel's argument, and so never waits. */
 enum { RL_SMALL_UPLOAD = 2048 };
 
 RL_BEGIN_C
 
-/* Sets the GPU up on first use, and makes it this thread's current device. */
-rl_status rl_gpu_enter(rl_device device, rl_gpu **gpu);
+/* Sets the GPU up on first use, and makes its context current. Leave after a failure too. Any
+ * other call of the runtime that needs a context would take one, and leave it current. */
+rl_status rl_gpu_enter(rl_device device, rl_visit *visit);
+/* Puts back the context that the thread had, or none. */
+void rl_gpu_leave(const rl_visit *visit);
+/* False for every GPU in a forked child. */
 bool rl_gpu_is_open(rl_device device);
 /* Where the kernels report whose findings `explain` words. */
 rl_status rl_gpu_claim_report(rl_gpu *gpu, rl_explainer explain, rl_report **report);
@@ -51,6 +62,12 @@ rl_status rl_cuda_close_gate(rl_device device, int64_t gate);
 RL_END_C
 
 #define RL_TRY_CUDA(call) RL_TRY(rl_cuda_status(call))
+
+/* Enters a GPU until the end of the block, and declares `rl_gpu *name`. */
+#define RL_ENTER_GPU(name, device)                                                                 \
+    __attribute__((cleanup(rl_gpu_leave))) rl_visit name##_visit = {0};                            \
+    RL_TRY(rl_gpu_enter(device, &name##_visit));                                                   \
+    __attribute__((unused)) rl_gpu *const name = name##_visit.gpu
 
 static inline bool rl_gpu_is_gated(const rl_gpu *gpu) {
     return gpu->mailbox->gates_opened < gpu->gates_closed;

@@ -1,7 +1,7 @@
 /* The CPU's entry in the device table. */
+#include "core/process.h"
 #include "core/storage.h"
 
-#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -61,7 +61,7 @@ static rl_status describe(rl_device device, rl_device_info *info) {
     (void)device;
     *info = (rl_device_info){.memory_bytes = memory_bytes(),
                              .cache_bytes = cache_bytes(),
-                             .processors = omp_get_max_threads()};
+                             .processors = rl_cpu_default_threads()};
     read_model_name(info->name, sizeof info->name);
     return RL_OK;
 }

@@ -59,8 +59,7 @@ static rl_block *take_idle(pool *pool, int64_t bytes) {
 }
 
 rl_status rl_pool_trim(rl_device device) {
-    rl_gpu *gpu;
-    RL_TRY(rl_gpu_enter(device, &gpu));
+    RL_ENTER_GPU(gpu, device);
     if (capture.number)
         return RL_OK;
     rl_gpu_open_gate(gpu);
@@ -91,8 +90,7 @@ static rl_status trim_if_large(rl_device device, const rl_gpu *gpu) {
 }
 
 static rl_status ask_driver(rl_storage *storage, const void *constants) {
-    rl_gpu *gpu;
-    RL_TRY(rl_gpu_enter(storage->device, &gpu));
+    RL_ENTER_GPU(gpu, storage->device);
     if (!constants)
         RL_TRY(trim_if_large(storage->device, gpu));
     const size_t bytes = (size_t)storage->bytes;
@@ -109,6 +107,7 @@ static rl_status ask_driver(rl_storage *storage, const void *constants) {
 }
 
 static rl_status make_block(rl_block **out, rl_storage *storage, const void *constants) {
+    RL_ENTER_GPU(gpu, storage->device);
     rl_block *block = malloc(sizeof *block);
     if (!block)
         return RL_FAIL(RL_ERROR_MEMORY, "out of memory on cpu");
@@ -149,8 +148,7 @@ void rl_pool_release(rl_storage *storage) {
 }
 
 rl_status rl_pool_begin_capture(rl_device device, rl_pins *pins) {
-    rl_gpu *gpu;
-    RL_TRY(rl_gpu_enter(device, &gpu));
+    RL_ENTER_GPU(gpu, device);
     RL_TRY(trim_if_large(device, gpu)); /* the last chance before the capture ends */
     capture.pins = pins;
     capture.number = ++captures;

@@ -1,5 +1,6 @@
 /* Starts LuaJIT and hands the command line to the module "ropelab.cli". Nothing here touches CUDA
  * or OpenMP, so the process can still fork when Lua starts. */
+#include "core/process.h"
 #include "host/host.h"
 
 #include <lualib.h>
@@ -54,6 +55,7 @@ static int run_command_line(lua_State *L) {
 }
 
 int main(int argc, char **argv) {
+    rl_process_claim();
     /* Whole lines survive a crash, and stay in order with standard error in a log. */
     setvbuf(stdout, NULL, _IOLBF, 0);
 

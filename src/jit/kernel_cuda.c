@@ -1,29 +1,11 @@
-/* Loads and launches users' kernels. The driver's functions are looked up through the runtime, so
- * that nothing links against libcuda. */
+/* Loads and launches users' kernels. */
 #include "core/cuda.h"
+#include "core/driver.h"
 #include "jit/arguments.h"
 
-#include <cuda.h>
-#include <pthread.h>
 #include <stdlib.h>
 
-#define DRIVER_FUNCTIONS(X)                                                                        \
-    X(ModuleLoadData)                                                                              \
-    X(ModuleUnload)                                                                                \
-    X(ModuleGetFunction)                                                                           \
-    X(FuncGetAttribute)                                                                            \
-    X(FuncSetAttribute)                                                                            \
-    X(LaunchKernel)                                                                                \
-    X(OccupancyMaxActiveBlocksPerMultiprocessor)
-
-enum { WARP = 32, DRIVER_INTERFACE = 12000 };
-
-static struct {
-#define DECLARE(name) __typeof__(cu##name) *name;
-    DRIVER_FUNCTIONS(DECLARE)
-#undef DECLARE
-} driver;
-static const char *missing_function;
+enum { WARP = 32 };
 
 struct rl_kernel {
     rl_device device;
@@ -33,44 +15,15 @@ struct rl_kernel {
     _Atomic int allowed_shared_bytes;
 };
 
-static void *look_up(const char *name) {
-    void *function = NULL;
-#if CUDART_VERSION >= 12050
-    cudaGetDriverEntryPointByVersion(name, &function, DRIVER_INTERFACE, cudaEnableLegacyStream,
-                                     NULL);
-#else
-    cudaGetDriverEntryPoint(name, &function, cudaEnableLegacyStream, NULL);
-#endif
-    if (!function)
-        missing_function = name;
-    return function;
-}
-
-static void bind_driver(void) {
-#define BIND(name) driver.name = (__typeof__(driver.name))look_up("cu" #name);
-    DRIVER_FUNCTIONS(BIND)
-#undef BIND
-}
-
-static rl_status status_of(CUresult result) {
-    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_INVALID_IMAGE)
-        return RL_FAIL(RL_ERROR_UNSUPPORTED, "the driver refuses the cubin: it is damaged, for "
-                                             "another GPU, or from a CUDA newer than the driver");
-    /* The driver and the runtime number their errors alike. */
-    return rl_cuda_status((cudaError_t)result);
-}
-
-#define TRY_DRIVER(call) RL_TRY(status_of(driver.call))
-
 static rl_status find_function(rl_kernel *kernel, CUmodule module, const char *symbol) {
     /* Where the driver loads lazily, this is the call that loads the code. */
-    TRY_DRIVER(ModuleGetFunction(&kernel->function, module, symbol));
+    RL_TRY_DRIVER(ModuleGetFunction(&kernel->function, module, symbol));
     int fixed, allowed, most;
     CUfunction function = kernel->function;
-    TRY_DRIVER(
+    RL_TRY_DRIVER(
         FuncGetAttribute(&kernel->max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function));
-    TRY_DRIVER(FuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function));
-    TRY_DRIVER(
+    RL_TRY_DRIVER(FuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function));
+    RL_TRY_DRIVER(
         FuncGetAttribute(&allowed, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function));
     RL_TRY_CUDA(
         cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, kernel->device));
@@ -81,23 +34,18 @@ static rl_status find_function(rl_kernel *kernel, CUmodule module, const char *s
 
 static rl_status load(rl_kernel *kernel, const void *cubin, const char *symbol) {
     CUmodule module;
-    TRY_DRIVER(ModuleLoadData(&module, cubin));
+    RL_TRY_DRIVER(ModuleLoadData(&module, cubin));
     const rl_status status = find_function(kernel, module, symbol);
     if (status != RL_OK)
-        driver.ModuleUnload(module);
+        rl_driver.ModuleUnload(module);
     return status;
 }
 
 rl_status rl_kernel_load(rl_kernel **out, rl_device device, const void *cubin, const char *symbol) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     RL_REQUIRE(out && cubin && symbol, "the cubin, the symbol or the result is missing");
     RL_REQUIRE(device != RL_CPU, "a kernel needs a GPU");
     RL_TRY(rl_device_require(device));
-    rl_gpu *gpu;
-    RL_TRY(rl_gpu_enter(device, &gpu));
-    pthread_once(&once, bind_driver);
-    if (missing_function)
-        return RL_FAIL(RL_ERROR_UNSUPPORTED, "the NVIDIA driver lacks %s", missing_function);
+    RL_ENTER_GPU(gpu, device);
     rl_kernel *kernel = calloc(1, sizeof *kernel);
     if (!kernel)
         return RL_FAIL(RL_ERROR_MEMORY, "out of memory on cpu");
@@ -118,8 +66,8 @@ static rl_status allow_shared(rl_kernel *kernel, uint32_t bytes) {
     RL_REQUIRE(bytes <= (uint32_t)kernel->max_shared_bytes,
                "shared_bytes must be at most %d for this kernel, got %u", kernel->max_shared_bytes,
                bytes);
-    TRY_DRIVER(FuncSetAttribute(kernel->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                (int)bytes));
+    RL_TRY_DRIVER(FuncSetAttribute(kernel->function,
+                                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)bytes));
     kernel->allowed_shared_bytes = (int)bytes;
     return RL_OK;
 }
@@ -137,19 +85,18 @@ rl_status rl_kernel_launch(rl_kernel *kernel, const rl_kernel_call *call) {
     rl_packed_arguments packed;
     RL_TRY(rl_arguments_pack(&packed, call, kernel->device));
     RL_TRY(require_threads(kernel, (double)block[0] * block[1] * block[2]));
-    rl_gpu *gpu;
-    RL_TRY(rl_gpu_enter(kernel->device, &gpu));
+    RL_ENTER_GPU(gpu, kernel->device);
     RL_TRY(allow_shared(kernel, call->shared_bytes));
     if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
         return RL_OK;
     const CUresult result =
-        driver.LaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0], block[1],
-                            block[2], call->shared_bytes, gpu->stream, packed.pointers, NULL);
+        rl_driver.LaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0], block[1],
+                               block[2], call->shared_bytes, gpu->stream, packed.pointers, NULL);
     RL_REQUIRE(result != CUDA_ERROR_INVALID_VALUE,
                "the driver refuses grid {%u, %u, %u} with block {%u, %u, %u}; the kernel may "
                "require a certain block or cluster size",
                grid[0], grid[1], grid[2], block[0], block[1], block[2]);
-    return status_of(result);
+    return rl_driver_status(result);
 }
 
 rl_status rl_kernel_occupancy(rl_kernel *kernel, int32_t block_size, uint32_t shared_bytes,
@@ -157,8 +104,7 @@ rl_status rl_kernel_occupancy(rl_kernel *kernel, int32_t block_size, uint32_t sh
     RL_REQUIRE(kernel && occupancy, "the kernel or the result is missing");
     if (block_size != 0)
         RL_TRY(require_threads(kernel, block_size));
-    rl_gpu *gpu;
-    RL_TRY(rl_gpu_enter(kernel->device, &gpu));
+    RL_ENTER_GPU(gpu, kernel->device);
     RL_TRY(allow_shared(kernel, shared_bytes));
     int capacity;
     RL_TRY_CUDA(
@@ -168,8 +114,8 @@ rl_status rl_kernel_occupancy(rl_kernel *kernel, int32_t block_size, uint32_t sh
     *occupancy = (rl_occupancy){.block_size = first};
     for (int size = first; size <= last; size += WARP) {
         int blocks;
-        TRY_DRIVER(OccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel->function, size,
-                                                             shared_bytes));
+        RL_TRY_DRIVER(OccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel->function, size,
+                                                                shared_bytes));
         const int warps = blocks * ((size + WARP - 1) / WARP);
         const double share = (double)warps * WARP / capacity;
         if (share > occupancy->share)

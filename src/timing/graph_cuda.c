@@ -18,8 +18,7 @@ rl_status rl_graph_begin(rl_device device) {
     RL_REQUIRE(device != RL_CPU, "a graph needs a GPU");
     RL_TRY(rl_device_require(device));
     RL_REQUIRE(!capturing, "a graph is already being captured");
-    rl_gpu *gpu;
-    RL_TRY(rl_gpu_enter(device, &gpu));
+    RL_ENTER_GPU(gpu, device);
     RL_REQUIRE(!gpu->stopwatch_running, "a graph cannot be captured while the stopwatch runs");
     rl_graph *graph = malloc(sizeof *graph);
     if (!graph)
@@ -53,6 +52,7 @@ rl_status rl_graph_end(rl_graph **out) {
     rl_graph *graph = capturing;
     capturing = NULL;
     rl_pool_end_capture();
+    RL_ENTER_GPU(gpu, graph->device);
     cudaGraph_t captured = NULL;
     rl_status status = rl_cuda_status(cudaStreamEndCapture(graph->stream, &captured));
     if (status == RL_OK && out)
@@ -68,8 +68,7 @@ rl_status rl_graph_end(rl_graph **out) {
 
 rl_status rl_graph_launch(const rl_graph *graph) {
     RL_REQUIRE(graph, "the graph is missing");
-    rl_gpu *gpu;
-    RL_TRY(rl_gpu_enter(graph->device, &gpu));
+    RL_ENTER_GPU(gpu, graph->device);
     return rl_cuda_status(cudaGraphLaunch(graph->executable, gpu->stream));
 }
 
@@ -77,11 +76,17 @@ int64_t rl_graph_node_count(const rl_graph *graph) {
     return graph ? (int64_t)graph->nodes : 0;
 }
 
+static rl_status destroy_executable(const rl_graph *graph) {
+    RL_ENTER_GPU(gpu, graph->device);
+    cudaGraphExecDestroy(graph->executable);
+    return RL_OK;
+}
+
 void rl_graph_destroy(rl_graph *graph) {
-    if (!graph)
+    if (!graph || !rl_gpu_is_open(graph->device)) /* a forked child leaves its parent's alone */
         return;
     if (graph->executable)
-        cudaGraphExecDestroy(graph->executable);
+        destroy_executable(graph);
     rl_pool_unpin(&graph->pins);
     free(graph);
 }

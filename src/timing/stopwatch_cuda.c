@@ -3,16 +3,16 @@
 #include "core/cuda.h"
 #include "core/pool.h"
 
-static rl_status enter(rl_device device, rl_gpu **gpu) {
+static rl_status require_usable(rl_device device) {
     RL_REQUIRE(device != RL_CPU, "the stopwatch needs a GPU");
     RL_TRY(rl_device_require(device));
     RL_REQUIRE(!rl_pool_is_capturing(), "the stopwatch cannot run while a graph is captured");
-    return rl_gpu_enter(device, gpu);
+    return RL_OK;
 }
 
 rl_status rl_stopwatch_start(rl_device device) {
-    rl_gpu *gpu;
-    RL_TRY(enter(device, &gpu));
+    RL_TRY(require_usable(device));
+    RL_ENTER_GPU(gpu, device);
     RL_REQUIRE(!gpu->stopwatch_running, "the stopwatch is already running");
     gpu->mailbox->gate_timed_out = 0;
     rl_status status = rl_cuda_close_gate(device, ++gpu->gates_closed);
@@ -25,8 +25,8 @@ rl_status rl_stopwatch_start(rl_device device) {
 }
 
 rl_status rl_stopwatch_stop(rl_device device, rl_lap *lap) {
-    rl_gpu *gpu;
-    RL_TRY(enter(device, &gpu));
+    RL_TRY(require_usable(device));
+    RL_ENTER_GPU(gpu, device);
     RL_REQUIRE(gpu->stopwatch_running, "the stopwatch is not running");
     gpu->stopwatch_running = false;
     const cudaError_t recorded = cudaEventRecord(gpu->stopped, gpu->stream);

@@ -123,8 +123,8 @@ rl_status rl_cpu_rope_config(const rl_rope_problem *problem, rl_rope_config *con
                "config.threads must be from 1 to %d, got %d", MAX_THREADS, config->threads);
     const int64_t heads = (int64_t)problem->operand[0].heads + problem->operand[1].heads;
     const int64_t elements = heads * problem->batch * problem->seq * problem->slice.head_dim;
-    if (!config->threads)
-        config->threads = elements >= RL_PARALLEL_ELEMENTS ? omp_get_max_threads() : 1;
+    config->threads = config->threads ? rl_cpu_grant_threads(config->threads)
+                                      : rl_cpu_threads_if(elements >= RL_PARALLEL_ELEMENTS);
     return RL_OK;
 }
 

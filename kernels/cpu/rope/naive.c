@@ -7,7 +7,7 @@ rl_status rl_cpu_rope_naive(const rl_rope_problem *problem) {
     rl_rope_problem prepared;
     RL_TRY(rl_cpu_prepare(&prepared, problem, &report));
     const int64_t elements = rl_naive_elements(problem);
-#pragma omp parallel for if (elements >= RL_PARALLEL_ELEMENTS)
+#pragma omp parallel for num_threads(rl_cpu_threads_if(elements >= RL_PARALLEL_ELEMENTS))
     for (int64_t element = 0; element < elements; element++)
         rl_naive_element(&prepared, element);
     return rl_report_take(&report, rl_rope_explain_finding);
