@@ -38,7 +38,7 @@ function Row.record_timing(row, timing, job)
       row[measure.name] = timing[measure.name]
     end
   end
-  row.warnings = timing.warnings
+  table.move(timing.warnings, 1, #timing.warnings, #row.warnings + 1, row.warnings)
   if not job.check then
     warnings.add(row.warnings, "unchecked")
   end

@@ -8,6 +8,7 @@ local measure = require "ropelab.sweep.measure"
 local storage = require "ropelab.tensor.storage"
 local tables = require "ropelab.base.tables"
 local verify = require "ropelab.sweep.verify"
+local warnings = require "ropelab.timing.warnings"
 
 local runner = {}
 
@@ -23,19 +24,22 @@ local RECHECK_SEED = 101
 ---@param job ropelab.Job
 ---@param impls ropelab.Entrant[]
 ---@param rows table<string, ropelab.Row> by name; they get the findings
----@param check fun(job: ropelab.Job, impl: ropelab.Entry, seed: integer): ropelab.Finding
+---@param check fun(job: ropelab.Job, impl: ropelab.Entry, index: integer): ropelab.Finding
 ---@return ropelab.Entrant[] # those that are right
 local function check_all(job, impls, rows, check)
   local right = {}
   for i, impl in ipairs(impls) do
     local row = rows[impl.name]
     if row.status == "ok" then
-      local ran, finding = attempt(check, impl.job or job, impl, RECHECK_SEED + i)
+      local ran, finding = attempt(check, impl.job or job, impl, i)
       if not ran then
         Row.record_error(row, finding)
       elseif finding.ok then
         row.max_abs = row.max_abs or finding.max_abs
         right[#right + 1] = impl
+        if finding.vacuous then
+          warnings.add(row.warnings, "vacuous")
+        end
       else
         row.status, row.reason, row.cause = "wrong", finding.reason, finding.cause
         row.max_abs = finding.max_abs
@@ -61,7 +65,9 @@ local function time_all(job, impls, rows, study)
       Row.record_error(rows[impl.name], trials[i].failure)
     end
   end
-  check_all(job, impls, rows, verify.again)
+  check_all(job, impls, rows, function(own_job, impl, i)
+    return verify.again(own_job, impl, RECHECK_SEED + i, trials[i].timing)
+  end)
   for i, impl in ipairs(impls) do
     if rows[impl.name].status == "ok" then
       Row.record_timing(rows[impl.name], trials[i].timing, impl.job or job)

@@ -1,5 +1,6 @@
 -- Runs an implementation on guarded copies of the arguments, and judges what it did.
 local isolation = require "ropelab.sweep.isolation"
+local effort = require "ropelab.sweep.effort"
 local guard = require "ropelab.check.guard"
 local validate = require "ropelab.base.validate"
 
@@ -10,6 +11,7 @@ local verify = {}
 ---@field reason? string
 ---@field cause? string
 ---@field max_abs? number
+---@field vacuous? boolean the check could not have failed
 
 ---@param verdict any what the case's check returned
 ---@param reason any
@@ -26,7 +28,7 @@ local function read_verdict(verdict, reason)
       validate.type("sweep case", name .. " in the result of check", verdict[name], kind)
     end
   end
-  local finding = { ok = verdict.ok, max_abs = verdict.max_abs }
+  local finding = { ok = verdict.ok, max_abs = verdict.max_abs, vacuous = verdict.vacuous == true }
   if not verdict.ok then
     local prints = (getmetatable(verdict) or {}).__tostring
     finding.cause = verdict.cause
@@ -35,23 +37,31 @@ local function read_verdict(verdict, reason)
   return finding
 end
 
----Two guarded calls, of which one is judged. Without a check in the case, only their writes are.
----They run alone, so that a crash is put down to this implementation and spares the others.
+---Gives `body` guarded copies. It runs alone, so that a crash is put down to this implementation
+---and spares the others.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
----@param judged 1|2
----@param refill? fun()
+---@param body fun(copies: ropelab.Guarded): ropelab.Finding
 ---@return ropelab.Finding
-local function call_twice(job, impl, judged, refill)
+local function alone(job, impl, body)
   local args = job.workload.args
   local contract = { args = args, roles = job.roles, names = job.names, constants = job.constants }
-  return isolation.part(impl.name, guard.with, contract, function(copies)
-    return copies:twice(impl.value, function(round)
-      if round == judged and job.check then
-        return read_verdict(job.check(args, copies.args, impl.name))
-      end
-    end, refill) or { ok = true }
-  end)
+  return isolation.part(impl.name, guard.with, contract, body)
+end
+
+---Judges one of two calls. Without a check in the case, only their writes are verified.
+---@param job ropelab.Job
+---@param impl ropelab.Entry
+---@param copies ropelab.Guarded
+---@param judged 1|2
+---@return fun(round: 1|2): ropelab.Finding?
+local function judge(job, impl, copies, judged)
+  return function(round)
+    if round == judged then
+      return job.check and read_verdict(job.check(job.workload.args, copies.args, impl.name))
+        or { ok = true }
+    end
+  end
 end
 
 ---The check before timing. Timed calls have no guards, so the second call is guarded too.
@@ -59,22 +69,30 @@ end
 ---@param impl ropelab.Entry
 ---@return ropelab.Finding
 function verify.impl(job, impl)
-  return call_twice(job, impl, 1)
+  return alone(job, impl, function(copies)
+    return (copies:twice(impl.value, judge(job, impl, copies, 1)))
+  end)
 end
 
----The check after timing, on new contents.
+---The check after timing, on new contents. It also asks whether the timed calls did the work.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
 ---@param seed integer for `refill`; one that it has not been given before
+---@param timing? ropelab.Timing
 ---@return ropelab.Finding
-function verify.again(job, impl, seed)
-  local finding = call_twice(job, impl, 2, job.refill and function()
-    job.refill(job.workload.args, seed)
+function verify.again(job, impl, seed, timing)
+  local run, judged_call = effort.timed(impl.value)
+  return alone(job, impl, function(copies)
+    local finding = copies:twice(run, judge(job, impl, copies, 2), job.refill and function()
+      job.refill(job.workload.args, seed)
+    end)
+    if not finding.ok then
+      finding.reason = "right at first, but not after timing: " .. finding.reason
+    elseif timing and effort.is_far_quicker(timing.median_us, judged_call.us) then
+      return effort.examine(job, copies, impl.value) or finding
+    end
+    return finding
   end)
-  if not finding.ok then
-    finding.reason = "right at first, but not after timing: " .. finding.reason
-  end
-  return finding
 end
 
 return verify

@@ -1,11 +1,15 @@
 -- Times several functions in interleaved rounds, so that drift in the clocks hits them all alike.
 local Ring = require "ropelab.timing.ring"
 local attempt = require "ropelab.base.attempt"
+local coverage = require "ropelab.timing.coverage"
 local finally = require "ropelab.base.finally"
 local modes = require("ropelab.timing.plan").modes
 local native = require "ropelab.base.native"
 local result = require "ropelab.timing.result"
+local speed = require "ropelab.timing.speed"
 local stopping = require "ropelab.timing.stopping"
+local stopwatch = require "ropelab.timing.stopwatch"
+local warnings = require "ropelab.timing.warnings"
 local watch = require "ropelab.timing.watch"
 
 local C = native.C
@@ -14,7 +18,7 @@ local engine = {}
 
 local WARM_UP_US, WARM_UP_BUDGET_SHARE = 10000, 0.1
 -- However slow the function, a median needs a few samples.
-local MIN_ROUNDS = 3
+local MIN_ROUNDS, MAX_TRIES = 3, 2
 
 ---@class ropelab.Candidate
 ---@field run function
@@ -70,6 +74,11 @@ end
 ---@param plan ropelab.TimingPlan
 local function prepare(trial, plan)
   local mode = modes[plan.mode]
+  if mode.times_stream then
+    coverage.require(plan.device, function()
+      trial.ring:call(trial.candidate.run, 1)
+    end)
+  end
   if mode.review then
     mode.review(trial, plan.device)
   end
@@ -89,7 +98,11 @@ local function sample(trial, plan)
 end
 
 ---@param trial ropelab.Trial
-local function conclude(trial)
+---@param plan ropelab.TimingPlan
+local function conclude(trial, plan)
+  if stopwatch.launches_block(plan.device) then
+    warnings.add(trial.warnings, "launch_blocking")
+  end
   if trial.sampler.conclude then
     trial.sampler.conclude(trial.warnings)
   end
@@ -105,6 +118,30 @@ local function run_rounds(trials, plan, is_enough)
       advance(sample, trials[(round + turn) % #trials + 1], plan) -- each leads a round in turn
     end
     if round >= MIN_ROUNDS and C.rl_clock_us() > end_us or is_enough(trials, round) then
+      return
+    end
+  end
+end
+
+---Samples once the device is at its full speed, and once more if that changed meanwhile.
+---@param trials ropelab.Trial[]
+---@param plan ropelab.TimingPlan
+---@param is_enough ropelab.StoppingRule
+local function sample_steadily(trials, plan, is_enough)
+  local device_watch = not modes[plan.mode].skips_gpu_work and speed.watch(plan.device)
+  for try = 1, MAX_TRIES do
+    local was_fast = not device_watch or device_watch:settle()
+    run_rounds(trials, plan, is_enough)
+    local stayed_fast = not device_watch or device_watch:look()
+    local is_last = stayed_fast or not was_fast or try == MAX_TRIES
+    for _, trial in ipairs(trials) do
+      if not is_last then
+        trial.samples = {}
+      elseif not (was_fast and stayed_fast) or speed.has_drifted(trial.samples, plan.device) then
+        warnings.add(trial.warnings, "speed_changed")
+      end
+    end
+    if is_last then
       return
     end
   end
@@ -142,7 +179,7 @@ function engine.measure(candidates, plan, is_enough)
         advance(step, trial, plan)
       end
     end
-    run_rounds(trials, plan, is_enough or stopping.on_medians(plan))
+    sample_steadily(trials, plan, is_enough or stopping.on_medians(plan))
   end, function()
     release(trials)
   end)

@@ -1,4 +1,5 @@
--- What no kernel can beat: an empty kernel, and a copy. Each is measured once in a process.
+-- What no kernel can beat: an empty kernel, and a copy. Each is measured once in a process, unless
+-- the device was disturbed then.
 local attempt = require "ropelab.base.attempt"
 local create = require "ropelab.tensor.create"
 local device = require "ropelab.base.device"
@@ -6,6 +7,7 @@ local engine = require "ropelab.timing.engine"
 local finally = require "ropelab.base.finally"
 local native = require "ropelab.base.native"
 local storage = require "ropelab.tensor.storage"
+local warnings = require "ropelab.timing.warnings"
 
 local C = native.C
 
@@ -16,7 +18,7 @@ local PRECISION, FLOOR_BUDGET_US, COPY_BUDGET_US = 0.01, 10000, 20000
 -- A copy of this many caches runs at the memory's speed, so a longer one is scaled from it.
 local GPU_CACHES, CPU_CACHES, MAX_MEMORY_SHARE = 16, 4, 1 / 16
 
----@type table<string, number>
+---@type table<string, { median_us: number, is_doubtful: boolean, is_confirmed: boolean }>
 local known = {}
 
 ---@param from ropelab.Tensor
@@ -47,8 +49,8 @@ end
 ---@param mode string
 ---@param device_id integer
 ---@param budget_us number
----@return number? # nil if it failed
-local function median_us(candidate, mode, device_id, budget_us)
+---@return ropelab.Timing? # nil if it failed
+local function time(candidate, mode, device_id, budget_us)
   local plan = {
     mode = mode,
     device = device_id,
@@ -56,8 +58,25 @@ local function median_us(candidate, mode, device_id, budget_us)
     budget_us = budget_us,
     same_within = 0,
   }
-  local timing = engine.measure({ candidate }, plan)[1].timing
-  return timing and timing.median_us
+  return engine.measure({ candidate }, plan)[1].timing
+end
+
+---@param key string
+---@param measure fun(): ropelab.Timing?
+---@return number? # the least median so far
+local function remembered_us(key, measure)
+  local entry = known[key]
+  if not entry or entry.is_doubtful then
+    local timing = measure()
+    known[key] = timing
+        and {
+          median_us = math.min(timing.median_us, entry and entry.median_us or math.huge),
+          is_confirmed = entry ~= nil,
+          is_doubtful = not entry and warnings.find(timing.warnings, "speed_changed") ~= nil,
+        }
+      or entry
+  end
+  return known[key] and known[key].median_us
 end
 
 ---The time that a mode reads for an empty kernel.
@@ -65,15 +84,13 @@ end
 ---@param device_id integer
 ---@return number?
 function limits.floor_us(mode, device_id)
-  local key = mode .. " " .. device_id
-  if not known[key] then
+  return remembered_us(mode .. " " .. device_id, function()
     local function empty()
       native.check(C.rl_device_spin(device_id, 0))
     end
     local candidate = { run = empty, workload = { args = {}, has_args = false } }
-    known[key] = median_us(candidate, mode, device_id, FLOOR_BUDGET_US)
-  end
-  return known[key]
+    return time(candidate, mode, device_id, FLOOR_BUDGET_US)
+  end)
 end
 
 ---@param device_id integer
@@ -84,6 +101,14 @@ local function longest_copy_bytes(device_id)
   return math.min(info.cache_bytes * caches, info.memory_bytes * MAX_MEMORY_SHARE)
 end
 
+---@param mode string
+---@param device_id integer
+---@param bytes number
+---@return string
+local function copy_key(mode, device_id, bytes)
+  return ("%s %d %.0f"):format(mode, device_id, bytes)
+end
+
 ---The time that a mode reads for a copy that moves `bytes`.
 ---@param mode string
 ---@param device_id integer
@@ -91,25 +116,29 @@ end
 ---@return number? # nil if there is no room for the copy
 function limits.copy_us(mode, device_id, bytes)
   local moved = math.min(bytes, longest_copy_bytes(device_id))
-  local key = ("%s %d %.0f"):format(mode, device_id, moved)
-  if not known[key] then
-    local ok, copy_us = attempt(limits.with_copy, moved, device_id, function(candidate)
-      return median_us(candidate, mode, device_id, COPY_BUDGET_US)
+  local copy_us = remembered_us(copy_key(mode, device_id, moved), function()
+    local ok, timing = attempt(limits.with_copy, moved, device_id, function(candidate)
+      return time(candidate, mode, device_id, COPY_BUDGET_US)
     end)
-    known[key] = ok and copy_us or nil
-  end
-  if not known[key] or moved == bytes then
-    return known[key]
+    return ok and timing or nil
+  end)
+  if not copy_us or moved == bytes then
+    return copy_us
   end
   local floor_us = limits.floor_us(mode, device_id) or 0
-  return floor_us + (known[key] - floor_us) * bytes / moved
+  return floor_us + (copy_us - floor_us) * bytes / moved
 end
 
 ---The speed of a copy that is far larger than the cache.
 ---@param device_id integer
+---@param is_beaten? boolean the figure seems too low, so it is measured a second time
 ---@return number?
-function limits.memory_gbps(device_id)
+function limits.memory_gbps(device_id, is_beaten)
   local bytes = longest_copy_bytes(device_id)
+  local entry = known[copy_key("steady", device_id, bytes)]
+  if is_beaten and entry and not entry.is_confirmed then
+    entry.is_doubtful = true
+  end
   local copy_us = limits.copy_us("steady", device_id, bytes)
   return copy_us and bytes / copy_us / 1e3
 end

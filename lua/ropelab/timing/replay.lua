@@ -30,6 +30,19 @@ local function capture(device_id, issue)
   return out[0]
 end
 
+replay.NO_WORK = "the timed function gave the GPU no work, or none on rl.stream(); "
+  .. 'to time the host, set device = "cpu"'
+
+---@param device_id integer
+---@param issue fun()
+---@return integer # the kernels and copies that it gives the library's stream; they do not run
+function replay.count_nodes(device_id, issue)
+  local graph = capture(device_id, issue)
+  local nodes = tonumber(C.rl_graph_node_count(graph)) --[[@as integer]]
+  C.rl_graph_destroy(graph)
+  return nodes
+end
+
 ---A sampler whose graph holds whole cycles of `run` over the ring.
 ---@param run function
 ---@param ring ropelab.Ring
@@ -59,7 +72,7 @@ function replay.sampler(run, ring, device_id)
     end)
     local nodes = tonumber(C.rl_graph_node_count(graph)) --[[@as integer]]
     if nodes == 0 then
-      errors.raise 'the timed function gave the GPU no work; to time the host, set device = "cpu"'
+      errors.raise(replay.NO_WORK)
     end
     -- The first launch uploads the graph, which must not happen behind the gate.
     launch()

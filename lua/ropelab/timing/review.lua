@@ -49,8 +49,13 @@ local function outruns_memory(timing, plan)
   if plans.modes[plan.mode].evicts and (timing.copy_ratio or 0) <= 1 then
     return false
   end
-  local memory_gbps = limits.memory_gbps(plan.device) or math.huge
-  return timing.gbps > memory_gbps * (plan.device == C.RL_CPU and CPU_HEADROOM or GPU_HEADROOM)
+  local headroom = plan.device == C.RL_CPU and CPU_HEADROOM or GPU_HEADROOM
+  local memory_gbps = limits.memory_gbps(plan.device)
+  if not memory_gbps then
+    return (timing.copy_ratio or 0) > headroom
+  end
+  return timing.gbps > memory_gbps * headroom
+    and timing.gbps > (limits.memory_gbps(plan.device, true) or 0) * headroom
 end
 
 ---@param timing ropelab.Timing with `gbps`

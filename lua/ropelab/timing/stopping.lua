@@ -1,4 +1,5 @@
 -- When there are enough samples. A rule is asked after each round, until the budget runs out.
+-- Round 1 starts it afresh.
 local paired = require "ropelab.timing.paired"
 local stats = require "ropelab.timing.stats"
 
@@ -44,6 +45,7 @@ end
 function stopping.on_medians(plan)
   local judge_at = MIN_PRECISE_ROUNDS
   return function(trials, round)
+    judge_at = round == 1 and MIN_PRECISE_ROUNDS or judge_at
     if round < judge_at then
       return false
     end
@@ -61,6 +63,7 @@ end
 function stopping.on_ratios(plan, baseline, with_medians)
   local look_at = paired.FIRST_LOOK
   return function(trials, round)
+    look_at = round == 1 and paired.FIRST_LOOK or look_at
     if round < look_at or look_at > paired.LAST_LOOK then
       return false
     end

@@ -8,6 +8,23 @@ local C = native.C
 
 local stopwatch = {}
 
+---Whether CUDA_LAUNCH_BLOCKING makes every launch wait for its kernel.
+---@param device_id integer
+---@return boolean
+function stopwatch.launches_block(device_id)
+  return device_id ~= C.RL_CPU and (tonumber(os.getenv "CUDA_LAUNCH_BLOCKING") or 0) ~= 0
+end
+
+---Whether a gate can hold the device's stream. Where launches wait, as under a profiler, each gate
+---runs to its time-out instead.
+---@param device_id integer
+---@return boolean
+function stopwatch.can_hold(device_id)
+  return device_id ~= C.RL_CPU
+    and not stopwatch.launches_block(device_id)
+    and not C.rl_is_profiled()
+end
+
 ---Times the work that `issue` gives a device.
 ---@param device_id integer
 ---@param issue fun()
@@ -27,7 +44,7 @@ function stopwatch.time(device_id, issue, doubts)
     status = C.rl_stopwatch_stop(device_id, lap)
   end)
   native.check(status)
-  if doubts and lap.gate_opened_early then
+  if doubts and lap.gate_opened_early and not stopwatch.launches_block(device_id) then
     warnings.add(doubts, "host_bound")
   end
   return lap.elapsed_us

@@ -4,6 +4,7 @@ local stopwatch = require "ropelab.timing.stopwatch"
 
 ---@type ropelab.Mode
 return {
+  times_stream = true,
   evicts = true,
 
   sampler = function(run, ring, plan)

@@ -30,6 +30,7 @@ end
 
 ---@type ropelab.Mode
 return {
+  times_stream = true,
   evicts = true,
 
   copies = function(workload, plan)

@@ -1,5 +1,6 @@
 -- wall: the host clock round one call and the wait for the device, as a script would feel it.
 local native = require "ropelab.base.native"
+local stopwatch = require "ropelab.timing.stopwatch"
 local warnings = require "ropelab.timing.warnings"
 
 local C = native.C
@@ -27,7 +28,11 @@ return {
         return total_us
       end,
       conclude = function(doubts)
-        if host_lead > 0 and plan.device ~= C.RL_CPU then
+        if
+          host_lead > 0
+          and plan.device ~= C.RL_CPU
+          and not stopwatch.launches_block(plan.device)
+        then
           warnings.add(doubts, "host_bound")
         end
       end,

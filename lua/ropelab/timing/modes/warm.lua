@@ -3,6 +3,8 @@ local stopwatch = require "ropelab.timing.stopwatch"
 
 ---@type ropelab.Mode
 return {
+  times_stream = true,
+
   sampler = function(run, ring, plan)
     local function issue()
       ring:call(run, 1)
