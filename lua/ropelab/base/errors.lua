@@ -1,4 +1,6 @@
 -- Errors and warnings, as the user sees them.
+local printable = require "ropelab.base.printable"
+
 local errors = {}
 
 -- The host gives every embedded module a chunk name that starts with this.
@@ -32,11 +34,18 @@ function errors.raise(template, ...)
   error(template:format(...), user_level())
 end
 
+---Writes a message and a line break to standard error, without what a terminal would obey.
+---@param template string a format for the remaining arguments
+---@param ... any
+function errors.tell(template, ...)
+  io.stderr:write(printable.lines(template:format(...)), "\n")
+end
+
 ---Writes a warning to standard error.
 ---@param template string a format for the remaining arguments
 ---@param ... any
 function errors.warn(template, ...)
-  io.stderr:write("warning: ", template:format(...), "\n")
+  errors.tell("warning: " .. template, ...)
 end
 
 return errors

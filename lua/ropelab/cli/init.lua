@@ -1,5 +1,6 @@
 -- The command line, from its words to the exit status.
 local arguments = require "ropelab.cli.arguments"
+local errors = require "ropelab.base.errors"
 local flags = require "ropelab.cli.flags"
 local gpu = require "ropelab.testing.gpu"
 local deferred = require "ropelab.report.deferred"
@@ -73,7 +74,7 @@ local function reported(body, ...)
   -- When memory or the stack has run out, Lua gives a bare message in place of the handler's.
   local stop = type(result) == "table" and result or as_stop(result) --[[@as ropelab.Stop]]
   host.mute(false)
-  io.stderr:write("ropelab: ", stop.message, "\n")
+  errors.tell("ropelab: %s", stop.message)
   return stop.status
 end
 
@@ -170,7 +171,7 @@ end
 -- Exits instead of raising, so that no pcall carries on with the next test or sweep point.
 local function exit_interrupted()
   host.mute(false)
-  io.stderr:write("\nropelab: ", traceback.describe "interrupted", "\n")
+  errors.tell("\nropelab: %s", traceback.describe "interrupted")
   pcall(session.interrupt)
   os.exit(status.INTERRUPTED)
 end

@@ -1,4 +1,5 @@
 -- What a conformance run found, and how that prints.
+local printable = require "ropelab.base.printable"
 local validate = require "ropelab.base.validate"
 
 ---@class ropelab.Conformance
@@ -77,7 +78,7 @@ end
 
 ---@param self ropelab.Conformance
 ---@return string
-function Conformance.__tostring(self)
+local function describe(self)
   local subject = ('"%s" on %s'):format(self.impl, self.device)
   if self.case then
     return ("FAILED: %s, after passing %s (%d unsupported)\n%s\nTo reproduce:\n  print(%s)"):format(
@@ -101,6 +102,12 @@ function Conformance.__tostring(self)
   end
   add_reasons(lines, self.reasons)
   return table.concat(lines, "\n")
+end
+
+---@param self ropelab.Conformance
+---@return string
+function Conformance.__tostring(self)
+  return printable.lines(describe(self))
 end
 
 return report

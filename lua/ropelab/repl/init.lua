@@ -1,6 +1,7 @@
 -- The read-eval-print loop.
 local builtins = require "ropelab.repl.builtins"
 local device = require "ropelab.base.device"
+local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
 local input = require "ropelab.repl.input"
 local native = require "ropelab.base.native"
@@ -127,7 +128,7 @@ end
 ---@param problem any
 local function complain(problem)
   io.stdout:flush()
-  io.stderr:write(tostring(problem), "\n")
+  errors.tell("%s", tostring(problem))
 end
 
 local fault_explained = false

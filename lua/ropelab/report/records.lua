@@ -1,6 +1,7 @@
 -- Rows for other programs, as CSV and JSON, with every digit.
 local json = require "ropelab.base.json"
-local text = require "ropelab.report.text"
+local printable = require "ropelab.base.printable"
+local utf8 = require "ropelab.base.utf8"
 local validate = require "ropelab.base.validate"
 
 local records = {}
@@ -19,7 +20,7 @@ local function csv_cell(value)
   if value:find "^%s*[=+@-]" or value:find "^[\t\r]" then
     value = "'" .. value
   end
-  value = text.utf8(value):gsub("%z", " ")
+  value = value:gsub("[^\r]+", printable.lines) -- CSV has no escapes, and may go to a terminal
   return value:find '[",;\t\r\n]' and '"' .. value:gsub('"', '""') .. '"' or value
 end
 
@@ -101,6 +102,12 @@ local function strict(value)
   return copy
 end
 
+---@param control string the last byte of one that JSON allows bare, but a terminal may obey
+---@return string
+local function escape(control)
+  return ("\\u%04x"):format(control:byte())
+end
+
 ---One array, on one line.
 ---@param rows table[] each has `params`
 ---@return string
@@ -109,7 +116,7 @@ function records.json(rows)
   for i, row in ipairs(rows) do
     local copy = strict(row)
     json.object(copy.params)
-    objects[i] = text.utf8(json.encode(copy))
+    objects[i] = utf8.mend(json.encode(copy)):gsub("\194([\128-\159])", escape):gsub("\127", escape)
   end
   return "[" .. table.concat(objects, ",") .. "]"
 end

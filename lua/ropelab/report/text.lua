@@ -1,45 +1,9 @@
 -- Users' text, made fit for each format, and the measuring and wrapping of plain text.
+local printable = require "ropelab.base.printable"
+
 local text = {}
 
-local REPLACEMENT = "\239\191\189"
-
--- Well-formed UTF-8: no overlong form, no surrogate, nothing past U+10FFFF.
-local SEQUENCES = {
-  "^[\194-\223][\128-\191]",
-  "^\224[\160-\191][\128-\191]",
-  "^[\225-\236\238\239][\128-\191][\128-\191]",
-  "^\237[\128-\159][\128-\191]",
-  "^\240[\144-\191][\128-\191][\128-\191]",
-  "^[\241-\243][\128-\191][\128-\191][\128-\191]",
-  "^\244[\128-\143][\128-\191][\128-\191]",
-}
-
----@param bytes string one lead byte and what continues it
----@return string
-local function mend(bytes)
-  for _, pattern in ipairs(SEQUENCES) do
-    local valid = bytes:match(pattern)
-    if valid then
-      return valid .. REPLACEMENT:rep(#bytes - #valid)
-    end
-  end
-  return REPLACEMENT
-end
-
----@param value string
----@return string # with each stray byte replaced, since one makes a whole document unreadable
-function text.utf8(value)
-  return (value:gsub("[\128-\255][\128-\191]*", mend))
-end
-
----@param value string
----@return string # valid UTF-8, with spaces for line breaks and other control characters
-function text.line(value)
-  if not value:find "[^ -~]" then
-    return value
-  end
-  return (text.utf8(value):gsub("[%z\1-\31\127]+", " "))
-end
+text.line = printable.line
 
 ---@param value string
 ---@return integer # its characters, counting UTF-8 sequences once
@@ -72,7 +36,11 @@ function text.shorten(value, most)
   if text.length(value) <= most then
     return value
   end
-  return value:match((".[\128-\191]*"):rep(math.max(0, most - 3))) .. "..."
+  local after = 1
+  for _ = 1, most - 3 do
+    after = value:match("^.[\128-\191]*()", after)
+  end
+  return value:sub(1, after - 1) .. "..."
 end
 
 local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;" }

@@ -24,6 +24,12 @@ function Row.new(sweep, point, impl)
 end
 
 ---@param row ropelab.Row
+---@return boolean
+function Row.has_failed(row)
+  return row.status ~= "ok" and row.status ~= "skipped"
+end
+
+---@param row ropelab.Row
 ---@param failure any
 function Row.record_error(row, failure)
   row.status, row.reason = "error", tostring(failure)

@@ -1,5 +1,6 @@
 -- Shows what an interrupted sweep had done. It works from the journal, since the process that ran
 -- the sweep may be gone.
+local errors = require "ropelab.base.errors"
 local json = require "ropelab.base.json"
 local progress = require "ropelab.sweep.progress"
 
@@ -24,8 +25,8 @@ function partial.print(history)
   if finished > 0 then
     setmetatable(results, require "ropelab.sweep.results"):print()
   end
-  local template = 'ropelab: "%s" was interrupted after %d of %d points\n'
-  io.stderr:write(template:format(results.name, finished, #results.points))
+  local template = 'ropelab: "%s" was interrupted after %d of %d points'
+  errors.tell(template, results.name, finished, #results.points)
 end
 
 return partial

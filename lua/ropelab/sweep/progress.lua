@@ -1,5 +1,6 @@
 -- A sweep's progress bar, on standard error where that is a terminal.
 local host = require "ropelab.host"
+local text = require "ropelab.report.text"
 
 local progress = {}
 
@@ -55,8 +56,7 @@ end
 ---@return ropelab.Progress
 function progress.new(name, total)
   -- The line must not wrap, or it could not be redrawn.
-  local short = #name > NAME_WIDTH and name:sub(1, NAME_WIDTH):gsub("[\128-\255]+$", "") or name
-  local self = { name = short:gsub("%c", " "), total = total, drawn_at = -math.huge }
+  local self = { name = text.shorten(name, NAME_WIDTH), total = total, drawn_at = -math.huge }
   return setmetatable(self, Progress)
 end
 

@@ -13,6 +13,7 @@ local native = require "ropelab.base.native"
 local out = require "ropelab.results.out"
 local params = require "ropelab.base.params"
 local partial = require "ropelab.sweep.partial"
+local printable = require "ropelab.base.printable"
 local progress = require "ropelab.sweep.progress"
 local ranges = require "ropelab.kernel.ranges"
 local settings = require "ropelab.base.settings"
@@ -68,12 +69,13 @@ local function list_points(sweep, numbers, saved)
   local lines = {}
   for _, number in ipairs(numbers) do
     if not saved[number] then
-      lines[#lines + 1] = "  " .. params.label(sweep.points[number]) .. "\n"
+      lines[#lines + 1] = "  " .. printable.line(params.label(sweep.points[number])) .. "\n"
     end
   end
   local total = #lines < #sweep.points and (" of %d"):format(#sweep.points) or ""
   local noun = #sweep.points == 1 and "point" or "points"
-  io.write(("%s: %d%s %s\n"):format(sweep.name, #lines, total, noun), table.concat(lines))
+  local name = printable.line(sweep.name)
+  io.write(("%s: %d%s %s\n"):format(name, #lines, total, noun), table.concat(lines))
 end
 
 ---@param sweep ropelab.Schedule

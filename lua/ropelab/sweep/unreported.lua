@@ -1,4 +1,6 @@
 -- Failures that the script has not printed, so that an exit status of 1 never comes unexplained.
+local Row = require "ropelab.results.row"
+local errors = require "ropelab.base.errors"
 local params = require "ropelab.base.params"
 local settings = require "ropelab.base.settings"
 
@@ -11,7 +13,7 @@ local failures = {}
 ---@return boolean # whether one has failed
 function unreported.note(rows)
   for _, row in ipairs(rows) do
-    if row.status ~= "ok" and row.status ~= "skipped" then
+    if Row.has_failed(row) then
       -- A restart comes with a warning that names its cause.
       local warned = settings.restarted and (row.status == "crashed" or row.status == "timeout")
       failures[#failures + 1] = { rows = rows, first = row, shown = warned }
@@ -36,8 +38,8 @@ function unreported.report()
     if not failure.shown then
       local row = failure.first
       local place = (row.impl and row.impl .. " at " or "") .. params.label(row.params)
-      local template = 'ropelab: the first failure in "%s" is %s: %s: %s\n'
-      io.stderr:write(template:format(row.sweep, place, row.status, row.reason or "no reason"))
+      local template = 'ropelab: the first failure in "%s" is %s: %s: %s'
+      errors.tell(template, row.sweep, place, row.status, row.reason or "no reason")
       return
     end
   end

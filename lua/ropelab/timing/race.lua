@@ -4,6 +4,7 @@ local errors = require "ropelab.base.errors"
 local number = require "ropelab.base.number"
 local paired = require "ropelab.timing.paired"
 local plans = require "ropelab.timing.plan"
+local printable = require "ropelab.base.printable"
 local review = require "ropelab.timing.review"
 local stopping = require "ropelab.timing.stopping"
 local validate = require "ropelab.base.validate"
@@ -42,7 +43,7 @@ function Race.__tostring(race)
       lines[#lines + 1] = "  " .. warning
     end
   end
-  return table.concat(lines, "\n")
+  return printable.lines(table.concat(lines, "\n"))
 end
 
 ---@param rivals any

@@ -1,5 +1,6 @@
 -- The sweep of `ropelab bench --model`.
 local dtypes = require "ropelab.base.dtype"
+local errors = require "ropelab.base.errors"
 local model = require "ropelab.ops.rope.model"
 local device = require "ropelab.base.device"
 local rope_case = require "ropelab.ops.rope.sweep.case"
@@ -63,11 +64,11 @@ end
 function bench.model(path, layer_type)
   local read = model.read("bench", path, { layer_type = layer_type }, "--layer-type")
   local heads, kv_heads = read.heads()
-  io.stderr:write(tostring(read.rope), "\n")
+  errors.tell("%s", tostring(read.rope))
   local known, dtype = pcall(dtypes.canonical, read.dtype)
   if not (known and KERNEL_DTYPES[dtype]) then
     local said = read.dtype == nil and "no dtype" or "the dtype " .. validate.show(read.dtype)
-    io.stderr:write(("The config gives %s, so bf16 is used; --set dtype to choose.\n"):format(said))
+    errors.tell("The config gives %s, so bf16 is used; --set dtype to choose.", said)
     dtype = "bf16"
   end
   return run({ heads = heads, kv_heads = kv_heads, dtype = dtype }, read.rope)
