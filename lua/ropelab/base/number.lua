@@ -16,4 +16,11 @@ function number.significant(value)
   return ("%%.%df"):format(decimals > 0 and decimals or 0):format(value)
 end
 
+---As `tostring`, but an integer of up to 64 bits, such as a seed, keeps all its digits.
+---@param value number
+---@return string
+function number.plain(value)
+  return value % 1 == 0 and math.abs(value) <= 2 ^ 64 and ("%.0f"):format(value) or tostring(value)
+end
+
 return number

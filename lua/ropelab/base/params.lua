@@ -1,4 +1,5 @@
 -- A point's parameters: plain data, so that a point can be compared, printed and saved.
+local number = require "ropelab.base.number"
 local validate = require "ropelab.base.validate"
 
 local params = {}
@@ -78,11 +79,17 @@ function params.key(value)
   return serialise(value, exact)
 end
 
+---@param value any
+---@return string
+local function plain(value)
+  return type(value) == "number" and number.plain(value) or tostring(value)
+end
+
 ---A value as a table shows it.
 ---@param value any
 ---@return string
 function params.show(value)
-  return value == nil and "-" or serialise(value, tostring)
+  return value == nil and "-" or serialise(value, plain)
 end
 
 ---A point as a message shows it.

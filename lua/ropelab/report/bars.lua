@@ -1,5 +1,6 @@
 -- Charts as text: a labelled bar for each value, which needs neither colour nor a special font.
 local charts = require "ropelab.report.charts"
+local notes = require "ropelab.report.notes"
 local number = require "ropelab.base.number"
 local tables = require "ropelab.report.tables"
 local text = require "ropelab.report.text"
@@ -27,22 +28,22 @@ end
 local function add_panel(out, chart, panel, width, most)
   local labels, names = {}, {}
   for i, mark in ipairs(panel.marks) do
-    labels[i] = mark.label
+    labels[i] = text.line(mark.label)
   end
   for i, impl in ipairs(chart.impls) do
     names[i] = text.shorten(impl, 16)
   end
   -- Long labels get a line of their own.
-  local inline = text.widest(labels) <= width / 5
+  local inline = text.widest(labels) <= width / (chart.ranked and 2 or 5)
   local label_width, name_width = inline and text.widest(labels) or 1, text.widest(names)
   local scale = math.max(LEAST_BAR, width - label_width - name_width - FIGURE_WIDTH - 4) / most
-  for _, mark in ipairs(panel.marks) do
+  for at, mark in ipairs(panel.marks) do
     if not inline then
       text.wrap(out, mark.label, width)
     end
     for i, impl in ipairs(chart.impls) do
       local label, value, row =
-        inline and i == 1 and mark.label or "", mark.values[impl], mark.rows[impl]
+        inline and i == 1 and labels[at] or "", mark.values[impl], tables.row_of(mark.rows, impl)
       local figure = value and number.significant(value)
         or row and row.status ~= "ok" and row.status:upper()
         or "-"
@@ -62,6 +63,13 @@ end
 ---@return string
 local function render(sweeps, options)
   local out, width = {}, options.width or text.default_width()
+  local said = {}
+  for _, results in ipairs(sweeps) do
+    for _, paragraph in ipairs(notes.winners(results, said)) do
+      text.wrap(out, paragraph, width)
+    end
+  end
+  out[#out + 1] = out[1] and ""
   for _, chart in ipairs(charts.demand(sweeps, options, MOST_MARKS)) do
     local _, most, has_limit = charts.range(chart)
     local key = has_limit and ". | is a copy of the same bytes. " or ". "

@@ -1,13 +1,16 @@
 -- Arranges rows as charts. What a chart says is settled here; a renderer decides how it looks.
+local Row = require "ropelab.results.row"
+local axes = require "ropelab.report.axes"
 local errors = require "ropelab.base.errors"
 local measures = require "ropelab.results.measures"
 local params = require "ropelab.base.params"
 local tables = require "ropelab.report.tables"
+local thin = require "ropelab.report.thin"
 local validate = require "ropelab.base.validate"
 
 local charts = {}
 
-local MAX_PANELS, MAX_SERIES = 12, 8
+local MAX_PANELS, MAX_SERIES, MAX_CANDIDATES = 12, 8, 16
 
 ---@class ropelab.ChartOptions
 ---@field axis? string only the chart of this parameter
@@ -19,6 +22,7 @@ local MAX_PANELS, MAX_SERIES = 12, 8
 ---@field at? number the parameter's value, if it is a finite number
 ---@field rows table<any, ropelab.Row> by implementation
 ---@field values table<string, number> by implementation
+---@field failures table<string, ropelab.Row> by implementation
 ---@field limit? number what a copy of the same bytes reaches
 
 ---@class ropelab.Panel
@@ -28,10 +32,12 @@ local MAX_PANELS, MAX_SERIES = 12, 8
 
 ---@class ropelab.Chart
 ---@field title string
+---@field section integer its place among those drawn
 ---@field fixed string[]
 ---@field axis string
 ---@field unit string
 ---@field is_time boolean
+---@field ranked? boolean its marks are a tuning's candidates, fastest first
 ---@field impls string[]
 ---@field panels ropelab.Panel[]
 ---@field omitted string[] a sentence for each kind of thing that was left out
@@ -62,7 +68,8 @@ end
 ---@param metric ropelab.Measure
 local function measure(mark, impls, metric)
   for _, impl in ipairs(impls) do
-    local row = mark.rows[impl]
+    local row = tables.row_of(mark.rows, impl)
+    mark.failures[impl] = row and Row.has_failed(row) and row or nil
     local value = row and row.status == "ok" and finite(row[metric.name])
     if value and value > 0 then
       mark.values[impl] = value
@@ -73,61 +80,41 @@ local function measure(mark, impls, metric)
   end
 end
 
----@param labels ropelab.Column[]
----@param line integer
----@param except? ropelab.Column
----@return string
-local function describe(labels, line, except)
-  local words = {}
-  for _, label in ipairs(labels) do
-    words[#words + 1] = label ~= except and label.title .. "=" .. label.cells[line] or nil
-  end
-  return table.concat(words, " ")
-end
-
----@param points ropelab.Params[]
----@param labels ropelab.Column[]
----@param along? ropelab.Column without it, the points stand side by side in one panel
----@param by_point table<string, table<any, ropelab.Row>>
----@return ropelab.Panel[]
-local function deal(points, labels, along, by_point)
-  local panels, by_title = {}, {}
-  for i, point in ipairs(points) do
-    local rows = by_point[params.key(point)]
-    if rows then
-      local title = along and describe(labels, i, along) or ""
-      if not by_title[title] then
-        by_title[title] = { title = title, marks = {}, numeric = true }
-        panels[#panels + 1] = by_title[title]
+---@param chart ropelab.Chart
+---@return table<any, true> # the panels, marks and implementations that have a failed row
+local function find_failing(chart)
+  local failing = {}
+  for _, panel in ipairs(chart.panels) do
+    for _, mark in ipairs(panel.marks) do
+      for impl, row in pairs(mark.rows) do
+        if Row.has_failed(row) then
+          failing[panel], failing[mark], failing[impl] = true, true, true
+        end
       end
-      local panel, at = by_title[title], along and finite(point[along.name])
-      local label = along and along.cells[i] or describe(labels, i)
-      table.insert(panel.marks, { label = label, at = at, rows = rows, values = {} })
-      panel.numeric = panel.numeric and at ~= nil
     end
   end
-  return panels
+  return failing
 end
 
----@generic T
----@param list T[]
----@param most integer
----@return T[] # evenly spaced items, with the first and the last
-local function thin(list, most)
-  if #list <= most then
-    return list
-  end
-  local kept = {}
-  for i = 1, most do
-    kept[i] = list[1 + math.floor((i - 1) * (#list - 1) / (most - 1) + 0.5)]
-  end
-  return kept
+---@param a ropelab.Mark
+---@param b ropelab.Mark
+---@return boolean
+local function is_faster(a, b)
+  local first, second = a.rows[""].median_us or math.huge, b.rows[""].median_us or math.huge
+  return first < second or first == second and a.label < b.label
+end
+
+---@param a ropelab.Mark
+---@param b ropelab.Mark
+---@return boolean
+local function is_before(a, b)
+  return a.at < b.at
 end
 
 ---Cuts a chart down to what can be read, and fills in its values.
 ---@param chart ropelab.Chart
 ---@param metric ropelab.Measure
----@param most_marks integer
+---@param most_marks integer even
 ---@return boolean # it has a value to draw
 local function settle(chart, metric, most_marks)
   ---@param kept integer
@@ -139,41 +126,28 @@ local function settle(chart, metric, most_marks)
   end
   admit(MAX_PANELS, #chart.panels, "panels")
   admit(MAX_SERIES, #chart.impls, "implementations")
-  chart.panels = thin(chart.panels, MAX_PANELS)
-  chart.impls = table.move(chart.impls, 1, MAX_SERIES, 1, {})
-  local longest, drawn = 0, false
+  local failing, longest, drawn = find_failing(chart), 0, false
+  chart.panels = thin.keep(chart.panels, MAX_PANELS, thin.spaced, failing)
+  chart.impls = thin.keep(chart.impls, MAX_SERIES, thin.leading, failing)
+  most_marks = chart.ranked and MAX_CANDIDATES or most_marks
   for _, panel in ipairs(chart.panels) do
-    if panel.numeric then
-      table.sort(panel.marks, function(a, b)
-        return a.at < b.at
-      end)
+    if panel.numeric or chart.ranked then
+      table.sort(panel.marks, chart.ranked and is_faster or is_before)
     end
     longest = math.max(longest, #panel.marks)
-    panel.marks = thin(panel.marks, most_marks)
+    panel.marks =
+      thin.keep(panel.marks, most_marks, chart.ranked and thin.leading or thin.spaced, failing)
     for _, mark in ipairs(panel.marks) do
       measure(mark, chart.impls, metric)
       drawn = drawn or next(mark.values) ~= nil
     end
   end
-  admit(most_marks, longest, "values, evenly spaced,")
+  admit(
+    most_marks,
+    longest,
+    chart.ranked and "candidates, fastest first," or "values, evenly spaced,"
+  )
   return drawn
-end
-
----The columns to draw along: the section's own axis, else each of the grid's.
----@param section ropelab.Section
----@param labels ropelab.Column[]
----@param grid string[]
----@param wanted? string
----@return (ropelab.Column|false)[] # false stands for points that lie along no axis
-local function choose_axes(section, labels, grid, wanted)
-  local in_grid, chosen = validate.set(grid), {}
-  for _, label in ipairs(labels) do
-    local natural = label.name == section.axis
-      or not section.axis and (in_grid[label.name] or #labels == 1)
-    chosen[#chosen + 1] = (wanted and label.name == wanted or not wanted and natural) and label
-      or nil
-  end
-  return #chosen == 0 and not wanted and { false } or chosen
 end
 
 ---@param section ropelab.Section
@@ -216,17 +190,22 @@ end
 function charts.build(results, options, most_marks)
   local by_point, impls = tables.index_rows(results.rows)
   local metric, built = measures.charted()[options.metric or default_metric(results.rows)], {}
-  for _, section in ipairs(choose_sections(results, options)) do
+  local rows_at = results.winners and not options.axis and tables.rows_by_point(results.rows)
+  for i, section in ipairs(choose_sections(results, options)) do
     local labels, fixed = tables.split_parameters(section, results.outline.axes)
-    for _, along in ipairs(choose_axes(section, labels, results.outline.axes, options.axis)) do
+    local layouts = rows_at and { axes.candidates(section, labels, rows_at) }
+      or axes.layouts(section, labels, results.outline.axes, by_point, options.axis)
+    for _, layout in ipairs(layouts) do
       local chart = {
-        title = results.name .. (along and " by " .. along.title or ""),
+        title = results.name .. (layout.title and " by " .. layout.title or ""),
+        section = i,
         fixed = fixed,
-        axis = along and along.title or "",
+        axis = layout.axis,
         unit = metric.title,
         is_time = metric.chart == "time",
-        impls = impls,
-        panels = deal(section.points, labels, along or nil, by_point),
+        ranked = layout.ranked,
+        impls = layout.ranked and { "" } or impls,
+        panels = layout.panels,
         omitted = {},
       }
       built[#built + 1] = settle(chart, metric, most_marks) and chart or nil
@@ -301,6 +280,13 @@ end
 ---@return string # what the values are
 function charts.caption(chart)
   return chart.unit .. (chart.is_time and ", lower is better" or ", higher is better")
+end
+
+---@param chart ropelab.Chart
+---@return string # the parameters that it fixes, its caption, and what it leaves out
+function charts.note(chart)
+  local fixed = chart.fixed[1] and table.concat(chart.fixed, " ") .. ". " or ""
+  return fixed .. charts.caption(chart) .. ". " .. table.concat(chart.omitted, " ")
 end
 
 return charts

@@ -4,14 +4,14 @@ local status = require "ropelab.base.status"
 
 local deferred = {}
 
----@type { format?: ropelab.ReportFormat, sweeps: ropelab.Results[] }
-local waiting = { sweeps = {} }
+---@type { format?: ropelab.ReportFormat, sweeps: ropelab.Results[], seen: table }
+local waiting = { sweeps = {}, seen = {} }
 
 ---Prints what waits. The host calls this: a finaliser cannot, as compiled Lua may hang in one.
 ---@return boolean # false if it could not be rendered
 function deferred.release()
   local sweeps = waiting.sweeps
-  waiting.sweeps = {}
+  waiting.sweeps, waiting.seen = {}, {}
   if #sweeps == 0 then
     return true
   end
@@ -43,12 +43,10 @@ function deferred.add(format, results, is_crash)
   if not waiting.format then
     release_on_os_exit(is_crash)
   end
-  for _, other in ipairs(waiting.sweeps) do
-    if other == results then
-      return
-    end
+  if waiting.seen[results] then
+    return
   end
-  waiting.format = format
+  waiting.format, waiting.seen[results] = format, true
   table.insert(waiting.sweeps, results)
 end
 

@@ -1,12 +1,16 @@
 -- Results as one web page, which needs no script and no other file.
+local Row = require "ropelab.results.row"
 local charts = require "ropelab.report.charts"
+local failures = require "ropelab.report.failures"
 local notes = require "ropelab.report.notes"
+local params = require "ropelab.base.params"
 local svg = require "ropelab.report.svg"
 local tables = require "ropelab.report.tables"
 local text = require "ropelab.report.text"
 local validate = require "ropelab.base.validate"
 
 local MOST_LINES, MOST_GROUPS, MOST_NOTES, OPEN_LINES = 200, 16, 50, 24
+local OPEN_FAILURES, MOST_WINNERS, MOST_NOTE_CHARACTERS = 6, 2000, 1000
 local MOST_BYTES = 4 * 2 ^ 20
 local ENVIRONMENT =
   { "device_name", "driver", "cuda", "ropelab", "luajit", "script", "seed", "date" }
@@ -44,6 +48,9 @@ thead { border-bottom: 1px solid var(--dim); }
 colgroup + colgroup { border-left: 1px solid var(--rule); }
 tbody tr:nth-child(even) { background: var(--stripe); }
 .bad { color: var(--bad); font-weight: 600; }
+.failures { padding: .5rem 1rem; border-left: 4px solid var(--bad); background: var(--stripe); }
+.failures h2 { margin: 0; }
+ul { margin: .25rem 0; padding-left: 1.25rem; }
 </style>
 </head>
 <body>]]
@@ -64,6 +71,23 @@ local function admission(kept, count, what)
   return kept < count and template:format(kept, count, what) or ""
 end
 
+---@param paragraphs string[]
+---@param most_open integer the rest are folded away
+---@param most integer
+---@param what string
+---@return string
+local function list_html(paragraphs, most_open, most, what)
+  local open, folded = {}, {}
+  for i = 1, math.min(#paragraphs, most) do
+    local item = "<li>" .. text.markup(paragraphs[i], MOST_NOTE_CHARACTERS) .. "</li>\n"
+    table.insert(i <= most_open and open or folded, item)
+  end
+  local rest = "<details><summary>%d more</summary><ul>%s</ul></details>"
+  return ("<ul>%s</ul>"):format(table.concat(open))
+    .. (folded[1] and rest:format(#folded, table.concat(folded)) or "")
+    .. admission(most, #paragraphs, what)
+end
+
 ---@param shown ropelab.Table with at least one group
 ---@return string
 local function table_html(shown)
@@ -77,7 +101,7 @@ local function table_html(shown)
       names[#names + 1], columns[#columns + 1] = element("th", column.title), column
     end
   end
-  local count, lines = #columns[1].cells, {}
+  local count, lines, noun = #columns[1].cells, {}, shown.by_row and "row" or "point"
   for line = 1, math.min(count, MOST_LINES) do
     local cells = {}
     for i, column in ipairs(columns) do
@@ -89,11 +113,11 @@ local function table_html(shown)
   end
   return table.concat {
     count <= OPEN_LINES and "<details open>" or "<details>",
-    element("summary", ("Table: %d point%s"):format(count, count == 1 and "" or "s")),
+    element("summary", ("Table: %d %s%s"):format(count, noun, count == 1 and "" or "s")),
     '<div class="scroll"><table>' .. table.concat(spans),
     ("<thead><tr>%s</tr><tr>%s</tr></thead>\n"):format(table.concat(titles), table.concat(names)),
     "<tbody>" .. table.concat(lines) .. "</tbody></table></div>",
-    admission(MOST_LINES, count, "points"),
+    admission(MOST_LINES, count, noun .. "s"),
     admission(MOST_GROUPS, #shown.groups, "implementations"),
     "</details>",
   }
@@ -104,19 +128,19 @@ end
 ---@return string
 local function chart_html(chart, name)
   local keys, panels = svg.inline(chart)
-  local note = ("%s (%s) "):format(table.concat(chart.fixed, " "), charts.caption(chart))
   return (chart.title == name and "" or element("h2", chart.title))
-    .. element("p", note .. table.concat(chart.omitted, " "))
+    .. element("p", charts.note(chart))
     .. ("<figure><figcaption>%s</figcaption>\n%s</figure>"):format(keys, panels)
 end
 
 ---@param results ropelab.Results
+---@param said ropelab.Said
 ---@return string
-local function introduction(results)
+local function introduction(results, said)
   local facts, counts, tally = {}, {}, {}
   for _, name in ipairs(ENVIRONMENT) do
     local value = results.header and results.header[name]
-    facts[#facts + 1] = value and ("%s: %s"):format(name:gsub("_name", ""), value) or nil
+    facts[#facts + 1] = value and name:gsub("_name", "") .. ": " .. params.show(value) or nil
   end
   for _, row in ipairs(results.rows) do
     counts[row.status] = (counts[row.status] or 0) + 1
@@ -124,34 +148,48 @@ local function introduction(results)
   for i, status in ipairs(validate.sorted_keys(counts)) do
     tally[i] = ("%d %s"):format(counts[status], status)
   end
+  local environment = table.concat(facts, " · ")
+  local is_new = said["the environment"] ~= environment
+  said["the environment"] = environment
   local missing = #(results.missing or {})
   return element("h1", results.name)
-    .. element("p", table.concat(facts, " · "))
+    .. (is_new and element("p", environment) or "")
     .. element("p", "Rows: " .. (tally[1] and table.concat(tally, ", ") or "none") .. ".")
     .. (missing > 0 and ('<p class="bad">Missing points: %d.</p>'):format(missing) or "")
 end
 
----@param results ropelab.Results
----@return string
-local function notes_html(results)
-  local all, items = notes(results), {}
-  for i = 1, math.min(#all, MOST_NOTES) do
-    items[i] = element("li", all[i])
+---@param sweeps ropelab.Results[]
+---@return string # what failed in any of them, for the top of the page
+local function failures_html(sweeps)
+  local paragraphs, failed, total = {}, 0, 0
+  for _, results in ipairs(sweeps) do
+    for _, paragraph in ipairs((failures(results.rows))) do
+      paragraphs[#paragraphs + 1] = (#sweeps > 1 and results.name .. ": " or "") .. paragraph
+    end
+    for _, row in ipairs(results.rows) do
+      failed, total = failed + (Row.has_failed(row) and 1 or 0), total + 1
+    end
   end
-  local list = "<h2>Notes</h2><ul>" .. table.concat(items, "\n") .. "</ul>"
-  return #all > 0 and list .. admission(MOST_NOTES, #all, "notes") or ""
+  local template = '<section class="failures"><h2 class="bad">%d of %d rows failed</h2>%s</section>'
+  local list = list_html(paragraphs, OPEN_FAILURES, MOST_NOTES, "failures")
+  return failed > 0 and template:format(failed, total, list) or ""
 end
 
 ---@param results ropelab.Results
+---@param said ropelab.Said
 ---@param add fun(piece: string)
-local function add_sweep(results, add)
-  add(introduction(results))
+local function add_sweep(results, said, add)
+  add(introduction(results, said))
+  local winners = notes.winners(results, said)
+  if winners[1] then
+    add("<h2>Winners</h2>" .. list_html(winners, OPEN_LINES, MOST_WINNERS, "lines"))
+  end
   local drawn, at = charts.build(results, {}, svg.MOST_MARKS), 1
   local built = tables.build(results)
-  for _, shown in ipairs(built) do
+  for i, shown in ipairs(built) do
     -- A sweep with one table may have a chart for each axis of its grid.
     local first = at
-    while drawn[at] and (#built == 1 or drawn[at].title == shown.title) do
+    while drawn[at] and (#built == 1 or drawn[at].section == i) do
       add(chart_html(drawn[at], results.name))
       at = at + 1
     end
@@ -160,17 +198,18 @@ local function add_sweep(results, add)
     end
     add(#shown.groups > 0 and table_html(shown) or "")
   end
-  add(notes_html(results))
+  local all = notes.list(results, said, true)
+  add(all[1] and "<h2>Notes</h2>" .. list_html(all, MOST_NOTES, MOST_NOTES, "notes") or "")
 end
 
 ---@param sweeps ropelab.Results[]
 ---@return string
 local function render(sweeps)
   local title = #sweeps == 1 and sweeps[1].name or "ropelab results"
-  local out, bytes = { HEAD:format(text.markup(title)) }, 0
+  local out, bytes, said = { HEAD:format(text.markup(title)), failures_html(sweeps) }, 0, {}
   for _, results in ipairs(sweeps) do
     if bytes <= MOST_BYTES then
-      add_sweep(results, function(piece)
+      add_sweep(results, said, function(piece)
         bytes = bytes + #piece
         out[#out + 1] = bytes <= MOST_BYTES and piece or nil
       end)

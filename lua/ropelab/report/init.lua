@@ -22,15 +22,15 @@ local function csv_fields()
   return table.move({ "cause", "reason", "warnings" }, 1, 3, #fields + 1, fields)
 end
 
----@param render fun(results: ropelab.Results, width?: integer): string
+---@param render fun(results: ropelab.Results, width?: integer, said: ropelab.Said): string
 ---@param gap string
 ---@return ropelab.ReportFormat
 local function one_by_one(render, gap)
   return {
     render = function(sweeps, options)
-      local parts = {}
+      local parts, said = {}, {}
       for i, results in ipairs(sweeps) do
-        parts[i] = render(results, options.width)
+        parts[i] = render(results, options.width, said)
       end
       return table.concat(parts, gap)
     end,

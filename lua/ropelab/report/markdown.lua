@@ -22,19 +22,26 @@ end
 ---@param shown ropelab.Table
 ---@return ropelab.Column[]
 local function flatten(shown)
-  local columns = { unpack(shown.labels) }
+  local columns = table.move(shown.labels, 1, #shown.labels, 1, {})
   for _, group in ipairs(shown.groups) do
     for _, column in ipairs(group.columns) do
-      columns[#columns + 1] = { title = group.title .. " " .. column.title, cells = column.cells }
+      local title = (shown.by_row and "" or group.title .. " ") .. column.title
+      columns[#columns + 1] = { title = title, cells = column.cells }
     end
   end
   return columns
 end
 
 ---@param results ropelab.Results
+---@param _ any
+---@param said ropelab.Said
 ---@return string # ends in a blank line, so that more may follow
-local function render(results)
+local function render(results, _, said)
   local out = {}
+  for i, paragraph in ipairs(notes.winners(results, said)) do
+    out[i] = "- " .. text.markdown(paragraph)
+  end
+  out[#out + 1] = out[1] and ""
   for _, shown in ipairs(tables.build(results)) do
     out[#out + 1] = "### " .. text.markdown(shown.title) .. "\n"
     if #shown.fixed > 0 then
@@ -44,7 +51,7 @@ local function render(results)
       add_table(out, flatten(shown))
     end
   end
-  for _, note in ipairs(notes(results)) do
+  for _, note in ipairs(notes.list(results, said)) do
     out[#out + 1] = "- " .. text.markdown(note)
   end
   return table.concat(out, "\n") .. "\n"

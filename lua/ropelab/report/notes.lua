@@ -1,33 +1,58 @@
 -- What a reader must know beside the tables: how to read them, what failed and what is in doubt.
+local failures = require "ropelab.report.failures"
 local measures = require "ropelab.results.measures"
 local number = require "ropelab.base.number"
 local tables = require "ropelab.report.tables"
 local validate = require "ropelab.base.validate"
 
-local MOST_SKIPS_LISTED = 3
+local notes = {}
+
+---What one document has said so far, so that its later sweeps do not repeat it.
+---@alias ropelab.Said table<any, true|string>
+
+---@param said ropelab.Said
+---@param note any
+---@return boolean # this is the first time
+function notes.is_new(said, note)
+  local is_new = not said[note]
+  said[note] = true
+  return is_new
+end
 
 ---@param results ropelab.Results
----@return string? # nil if nothing was timed
-local function legend(results)
+---@param said ropelab.Said
+---@return string? # nil if nothing was timed, or there is nothing new to explain
+local function legend(results, said)
   local modes, has_copy, has_rival, has_tie = {}, false, false, false
   local floor_us
   for _, row in ipairs(results.rows) do
     if row.status == "ok" then
       modes[row.mode or "unknown"] = true
       floor_us = row.floor_us and math.max(floor_us or 0, row.floor_us) or floor_us
-      has_tie = has_tie or row.ratio_to == results.baseline and measures.is_tie(row)
+      has_tie = has_tie
+        or (results.winners or row.ratio_to == results.baseline) and measures.is_tie(row)
       has_copy = has_copy or row.copy_ratio ~= nil
       has_rival = has_rival or row.impl ~= results.baseline
     end
   end
-  if next(modes) then
-    return ("us: median, %s mode."):format(table.concat(validate.sorted_keys(modes), " or "))
-      .. (floor_us and (" Floor: up to %s us."):format(number.significant(floor_us)) or "")
-      .. (has_copy and " copy: share of the speed of a same-size copy." or "")
-      .. (has_rival and (" speedup: over %s."):format(results.baseline) or "")
-      .. (has_tie and " ~: not shown to be faster or slower." or "")
-      .. " error: largest absolute error."
+  local baseline = results.winners and "each point's first" or results.baseline
+  local sentences = {}
+  for _, sentence in
+    ipairs(next(modes) and {
+      ("us: median, %s mode."):format(table.concat(validate.sorted_keys(modes), " or ")),
+      floor_us and ("Floor: up to %s us."):format(number.significant(floor_us)) or "",
+      has_copy and "copy: share of the speed of a same-size copy." or "",
+      has_rival and ("speedup: over %s."):format(baseline) or "",
+      has_tie and "~: not shown to be faster or slower." or "",
+      "error: largest absolute error.",
+    } or {})
+  do
+    -- The mode and the baseline may change and change back, so only the latest is remembered.
+    local topic = sentence:match "^[^:]*"
+    sentences[#sentences + 1] = sentence ~= "" and said[topic] ~= sentence and sentence or nil
+    said[topic] = sentence
   end
+  return sentences[1] and table.concat(sentences, " ")
 end
 
 ---@param results ropelab.Results
@@ -41,48 +66,26 @@ local function missing_speedups(results)
     end
     count = count + (has_time and not (baseline and baseline.status == "ok") and 1 or 0)
   end
-  if count > 0 and results.baseline then
+  if count > 0 and results.baseline and not results.winners then
     local template = "No speedup at %d point%s where the baseline, %s, has no time. "
       .. "The sweep's option baseline names another."
     return template:format(count, count == 1 and "" or "s", results.baseline)
   end
 end
 
----@param row ropelab.Row
----@param place? string
----@return string
-local function failure(row, place)
-  local impl = row.impl and " " .. row.impl or ""
-  return row.status:upper()
-    .. impl
-    .. (place and " at " .. place or "")
-    .. (row.reason and ": " .. row.reason or "")
-end
-
----@param rows ropelab.Row[]
----@return string[] # a line for each row with no time, but one for many that were skipped alike
-local function failures(rows)
-  local counts, told, lines = {}, {}, {}
-  for _, row in ipairs(rows) do
-    if row.status == "skipped" then
-      counts[failure(row)] = (counts[failure(row)] or 0) + 1
-    end
-  end
-  for _, row in ipairs(rows) do
-    local kind = row.status ~= "ok" and failure(row)
-    if kind and (counts[kind] or 0) <= MOST_SKIPS_LISTED then
-      lines[#lines + 1] = failure(row, next(row.params) and tables.point_name(row.params))
-    elseif kind and not told[kind] then
-      lines[#lines + 1], told[kind] = failure(row, counts[kind] .. " points"), true
-    end
-  end
-  return lines
+---@param results ropelab.Results
+---@param said ropelab.Said
+---@return string[] # paragraphs that name a tuning's winners, for the first of its two sweeps
+function notes.winners(results, said)
+  return results.winners and notes.is_new(said, results.winners) and results.winners or {}
 end
 
 ---@param results ropelab.Results
+---@param said ropelab.Said
+---@param without_failures? boolean they are shown elsewhere
 ---@return string[] # paragraphs
-local function notes(results)
-  local paragraphs, counts = { (legend(results)) }, {}
+function notes.list(results, said, without_failures)
+  local paragraphs, counts = { (legend(results, said)) }, {}
   paragraphs[#paragraphs + 1] = missing_speedups(results)
   for _, row in ipairs(results.rows) do
     for _, warning in ipairs(row.warnings) do
@@ -90,14 +93,17 @@ local function notes(results)
     end
   end
   for _, warning in ipairs(validate.sorted_keys(counts)) do
-    table.insert(
-      paragraphs,
-      ("%s (%d of %d rows)."):format(warning, counts[warning], #results.rows)
+    local words = notes.is_new(said, "warning: " .. warning) and warning
+      or warning:match "^[^:]*" .. ", as above"
+    paragraphs[#paragraphs + 1] = ("%s (%d of %d rows)."):format(
+      words,
+      counts[warning],
+      #results.rows
     )
   end
-  for _, line in ipairs(failures(results.rows)) do
-    paragraphs[#paragraphs + 1] = line
-  end
+  local failed, skipped = failures(results.rows)
+  table.move(failed, 1, without_failures and 0 or #failed, #paragraphs + 1, paragraphs)
+  table.move(skipped, 1, #skipped, #paragraphs + 1, paragraphs)
   for _, point in ipairs(results.missing or {}) do
     paragraphs[#paragraphs + 1] = "MISSING " .. tables.point_name(point)
   end

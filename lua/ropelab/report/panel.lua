@@ -1,48 +1,29 @@
--- One panel of a chart as SVG elements. Text and rules take `currentColor`, to suit any background.
+-- A panel of lines or upright bars, as SVG elements.
 local charts = require "ropelab.report.charts"
-local number = require "ropelab.base.number"
+local drawing = require "ropelab.report.drawing"
 local text = require "ropelab.report.text"
 
-local drawing = {}
+local upright = {}
 
 local LEFT, RIGHT, TOP, BOTTOM = 52, 20, 28, 44
-local CHARACTER_WIDTH, INSET, MOST_MARKERS, LOG_FROM = 7, 12, 32, 30
+local CHARACTER_WIDTH = drawing.CHARACTER_WIDTH
+local INSET, MOST_MARKERS, LOG_FROM, MOST_WORDS, LEAST_NAME = 12, 32, 30, 4, 6
 
--- Mid-tones, which stand out on white and on black. The shapes serve those who confuse them.
-local COLOURS =
-  { "#2f7fd9", "#e07410", "#1a9e6e", "#d1528f", "#8f6fe0", "#a88f00", "#1ba3b8", "#d94a3d" }
-local SHAPES = {
-  "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0 -8 0",
-  "m-3.5 -3.5h7v7h-7z",
-  "m0 -5l5 5l-5 5l-5 -5z",
-  "m0 -5l4.5 8h-9z",
-}
-
-drawing.LIMIT_STYLE = 'fill="none" stroke="currentColor" stroke-width="1.5" stroke-dasharray="5 4"'
-
----@param x number
----@param y number
----@param words string
----@param attributes? string
----@return string
-function drawing.label(x, y, words, attributes)
-  return ('<text x="%.1f" y="%.1f" %s>%s</text>'):format(x, y, attributes or "", text.markup(words))
-end
-
----@param series integer
----@param x number
----@param y number
----@param tip string shown on hovering
----@return string
-function drawing.marker(series, x, y, tip)
-  local template = '<path d="M%.1f %.1f%s" fill="%s"><title>%s</title></path>'
-  return template:format(
-    x,
-    y,
-    SHAPES[(series - 1) % #SHAPES + 1],
-    COLOURS[series],
-    text.markup(tip)
-  )
+---@param panel ropelab.Panel
+---@param width number
+---@return boolean # evenly spaced marks have room for their whole labels
+function upright.labels_fit(panel, width)
+  local room = (width - LEFT - RIGHT - 2 * INSET) / #panel.marks / CHARACTER_WIDTH
+  for _, mark in ipairs(panel.marks) do
+    local count = 0
+    for word in mark.label:gmatch "%S+" do
+      count = count + 1
+      if count > MOST_WORDS or text.length(word) > math.min(room, 24) then
+        return false
+      end
+    end
+  end
+  return true
 end
 
 ---The same for all of a chart's panels: from zero, or logarithmic for times that are far apart.
@@ -102,7 +83,8 @@ local function add_mark_labels(out, panel, places, y)
   for i, mark in ipairs(panel.marks) do
     local words = {}
     for word in mark.label:gmatch "%S+" do
-      words[#words + 1] = #words < 4 and text.shorten(word, math.max(8, math.floor(room))) or nil
+      words[#words + 1] = #words < MOST_WORDS and text.shorten(word, math.max(8, math.floor(room)))
+        or nil
     end
     local half = text.widest(words) * CHARACTER_WIDTH / 2
     if places[i] - half >= free_from then
@@ -122,15 +104,6 @@ end
 ---@field slot number the width that one mark may fill
 ---@field joined boolean lines join the marks; otherwise each is a group of bars
 
----@param chart ropelab.Chart
----@param mark ropelab.Mark
----@param impl string
----@return string
-local function tip_of(chart, mark, impl)
-  local value = number.significant(mark.values[impl])
-  return ("%s at %s: %s %s"):format(impl, mark.label, value, chart.unit)
-end
-
 ---@param out string[]
 ---@param chart ropelab.Chart
 ---@param panel ropelab.Panel
@@ -145,13 +118,12 @@ local function add_line(out, chart, panel, frame, series)
       path[#path + 1] = ("%s%.1f %.1f"):format(pen, x, y)
       local alone = pen == "M" and not (following and following.values[impl])
       if #panel.marks <= MOST_MARKERS or alone then
-        markers[#markers + 1] = drawing.marker(series, x, y, tip_of(chart, mark, impl))
+        markers[#markers + 1] = drawing.marker(series, x, y, drawing.tip(chart, mark, impl))
       end
     end
     pen = value and "L" or "M" -- a point with no time leaves a gap
   end
-  local template = '<path d="%s" fill="none" stroke="%s" stroke-width="2"/>'
-  out[#out + 1] = template:format(table.concat(path), COLOURS[series]) .. table.concat(markers)
+  out[#out + 1] = drawing.line(series, table.concat(path)) .. table.concat(markers)
 end
 
 ---@param out string[]
@@ -161,14 +133,38 @@ end
 ---@param series integer
 local function add_bars(out, chart, panel, frame, series)
   local impl, width = chart.impls[series], frame.slot / #chart.impls
-  local template =
-    '<path d="M%.1f %dV%.1f" stroke="%s" stroke-width="%.2f"><title>%s</title></path>'
   for i, mark in ipairs(panel.marks) do
+    local x = frame.places[i] - frame.slot / 2 + (series - 0.5) * width
     if mark.values[impl] then
-      local x = frame.places[i] - frame.slot / 2 + (series - 0.5) * width
       local y = math.min(frame.y(mark.values[impl]), frame.floor - 1)
-      local tip = text.markup(tip_of(chart, mark, impl), 120)
-      out[#out + 1] = template:format(x, frame.floor, y, COLOURS[series], 0.85 * width, tip)
+      local path = ("M%.1f %dV%.1f"):format(x, frame.floor, y)
+      out[#out + 1] = drawing.bar(series, path, 0.85 * width, drawing.tip(chart, mark, impl))
+    elseif mark.failures[impl] then
+      out[#out + 1] = drawing.cross(x, frame.floor - 7, drawing.tip(chart, mark, impl))
+    end
+  end
+end
+
+---A failed row has no height, so its cross stands on the axis, under its name if there is room.
+---@param out string[]
+---@param chart ropelab.Chart
+---@param panel ropelab.Panel
+---@param frame ropelab.Frame
+local function add_crosses(out, chart, panel, frame)
+  local gap = (frame.places[#panel.marks] - frame.places[1]) / (#panel.marks - 1)
+  local room = math.floor(math.min(gap, 2 * (RIGHT + INSET)) / CHARACTER_WIDTH)
+  local style = 'text-anchor="middle" font-size="10" ' .. drawing.BAD_STYLE
+  for i, mark in ipairs(panel.marks) do
+    local x, y = frame.places[i], frame.floor - 7
+    for _, impl in ipairs(chart.impls) do
+      if mark.failures[impl] then
+        out[#out + 1] = drawing.cross(x, y, drawing.tip(chart, mark, impl))
+        if room >= LEAST_NAME and #chart.impls > 1 then
+          out[#out + 1] = drawing.label(x, y - 8, text.shorten(impl, room), style)
+          y = y - 11
+        end
+        y = y - 11
+      end
     end
   end
 end
@@ -187,8 +183,7 @@ local function limit_line(panel, frame)
         or ("M%.1f %.1fh%.1f"):format(x - reach, y, 2 * reach)
     end
   end
-  local template = '<path d="%s" %s><title>copy limit</title></path>'
-  return path[1] and template:format(table.concat(path), drawing.LIMIT_STYLE)
+  return path[1] and drawing.limit(table.concat(path))
 end
 
 ---@param chart ropelab.Chart
@@ -197,7 +192,7 @@ end
 ---@param height number with labels of one line
 ---@return string elements
 ---@return number height with the labels that it has
-function drawing.panel(chart, panel, width, height)
+function upright.panel(chart, panel, width, height)
   local right, floor = width - RIGHT, height - BOTTOM
   local share, ticks = vertical_scale(chart)
   ---@type ropelab.Frame
@@ -224,14 +219,21 @@ function drawing.panel(chart, panel, width, height)
     out[#out + 1] = drawing.label(LEFT - 6, y + 4, ("%g"):format(tick), 'text-anchor="end"')
   end
   local extra = 13 * (add_mark_labels(out, panel, frame.places, floor + 16) - 1)
-  out[#out + 1] =
-    drawing.label((LEFT + right) / 2, floor + 33 + extra, chart.axis, 'text-anchor="middle"')
+  out[#out + 1] = drawing.label(
+    (LEFT + right) / 2,
+    floor + 33 + extra,
+    text.shorten(chart.axis, room),
+    'text-anchor="middle"'
+  )
   local add_series = frame.joined and add_line or add_bars
   for series = 1, #chart.impls do
     add_series(out, chart, panel, frame, series)
+  end
+  if frame.joined then
+    add_crosses(out, chart, panel, frame)
   end
   out[#out + 1] = limit_line(panel, frame)
   return table.concat(out), height + extra
 end
 
-return drawing
+return upright

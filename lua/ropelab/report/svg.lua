@@ -1,7 +1,11 @@
 -- Charts as SVG: pieces for the HTML page, and an image that stands alone.
 local charts = require "ropelab.report.charts"
-local drawing = require "ropelab.report.panel"
+local drawing = require "ropelab.report.drawing"
+local listing = require "ropelab.report.listing"
+local notes = require "ropelab.report.notes"
 local text = require "ropelab.report.text"
+local upright = require "ropelab.report.panel"
+local validate = require "ropelab.base.validate"
 
 local svg = {}
 
@@ -9,7 +13,7 @@ svg.MOST_MARKS = 100
 
 local WIDTH, MARGIN, LINE = 760, 16, 18
 local PANEL_WIDTH, PANEL_HEIGHT, SINGLE_HEIGHT = 364, 250, 320
-local NOTE_CHARACTERS, CHARACTER_WIDTH = 100, 7
+local NOTE_CHARACTERS, CHARACTER_WIDTH = 100, drawing.CHARACTER_WIDTH
 local FONT = 'font-family="system-ui, sans-serif" font-size="12" fill="currentColor"'
 
 ---@param chart ropelab.Chart
@@ -23,8 +27,19 @@ local function keys(chart)
     local elements = symbol .. drawing.label(28, 13, name)
     list[#list + 1] = { elements = elements, width = 44 + CHARACTER_WIDTH * text.length(name) }
   end
-  for series, impl in ipairs(chart.impls) do
+  for series, impl in ipairs(chart.ranked and {} or chart.impls) do
     add(drawing.marker(series, 16, 9, impl), impl)
+  end
+  local statuses = {}
+  for _, panel in ipairs(chart.ranked and {} or chart.panels) do
+    for _, mark in ipairs(panel.marks) do
+      for _, row in pairs(mark.failures) do
+        statuses[row.status] = true
+      end
+    end
+  end
+  if next(statuses) then
+    add(drawing.cross(16, 9, "failed"), table.concat(validate.sorted_keys(statuses), " or "))
   end
   if select(3, charts.range(chart)) then
     add(('<path d="M0 9H23" %s/>'):format(drawing.LIMIT_STYLE), "copy limit")
@@ -40,8 +55,12 @@ end
 local function draw(chart, panel)
   local single = #chart.panels == 1
   local width = single and 2 * PANEL_WIDTH or PANEL_WIDTH
+  if listing.suits(chart, width) then
+    local elements, height = listing.panel(chart, panel, 2 * PANEL_WIDTH)
+    return elements, 2 * PANEL_WIDTH, height
+  end
   local elements, height =
-    drawing.panel(chart, panel, width, single and SINGLE_HEIGHT or PANEL_HEIGHT)
+    upright.panel(chart, panel, width, single and SINGLE_HEIGHT or PANEL_HEIGHT)
   return elements, width, height
 end
 
@@ -89,8 +108,7 @@ local function add_chart(out, chart, device, y)
   local title = text.shorten(chart.title .. device, 76)
   out[#out + 1] = drawing.label(MARGIN, y + 14, title, 'font-size="15" font-weight="600"')
   local lines, boxes = {}, {}
-  local note = table.concat(chart.fixed, " ") .. " (" .. charts.caption(chart) .. ") "
-  text.wrap(lines, note .. table.concat(chart.omitted, " "), NOTE_CHARACTERS)
+  text.wrap(lines, charts.note(chart), NOTE_CHARACTERS)
   for i, line in ipairs(lines) do
     out[#out + 1] = drawing.label(MARGIN, y + 16 + i * LINE, line, 'opacity="0.75"')
   end
@@ -109,6 +127,15 @@ function svg.render(sweeps, options)
   local out, y = {}, MARGIN
   local header = sweeps[1] and sweeps[1].header
   local device = header and header.device_name and (" on %s"):format(header.device_name) or ""
+  local lines, said = {}, {}
+  for _, results in ipairs(sweeps) do
+    for _, paragraph in ipairs(notes.winners(results, said)) do
+      text.wrap(lines, paragraph, NOTE_CHARACTERS)
+    end
+  end
+  for i, line in ipairs(lines) do
+    out[i], y = drawing.label(MARGIN, y + 12, line), y + LINE + (i == #lines and MARGIN or 0)
+  end
   for _, chart in ipairs(charts.demand(sweeps, options, svg.MOST_MARKS)) do
     y = add_chart(out, chart, device, y) + 8
   end

@@ -5,7 +5,12 @@ local params = require "ropelab.base.params"
 local text = require "ropelab.report.text"
 local validate = require "ropelab.base.validate"
 
+local group_by = require("ropelab.base.tables").group
+
 local tables = {}
+
+-- With more implementations than this, a table that would be mostly gaps has a line for each row.
+local MANY_IMPLS, SPARSE = 8, 1 / 4
 
 ---@class ropelab.Column
 ---@field name? string the parameter, in a column of labels
@@ -21,9 +26,25 @@ local tables = {}
 ---@field fixed string[] "name=value" for each parameter that its points share
 ---@field labels ropelab.Column[] the parameters that differ
 ---@field groups ropelab.ColumnGroup[]
+---@field by_row? boolean a line is a row, not a point
 
 -- Stands for every implementation at a point where the case itself failed.
 local WHOLE_CASE = {}
+
+---@param rows table<any, ropelab.Row> a point's, from `index_rows`
+---@param impl string
+---@return ropelab.Row?
+function tables.row_of(rows, impl)
+  return rows[impl] or rows[WHOLE_CASE]
+end
+
+---@param rows ropelab.Row[]
+---@return table<string, ropelab.Row[]> # by the point's key
+function tables.rows_by_point(rows)
+  return group_by(rows, function(row)
+    return params.key(row.params)
+  end)
+end
 
 ---@param rows ropelab.Row[]
 ---@return table<string, table<any, ropelab.Row>> by_point then by implementation
@@ -52,7 +73,7 @@ local function parameter_names(section, axes)
       others[name] = true
     end
   end
-  local last = { unpack(axes) }
+  local last = table.move(axes, 1, #axes, 1, {})
   last[#last + 1] = section.axis
   for _, name in ipairs(last) do
     others[name] = nil
@@ -82,41 +103,78 @@ function tables.split_parameters(section, axes)
   return labels, fixed
 end
 
----@param impl string
----@param lines table<any, ropelab.Row>[] each point's rows
----@param baseline? string
----@return ropelab.ColumnGroup
-local function new_group(impl, lines, baseline)
+---@param title string
+---@param count integer of lines
+---@param row_at fun(line: integer): ropelab.Row?, ropelab.Row? a line's row, and its baseline's
+---@return ropelab.ColumnGroup? # nil if it has no cells
+local function new_group(title, count, row_at)
   local columns = {}
   for _, measure in ipairs(measures.ALL) do
     local cells, used = {}, false
-    for i, line in ipairs(lines) do
-      local row = line[impl] or line[WHOLE_CASE]
-      local cell = measure.title and row and measures.show(measure, row, line[baseline])
+    for i = 1, measure.title and count or 0 do
+      local row, baseline = row_at(i)
+      local cell = row and measures.show(measure, row, baseline)
       cells[i], used = cell or "-", used or cell ~= nil
     end
     columns[#columns + 1] = used and { title = measure.title, cells = cells } or nil
   end
-  return { title = text.line(impl), columns = columns }
+  return columns[1] and { title = text.line(title), columns = columns }
+end
+
+---Gives a table a line for each row, and the implementation as its last label.
+---@param shown ropelab.Table
+---@param lists ropelab.Row[][] each point's rows
+---@param baseline_of fun(point: integer): ropelab.Row?
+local function list_rows(shown, lists, baseline_of)
+  local rows, points, names = {}, {}, {}
+  for point, list in ipairs(lists) do
+    for _, row in ipairs(list) do
+      rows[#rows + 1], points[#points + 1], names[#names + 1] =
+        row, point, text.line(row.impl or "-")
+    end
+  end
+  for _, label in ipairs(shown.labels) do
+    local cells = {}
+    for i, point in ipairs(points) do
+      cells[i] = label.cells[point]
+    end
+    label.cells = cells
+  end
+  table.insert(shown.labels, { name = "impl", title = "impl", cells = names })
+  shown.by_row, shown.groups[1] =
+    true, new_group("", #rows, function(i)
+      return rows[i], baseline_of(points[i])
+    end)
 end
 
 ---@param results ropelab.Results
 ---@return ropelab.Table[] # one for each varied axis
 function tables.build(results)
   local by_point, impls = tables.index_rows(results.rows)
-  local built = {}
+  local built, rows_at = {}, tables.rows_by_point(results.rows)
   for i, section in ipairs(results.outline.sections) do
-    local lines, groups = {}, {}
+    local lines, lists, count = {}, {}, 0
     for j, point in ipairs(section.points) do
-      lines[j] = by_point[params.key(point)] or {}
-    end
-    for _, impl in ipairs(impls) do
-      local group = new_group(impl, lines, results.baseline)
-      groups[#groups + 1] = #group.columns > 0 and group or nil
+      local key = params.key(point)
+      lines[j], lists[j] = by_point[key] or {}, rows_at[key] or {}
+      count = count + #lists[j]
     end
     local labels, fixed = tables.split_parameters(section, results.outline.axes)
     local title = results.name .. (section.axis and " by " .. section.axis or "")
-    built[i] = { title = title, fixed = fixed, labels = labels, groups = groups }
+    built[i] = { title = title, fixed = fixed, labels = labels, groups = {} }
+    if
+      results.winners and #impls > 1 or #impls > MANY_IMPLS and count < SPARSE * #lines * #impls
+    then
+      list_rows(built[i], lists, function(j)
+        return results.winners and lists[j][1] or lines[j][results.baseline]
+      end)
+    else
+      for _, impl in ipairs(impls) do
+        built[i].groups[#built[i].groups + 1] = new_group(impl, #lines, function(j)
+          return tables.row_of(lines[j], impl), lines[j][results.baseline]
+        end)
+      end
+    end
   end
   return built
 end

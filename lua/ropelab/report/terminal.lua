@@ -70,9 +70,12 @@ end
 
 ---@param out string[]
 ---@param band ropelab.Block[]
-local function add_band(out, band)
+---@param has_titles boolean
+local function add_band(out, band, has_titles)
   for i, line in ipairs(side_by_side(band, GROUP_GAP)) do
-    out[#out + 1] = line:gsub(" +$", "")
+    if i > 1 or has_titles then
+      out[#out + 1] = line:match "^.*[^ ]" or ""
+    end
     if i == 2 then
       out[#out + 1] = ("-"):rep(length(line))
     end
@@ -82,18 +85,23 @@ end
 
 ---@param results ropelab.Results
 ---@param width? integer default: `COLUMNS`, else 80
+---@param said? ropelab.Said
 ---@return string
-local function render(results, width)
-  width = width or text.default_width()
+local function render(results, width, said)
+  width, said = width or text.default_width(), said or {}
   local out = {}
+  for _, paragraph in ipairs(notes.winners(results, said)) do
+    text.wrap(out, paragraph, width)
+  end
+  out[#out + 1] = out[1] and ""
   for _, shown in ipairs(tables.build(results)) do
     text.wrap(out, tables.heading(shown), width)
     out[#out + 1] = ""
     for _, band in ipairs(bands_of(shown, width)) do
-      add_band(out, band)
+      add_band(out, band, not shown.by_row)
     end
   end
-  for _, note in ipairs(notes(results)) do
+  for _, note in ipairs(notes.list(results, said)) do
     text.wrap(out, note, width)
   end
   return table.concat(out, "\n")

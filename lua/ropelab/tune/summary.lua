@@ -47,8 +47,9 @@ local function describe_overall(tuning)
 end
 
 ---@param tuning ropelab.Tuned
+---@param is_compact? boolean a tie shares its winner's paragraph
 ---@return string[] # paragraphs
-function summary.winners(tuning)
+function summary.winners(tuning, is_compact)
   local place, name = namer(tuning.rows), tuning.name or "tune"
   local lines = { ("%s: %d trials, %d rejected"):format(name, #tuning.rows, #tuning.rejected) }
   local races = tables.group(tuning.sweeps[2] and tuning.sweeps[2].rows or {}, function(row)
@@ -62,7 +63,12 @@ function summary.winners(tuning)
       best.confirmed and "" or " (by the search's times: there was no race)"
     )
     local rival = ranking.tied_with(races[params.key(best.params)] or {})
-    lines[#lines + 1] = rival and ("The race did not separate it from %s."):format(rival)
+    local tie = rival and ("The race did not separate it from %s."):format(rival)
+    if tie and is_compact then
+      lines[#lines] = lines[#lines] .. ". " .. tie
+    else
+      lines[#lines + 1] = tie
+    end
   end
   lines[#lines + 1] = describe_overall(tuning)
   return lines

@@ -28,7 +28,7 @@ function tuned.new(sweeps)
   local search, race = sweeps[1] or { rows = {} }, sweeps[2] or { rows = {} }
   local self = { name = search.name, header = search.header, rows = search.rows, sweeps = sweeps }
   self.best, self.overall, self.rejected = ranking.outcome(search.rows, race.rows)
-  local winners = summary.winners(self)
+  local winners = summary.winners(self, true)
   for _, sweep in ipairs(sweeps) do
     setmetatable(sweep, Results).winners = winners
   end
