@@ -30,6 +30,40 @@ describe("ropelab compare", function()
     assert.equal(0, compare(old, { at(1, 50) }).status)
   end)
 
+  it("shows a change that the intervals cannot settle as unresolved", function()
+    local wide, narrow = { at(1, 40, { high_us = 130 }) }, { at(1, 120) }
+    for _, result in ipairs { compare(wide, narrow), compare(narrow, wide) } do
+      assert.equal(0, result.status)
+      assert.matches("^Unresolved.*Rows: 1 unresolved%.", result.stdout)
+    end
+  end)
+
+  it("can gate on correctness alone", function()
+    local old, option = { at(1, 10) }, "--correctness-only"
+    assert.equal(0, compare(old, { at(1, 20) }, option).status)
+    assert.equal(0, compare(old, { at(1, 20, { mode = "cold" }) }, option).status)
+    assert.equal(1, compare(old, { at(1, nil, { status = "wrong" }) }, option).status)
+    assert.equal(1, compare(old, { at(2, 10) }, option).status)
+  end)
+
+  it("can fail on removed rows", function()
+    local both, one = { at(1, 10), at(2, 10) }, { at(1, 10) }
+    assert.equal(0, compare(both, one).status)
+    assert.equal(1, compare(both, one, "--fail-on-removed").status)
+    assert.equal(0, compare(one, both, "--fail-on-removed").status)
+  end)
+
+  it("believes a file that says whether its run finished", function()
+    local s, t = sweep("s", "n", { at(1, 10) }), sweep("t", "n", { at(1, 10) })
+    local function status(sweeps, header, ...)
+      local files = { a = saved.text { s, t }, b = saved.text(sweeps, header) }
+      return run(files, "compare", "a", "b", ...).status
+    end
+    assert.equal(1, status({ s }, { finished = false, script_hash = "2" }))
+    assert.equal(1, status({ s, t }, { finished = false }, "--correctness-only"))
+    assert.equal(0, status({ s }, { finished = true }))
+  end)
+
   it("lists regressions first, the worst at the top, and names rows of one side", function()
     local old = { at(1, 10), at(2, 10), at(3, 10), at(4, 10), at(5, 10) }
     local new = { at(1, 5), at(2, 12), at(3, 20), at(4, nil, { status = "wrong" }), at(6, 10) }

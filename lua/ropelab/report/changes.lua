@@ -1,5 +1,6 @@
--- What became of each row between two runs.
+-- What became of each row between the old runs and the new.
 local params = require "ropelab.base.params"
+local spread = require "ropelab.report.spread"
 local tables = require "ropelab.base.tables"
 local counterparts = require "ropelab.report.counterparts"
 
@@ -16,35 +17,69 @@ local changes = {}
 ---@field new_us? number
 ---@field ratio? number the new time over the old
 ---@field reason? string
+---@field old_runs? integer how many times were compared, where a side has several
+---@field new_runs? integer
+---@field margin? number the ratio that the spread between runs could explain
 
 -- The order in which they are listed. The first two are regressions.
 -- stylua: ignore
 changes.KINDS = {
-  "broken", "slower", "faster", "fixed", "failing", "incomparable", "removed", "added", "unchanged",
+  "broken", "slower", "unresolved", "faster", "fixed", "failing", "incomparable", "removed",
+  "added", "unchanged",
 }
+
+---@class ropelab.TimedPair
+---@field old ropelab.RepeatedRow
+---@field new ropelab.RepeatedRow
+---@field found ropelab.Change
+---@field kernel string names the sweep and the implementation
+
+---@param ratio number
+---@param threshold number a fraction
+---@return "slower"|"faster"|nil
+local function direction(ratio, threshold)
+  return ratio > 1 + threshold and "slower" or ratio < 1 / (1 + threshold) and "faster" or nil
+end
 
 ---@param old ropelab.Row
 ---@param new ropelab.Row
----@param threshold number a fraction
----@return string kind
----@return number? ratio
-local function judge_times(old, new, threshold)
-  local ratio = new.median_us / old.median_us
-  if ratio > 1 + threshold and (new.low_us or new.median_us) > (old.high_us or old.median_us) then
-    return "slower", ratio
-  elseif
-    ratio < 1 / (1 + threshold) and (new.high_us or new.median_us) < (old.low_us or old.median_us)
-  then
-    return "faster", ratio
-  end
-  return "unchanged", ratio
+---@return boolean
+local function intervals_are_apart(old, new)
+  return (new.low_us or new.median_us) > (old.high_us or old.median_us)
+    or (new.high_us or new.median_us) < (old.low_us or old.median_us)
 end
 
----@param old? ropelab.Row
----@param new? ropelab.Row
+---@param timed ropelab.TimedPair[]
 ---@param threshold number
----@return ropelab.Change
-local function judge(old, new, threshold)
+local function judge_times(timed, threshold)
+  local samples = {}
+  for i, pair in ipairs(timed) do
+    samples[i] = { old = pair.old.times_us, new = pair.new.times_us, kernel = pair.kernel }
+  end
+  local estimates = spread.estimate(samples)
+  for i, pair in ipairs(timed) do
+    local old, new, found, estimate = pair.old, pair.new, pair.found, estimates[i]
+    local of_medians = new.median_us / old.median_us
+    local settled
+    if estimate then
+      found.old_us, found.new_us, found.margin = estimate.old_us, estimate.new_us, estimate.margin
+      found.old_runs, found.new_runs = #old.times_us, #new.times_us
+      found.ratio = found.new_us / found.old_us
+      settled = math.max(found.ratio, 1 / found.ratio) > found.margin
+    else
+      found.ratio, settled = of_medians, intervals_are_apart(old, new)
+    end
+    local moved = direction(found.ratio, threshold)
+    found.change = settled and moved
+      or (moved or direction(of_medians, threshold)) and "unresolved"
+      or "unchanged"
+  end
+end
+
+---@param old? ropelab.RepeatedRow
+---@param new? ropelab.RepeatedRow
+---@return ropelab.Change # with no `change` yet, if that depends on the times
+local function judge(old, new)
   local row = old and old.impl and old or new or old --[[@as ropelab.Row]]
   local found = { sweep = row.sweep, params = row.params, impl = row.impl }
   found.old_status, found.old_us = old and old.status, old and old.median_us
@@ -61,8 +96,9 @@ local function judge(old, new, threshold)
   elseif old.mode ~= new.mode then
     found.change = "incomparable"
     found.reason = ("timed in %s mode, then in %s mode"):format(old.mode, new.mode)
-  else
-    found.change, found.ratio = judge_times(old, new, threshold)
+  elseif old.mixed_modes or new.mixed_modes then
+    found.change, found.reason =
+      "incomparable", "the runs of one side were timed in different modes"
   end
   return found
 end
@@ -78,7 +114,7 @@ end
 
 ---@param old ropelab.SavedSweep
 ---@param new? ropelab.SavedSweep
----@return fun(row: ropelab.Row): ropelab.Row[] # gives the new rows at an old row's point
+---@return fun(row: ropelab.Row): ropelab.RepeatedRow[] # gives the new rows at an old row's point
 local function point_finder(old, new)
   local key_of = new and counterparts.point_key(old, new) or params.key
   local rows = new and new.rows or {}
@@ -88,40 +124,51 @@ local function point_finder(old, new)
   end
 end
 
----@param old ropelab.SavedSweep[]
+---@param old ropelab.SavedSweep[] from `repeats.fold`, as is the next
 ---@param new ropelab.SavedSweep[]
----@param threshold number the fraction by which a time must change, beside leaving its interval
+---@param threshold number the fraction by which a time must change, beside leaving the noise
 ---@return table<string, ropelab.Change[]> # by kind; among times, the largest change is first
 function changes.between(old, new, threshold)
-  local by_kind, paired, twin_of = {}, {}, counterparts.sweeps(old, new)
+  local by_kind, timed, paired, twin_of = {}, {}, {}, counterparts.sweeps(old, new)
   for _, kind in ipairs(changes.KINDS) do
     by_kind[kind] = {}
   end
-  for _, sweep in ipairs(old) do
+  for place, sweep in ipairs(old) do
     local rows_beside = point_finder(sweep, twin_of[sweep])
     for _, row in ipairs(sweep.rows) do
+      ---@cast row ropelab.RepeatedRow
       local matched = false
       -- A row with no implementation is a failure of the whole point, so it pairs with all of them.
       for _, other in ipairs(rows_beside(row)) do
         if other.impl == row.impl or not (other.impl and row.impl) then
-          local found = judge(row, other, threshold)
-          table.insert(by_kind[found.change], found)
+          local found = judge(row, other)
+          if found.change then
+            table.insert(by_kind[found.change], found)
+          else
+            local kernel = place .. " " .. tostring(row.impl)
+            timed[#timed + 1] = { old = row, new = other, found = found, kernel = kernel }
+          end
           matched, paired[other] = true, true
         end
       end
       if not matched then
-        table.insert(by_kind.removed, judge(row, nil, threshold))
+        table.insert(by_kind.removed, judge(row, nil))
       end
     end
   end
   for _, sweep in ipairs(new) do
     for _, row in ipairs(sweep.rows) do
+      ---@cast row ropelab.RepeatedRow
       if not paired[row] then
-        table.insert(by_kind.added, judge(nil, row, threshold))
+        table.insert(by_kind.added, judge(nil, row))
       end
     end
   end
-  for kind, sign in pairs { slower = 1, faster = -1 } do
+  judge_times(timed, threshold)
+  for _, pair in ipairs(timed) do
+    table.insert(by_kind[pair.found.change], pair.found)
+  end
+  for kind, sign in pairs { slower = 1, unresolved = 1, faster = -1 } do
     table.sort(by_kind[kind], function(a, b)
       return sign * a.ratio > sign * b.ratio
     end)

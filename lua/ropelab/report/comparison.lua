@@ -11,6 +11,7 @@ local FIELDS =
 local HEADINGS = {
   broken = "Regressions: no longer ok",
   slower = "Regressions: slower",
+  unresolved = "Unresolved: the time moved, but the noise could explain it",
   faster = "Faster",
   fixed = "Now ok",
   failing = "Not ok in either file",
@@ -33,6 +34,7 @@ end
 local function sentence(found)
   local old, new = state(found.old_status, found.old_us), state(found.new_status, found.new_us)
   return (found.ratio and ("%+.1f%% "):format(100 * (found.ratio - 1)) or "")
+    .. (found.margin and ("[noise %sx] "):format(number.significant(found.margin)) or "")
     .. ("(%s) "):format(old and new and old .. " to " .. new or old or new)
     .. found.sweep
     .. (found.impl and ": " .. found.impl or "")

@@ -30,11 +30,15 @@ local function undone(sweep, shard)
   return points
 end
 
----A file cut between two sweeps looks whole, except beside a longer run of the same work.
+---A file that does not say whether it finished looks whole if it was cut between two sweeps, except
+---beside a longer run of the same work.
 ---@param old ropelab.ResultsFile
 ---@param new ropelab.ResultsFile
 ---@return boolean
 local function is_start_of(old, new)
+  if new.header.finished then
+    return false
+  end
   for _, name in ipairs { "script_hash", "arguments", "shard" } do
     if params.key(old.header[name]) ~= params.key(new.header[name]) then
       return false
@@ -50,8 +54,11 @@ local function is_start_of(old, new)
 end
 
 ---@param file ropelab.ResultsFile
----@return boolean # whether a sweep that it began has points left
+---@return boolean # whether its run did not end normally, or a sweep that it began has points left
 function unfinished.is(file)
+  if file.header.finished == false then
+    return true
+  end
   for _, sweep in ipairs(file.sweeps) do
     if undone(sweep, file.header.shard)[1] then
       return true

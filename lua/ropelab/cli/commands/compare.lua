@@ -19,51 +19,142 @@ local function read_threshold(text)
 end
 
 ---@param args string[]
+---@return table # with `old` and `new` as lists of paths
+local function parse(args)
+  local parser = argparse "ropelab compare"
+  parser:argument("pair"):argname("FILE"):args "*"
+  for _, side in ipairs { "--old", "--new" } do
+    parser:option(side):argname("FILE"):args("+"):count("*"):action "concat"
+  end
+  parser:option("--threshold"):argname("PERCENT"):default "5"
+  parser:flag "--correctness-only"
+  parser:flag "--fail-on-removed"
+  local options = require("ropelab.cli.command").parse("compare", parser, args)
+  local pair, old, new = options.pair, options.old or {}, options.new or {}
+  if #pair == 2 and #old + #new == 0 then
+    options.old, options.new = { pair[1] }, { pair[2] }
+  elseif #pair > 0 or #old == 0 or #new == 0 then
+    local template = "compare: give OLD NEW, or --old FILE... --new FILE...\n%s"
+    status.stop(status.USAGE, template, parser:get_usage())
+  end
+  return options
+end
+
+---A file that counted twice would pass for runs that agree.
+---@param options table
+local function refuse_doubles(options)
+  local seen = {}
+  for _, paths in ipairs { options.old, options.new } do
+    for _, path in ipairs(paths) do
+      local real = require("ropelab.host").real_path(path) or path
+      if seen[real] then
+        status.stop(status.USAGE, "compare: %s is given twice", path)
+      end
+      seen[real] = true
+    end
+  end
+end
+
+---@class ropelab.NamedFile: ropelab.ResultsFile
+---@field path string
+
+---@param paths string[]
+---@return ropelab.NamedFile[]
+local function read_side(paths)
+  local files = {}
+  for i, path in ipairs(paths) do
+    files[i] = require("ropelab.cli.command").read("compare", path) --[[@as ropelab.NamedFile]]
+    files[i].path = path
+    local conflict = require("ropelab.report.merge").conflict(files[1].header, files[i].header)
+    if conflict then
+      local template = "compare: %s and %s are on one side, but come from %s"
+      status.stop(status.FAILED, template, paths[1], path, conflict)
+    end
+  end
+  return files
+end
+
+---@param old ropelab.NamedFile[]
+---@param new ropelab.NamedFile
+local function require_finished(old, new)
+  local unfinished = require "ropelab.report.unfinished"
+  local stopped = unfinished.is(new)
+  for _, other in ipairs((stopped or not new.header.finished) and old or {}) do
+    local lost = unfinished.lost(other, new)
+    if lost > 0 then
+      local template = "compare: %s is unfinished, and lacks %d of the points in %s; "
+        .. "finish its run with --resume"
+      status.stop(status.FAILED, template, new.path, lost, other.path)
+    end
+  end
+  if new.header.finished == false then
+    local template = "compare: %s is unfinished: its run did not end normally"
+    status.stop(status.FAILED, template, new.path)
+  elseif stopped then
+    errors.warn("compare: %s is unfinished", new.path)
+  end
+end
+
+---@param found ropelab.Changes
+---@param options table
+---@return integer
+local function verdict(found, options)
+  local shared = #found.broken + #found.fixed + #found.failing
+  shared = shared + #found.slower + #found.unresolved + #found.faster + #found.unchanged
+  if shared + (options.correctness_only and #found.incomparable or 0) == 0 then
+    status.stop(status.FAILED, "compare: the files share no row that can be compared")
+  elseif options.fail_on_removed and #found.removed > 0 then
+    status.stop(status.FAILED, "compare: --fail-on-removed, and rows removed: %d", #found.removed)
+  end
+  local regressions = #found.broken + (options.correctness_only and 0 or #found.slower)
+  return regressions > 0 and status.FAILED or status.OK
+end
+
+---@param args string[]
 ---@return integer
 local function run(args)
-  local command, merge = require "ropelab.cli.command", require "ropelab.report.merge"
-  local parser = argparse "ropelab compare"
-  parser:argument "old"
-  parser:argument "new"
-  parser:option("--threshold"):argname("PERCENT"):default "5"
-  local options = command.parse("compare", parser, args)
+  local merge, repeats = require "ropelab.report.merge", require "ropelab.report.repeats"
+  local options = parse(args)
   local threshold, formats = read_threshold(options.threshold), require "ropelab.report.comparison"
   local render = formats[settings.format or "table"]
   if not render then
     local names = table.concat(validate.sorted_keys(formats), ", ")
     status.stop(status.USAGE, "compare: --format must be one of %s, got %s", names, settings.format)
   end
+  local is_pair = #options.pair > 0
+  if not is_pair then
+    refuse_doubles(options)
+  end
 
-  local old, new = command.read("compare", options.old), command.read("compare", options.new)
-  local before, after = merge.device(old.header), merge.device(new.header)
+  local old, new = read_side(options.old), read_side(options.new)
+  local before, after = merge.device(old[1].header), merge.device(new[1].header)
   if before ~= after then
     errors.warn("compare: the devices differ: %s, then %s", before, after)
   end
-  local found = require("ropelab.report.changes").between(old.sweeps, new.sweeps, threshold)
-  command.print("compare", render(found, threshold))
-  local unfinished = require "ropelab.report.unfinished"
-  local lost = unfinished.lost(old, new)
-  if unfinished.is(old) then
-    errors.warn("compare: %s is unfinished", options.old)
+  local changes = require "ropelab.report.changes"
+  local found = changes.between(repeats.fold(old, false), repeats.fold(new, true), threshold)
+  require("ropelab.cli.command").print("compare", render(found, threshold))
+
+  for _, file in ipairs(old) do
+    if require("ropelab.report.unfinished").is(file) then
+      errors.warn("compare: %s is unfinished", file.path)
+    end
   end
-  if lost > 0 then
-    local template = "compare: %s is unfinished, and lacks %d of the points in %s; "
-      .. "finish its run with --resume"
-    status.stop(status.FAILED, template, options.new, lost, options.old)
-  elseif unfinished.is(new) then
-    errors.warn("compare: %s is unfinished", options.new)
+  for _, file in ipairs(new) do
+    require_finished(old, file)
   end
-  local regressions = #found.broken + #found.slower
-  if regressions + #found.faster + #found.unchanged + #found.fixed + #found.failing == 0 then
-    status.stop(status.FAILED, "compare: the files share no row that can be compared")
+  local shard = not is_pair and repeats.missing_shard(old, new)
+  if shard then
+    status.stop(status.FAILED, "compare: a new run lacks its shard %s", shard)
   end
-  return regressions > 0 and status.FAILED or status.OK
+  return verdict(found, options)
 end
 
 ---@type ropelab.Command
 return {
   name = "compare",
-  usage = "OLD NEW [--threshold PERCENT]",
+  usage = "OLD NEW | --old FILE... --new FILE... [--threshold PERCENT] [--correctness-only] "
+    .. "[--fail-on-removed]",
   summary = "fail if a row broke, or slowed past the threshold",
   takes_format = true,
   run = run,
