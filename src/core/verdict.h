@@ -38,6 +38,17 @@ RL_INLINE double rl_distance(double got, double want, bool equal_nan) {
     return distance == distance ? distance : INFINITY;
 }
 
+/* Whether `got` is how the dtype stores a value past its range that is within `slack` of `want`:
+ * as infinity, or in the 8-bit formats, which saturate, as their largest value. */
+RL_INLINE bool rl_is_overflow(double got, double want, double slack, rl_dtype dtype) {
+    const rl_dtype_info traits = rl_traits_of(dtype);
+    if (!(fabs(got) >= traits.most && got * want > 0) || rl_is_integer(dtype))
+        return false;
+    if (fabs(got) < INFINITY)
+        return traits.size == 1 && fabs(want) >= traits.most && fabs(want) < INFINITY;
+    return fabs(want) + slack >= traits.most + rl_ulp(traits.most, dtype) / 2;
+}
+
 typedef struct rl_element_error {
     int64_t index;
     double got, want, distance, allowed, ulp;
@@ -114,6 +125,10 @@ RL_INLINE void rl_compare_element(const rl_comparison *job, int64_t index, rl_lo
         job->tolerance.atol + job->tolerance.rtol * fabs(element.want) + job->ulps * element.ulp;
     const bool refused = !(own >= 0);
     element.allowed = refused ? own : own + shared;
+    /* A comparison that allows no error allows no rounding either. */
+    if (element.distance > element.allowed && element.allowed > 0 &&
+        rl_is_overflow(element.got, element.want, 0, got->dtype))
+        element.distance = 0;
     rl_verdict_record(verdict, element, refused);
 }
 

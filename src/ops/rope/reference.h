@@ -114,14 +114,14 @@ RL_INLINE void rl_reference_emit(const rl_reference *job, rl_axes at, double wan
     element.ulp = rl_ulp(want, job->y.dtype);
     if (tolerance->truncates && slack >= 0)
         want -= copysign(element.ulp / 2, want);
-    /* Infinity is how f16 rounds what lies past its largest value. */
-    const bool overflows = job->y.dtype == RL_F16 && fabs(element.got) == INFINITY &&
-                           element.got * want > 0 && fabs(want) + slack >= 65520;
-    element.distance = overflows ? 0 : rl_distance(element.got, want, tolerance->equal_nan);
+    element.distance = rl_distance(element.got, want, tolerance->equal_nan);
     if (tolerance->fixed)
         element.allowed = tolerance->atol + tolerance->rtol * fabs(want);
     else
         element.allowed = slack < 0 ? 0 : element.ulp / 2 + slack;
+    if (!(element.distance <= element.allowed) &&
+        rl_is_overflow(element.got, want, slack > 0 ? slack : 0, job->y.dtype))
+        element.distance = 0;
     const bool mismatch = rl_verdict_add(verdict, element);
     if (job->wrong.data)
         rl_store_f32(job->wrong.data, job->wrong.dtype, rl_axes_dot(job->wrong.step, at), mismatch);
