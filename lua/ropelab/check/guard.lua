@@ -1,9 +1,9 @@
 -- Calls a function on guarded copies of its arguments, and finds what it wrote that it should not.
-local compare = require("ropelab.check.verdict").compare
+local bytes = require "ropelab.check.bytes"
 local create = require "ropelab.tensor.create"
+local damage = require "ropelab.check.damage"
 local dtype = require "ropelab.base.dtype"
 local finally = require "ropelab.base.finally"
-local handle = require "ropelab.tensor.handle"
 local native = require "ropelab.base.native"
 local storage = require "ropelab.tensor.storage"
 local validate = require "ropelab.base.validate"
@@ -16,12 +16,6 @@ local guard = {}
 ---@field names? string[] of the arguments, for messages
 ---@field constants? table<string, any> tensors outside `args` that must not change
 
----@class ropelab.Damage
----@field ok false
----@field cause "changed_input"|"stray_write"
----@field reason string
----@field offset? integer of a changed element, from the first element of the argument
-
 ---@class ropelab.GuardedBlock one storage of the arguments, and its copy between two guards
 ---@field original ropelab.Tensor in bytes, as are the next two
 ---@field whole ropelab.Tensor
@@ -31,17 +25,15 @@ local guard = {}
 ---@field slack ropelab.Tensor from the body's end to the next word, where `after` starts
 ---@field slack_mark ropelab.Tensor what that holds
 ---@field mark ropelab.Tensor one word of what the guards hold
----@field name string of the argument that is written, else of the first
----@field named ropelab.Tensor that argument
+---@field members { name: string, given: ropelab.Tensor, is_written: boolean }[] the arguments in it
 ---@field written { view: ropelab.Tensor, given: ropelab.Tensor, poisoned: boolean }[]
 ---@field is_read boolean
 
 -- A guard is a share of its storage, in whole units, which keep every address's alignment.
 local GUARD_UNIT_BYTES, MAX_GUARD_UNITS, GUARD_SHARE = 2 ^ 16, 256, 1 / 16
-local WORD_BYTES = 8
+local WORD_BYTES, find_change, paint = bytes.WORD_BYTES, bytes.find_change, bytes.paint
 -- Integers have no NaN, so they get a value that no likely answer has. By size:
 local INTEGER_POISON = { 0x5A, [4] = -0x5A5A5A5A, [8] = -0x5A5A5A5A5A5A }
-local EXACT = { atol = 0, rtol = 0 }
 
 ---@param tensor ropelab.Tensor
 local function poison(tensor)
@@ -64,51 +56,9 @@ local function new_mark(tensor, number)
   return mark
 end
 
----@param bytes ropelab.Tensor that start at a whole word
----@return ropelab.Tensor words as far as they fill them
----@return ropelab.Tensor rest
-local function split_words(bytes)
-  local count = math.floor(bytes:numel() / WORD_BYTES)
-  local words = bytes:narrow(1, 1, count * WORD_BYTES)
-  local view = handle.of("guard", "bytes", words)
-  view.dtype, view.shape[0] = native.C.RL_I64, count
-  return words, bytes:narrow(1, count * WORD_BYTES + 1, bytes:numel() % WORD_BYTES)
-end
-
----Unlike a comparison of values, this tells -0 from 0, and one NaN from another.
----@param bytes ropelab.Tensor
----@param expected ropelab.Tensor as many bytes, or one word to repeat
----@return integer? # the place of a byte that differs, from 0
-local function find_change(bytes, expected)
-  local words, rest = split_words(bytes)
-  local expected_words, expected_rest = split_words(expected)
-  local repeated, place = expected_words:expand(words.shape), nil
-  local verdict = compare(words, repeated, EXACT)
-  if verdict.mismatches > 0 then
-    local word = verdict.worst.index[1] - 1
-    local got = bytes:narrow(1, word * WORD_BYTES + 1, WORD_BYTES)
-    local want = expected:narrow(1, word * WORD_BYTES % expected:numel() + 1, WORD_BYTES)
-    place = word * WORD_BYTES + compare(got, want, EXACT).worst.index[1] - 1
-  elseif rest:numel() > 0 then
-    verdict = compare(rest, expected_rest, EXACT)
-    place = not verdict.ok and words:nbytes() + verdict.worst.index[1] - 1 or nil
-  end
-  storage.free { words, rest, expected_words, expected_rest, repeated }
-  return place
-end
-
----@param bytes ropelab.Tensor that start at a whole word
----@param mark ropelab.Tensor
-local function paint(bytes, mark)
-  local words, rest = split_words(bytes)
-  local word, nothing = split_words(mark)
-  local start = mark:narrow(1, 1, rest:numel())
-  storage.free { words:copy(word), rest:copy(start), word, nothing, start }
-end
-
 ---@param tensor ropelab.Tensor
 ---@param number integer
----@return table # a block, not yet named
+---@return table # a block, without members yet
 local function new_block(tensor, number)
   local original = storage.bytes(tensor)
   local count = original:numel()
@@ -116,7 +66,7 @@ local function new_block(tensor, number)
   local size = math.max(1, math.min(units, MAX_GUARD_UNITS)) * GUARD_UNIT_BYTES
   local padded = count + -count % WORD_BYTES
   local whole = create.empty({ padded + 2 * size }, { dtype = "u8", device = tensor.device })
-  local block = { original = original, whole = whole, written = {}, is_read = false }
+  local block = { original = original, whole = whole, members = {}, written = {}, is_read = false }
   block.body, block.mark = whole:narrow(1, size + 1, count), new_mark(tensor, number)
   block.before = whole:narrow(1, 1, size)
   block.after = whole:narrow(1, size + padded + 1, size)
@@ -170,37 +120,6 @@ local function find_change_in_body(block)
   return place
 end
 
-local CHANGED_INPUT = "it changed %s, which is an input"
-
----@param block ropelab.GuardedBlock
----@return ropelab.Damage?
-local function inspect(block)
-  ---@param template string
-  ---@param place integer a byte, counted from the body's first
-  ---@return ropelab.Damage
-  local function damage(template, place)
-    return {
-      ok = false,
-      cause = template == CHANGED_INPUT and "changed_input" or "stray_write",
-      reason = template:format(block.name),
-      offset = math.floor(place / dtype.size(block.named.dtype)) - storage.offset(block.named),
-    }
-  end
-  local count, slack = block.body:numel(), compare(block.slack, block.slack_mark, EXACT)
-  local place = slack.mismatches > 0 and slack.worst.index[1] - 1 - slack.count
-    or find_change(block.after, block.mark)
-  if place then
-    return damage("it wrote past the end of %s", count + slack.count + place)
-  end
-  place = find_change(block.before, block.mark)
-  if place then
-    return damage("it wrote before the start of %s", place - block.before:numel())
-  end
-  place = find_change_in_body(block)
-  local stray = "it wrote to the storage of %s, outside its elements"
-  return place and damage(#block.written == 0 and CHANGED_INPUT or stray, place)
-end
-
 ---Calls `body`, then puts back whichever of the tensors it changed, so that later work is sound.
 ---@param constants? table<string, any> tensors, or tables of them
 ---@param body function
@@ -251,9 +170,7 @@ function Guarded:allocate(contract)
     local name = contract.names and contract.names[index] or "argument " .. index
     for _, given in ipairs(storage.tensors { argument }) do
       local block = block_of[storage.identity(given)]
-      if not block.name or role and #block.written == 0 then
-        block.name, block.named = name, given:to {}
-      end
+      table.insert(block.members, { name = name, given = given:to {}, is_written = role ~= nil })
       block.is_read = block.is_read or role ~= "outputs"
       if role then
         local written = { view = copy_of[given], given = given:to {}, poisoned = role == "outputs" }
@@ -279,14 +196,16 @@ function Guarded:call(run)
     run(unpack(self.args))
     native.check(native.C.rl_sync())
   end)
+  -- The guards come first: an overrun that is long enough changes another argument too.
+  local found = damage.in_guards(self.blocks)
   for _, block in ipairs(self.blocks) do
-    local found = inspect(block)
-    if found then
-      return found
-    end
+    local place = not found and find_change_in_body(block)
+    found = place and damage.in_body(block, place) or found
   end
-  return changed and { ok = false, cause = "changed_input", reason = CHANGED_INPUT:format(changed) }
-    or nil
+  if changed and not found then
+    return { ok = false, cause = "changed_input", reason = damage.CHANGED_INPUT:format(changed) }
+  end
+  return found
 end
 
 ---Calls twice at the same addresses. A first call often takes a path of its own, and after `refill`
