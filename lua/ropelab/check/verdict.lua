@@ -28,7 +28,7 @@ local C = native.C
 ---@field criterion string what the elements were judged by
 ---@field warnings string[] reasons to doubt the verdict; they do not change `ok`
 ---@field where? any where the mismatches lie: in words from a carried bound; an explanation's own
----@field vacuous? boolean the derived bound is too wide to tell right from wrong
+---@field vacuous? boolean the check cannot tell right from wrong; `warnings` says why
 
 ---@class ropelab.CompareOptions
 ---@field atol? number|ropelab.Tensor a tensor is broadcast; its NaN or negative entries never pass
@@ -198,9 +198,23 @@ local function read_tolerance(where, got, options)
   return tolerance, ulps, table.concat(terms, " + ")
 end
 
----Compares two tensors of one shape: each element must be within atol + rtol * |want| + ulps. With
----none given, they are PyTorch's defaults for the dtype of `got`. NaN never passes, unless
----`equal_nan` lets it match NaN.
+---@param got ropelab.Tensor
+---@param options ropelab.CompareOptions valid ones
+---@return boolean # whether they allow no error at all
+function verdict.is_exact(got, options)
+  local tolerance, ulps = read_tolerance("rl.compare", got, options)
+  return tolerance.atol + tolerance.rtol + ulps == 0 and not handle.is_tensor(options.atol)
+end
+
+---Marks a verdict whose check could not have told right from wrong.
+---@param self ropelab.Verdict
+---@param why string
+function verdict.mark_vacuous(self, why)
+  self.vacuous = true
+  table.insert(self.warnings, "the check shows little: " .. why)
+end
+
+---`rl.compare`, without asking whether the comparison could have failed.
 ---@param got ropelab.Tensor
 ---@param want ropelab.Tensor of any dtype, on any device
 ---@param options? ropelab.CompareOptions

@@ -28,6 +28,8 @@ local validate = require "ropelab.base.validate"
 ---@class ropelab.Suite
 ---@field where string the public function, as a script would call it
 ---@field registry ropelab.Registry
+---@field trivial? string what passes a vacuous case; "zeros" by default
+---@field vacuous_share? number of its cases may be vacuous by design, and draw no warning
 ---@field fixed fun(device: string): table[] the simplest first
 ---@field draw fun(seed: integer, device: string): table?
 ---@field read fun(where: string, given: any): table fills a user's case in
@@ -189,11 +191,13 @@ local function conform(suite, name, options)
   end
   memory.reclaim(in_use)
   result.ok = result.passed > 0 and not result.case
+  local trivial = suite.trivial or "zeros"
   if result.ok and result.vacuous == result.passed and options.case == nil then
-    result.ok, result.reason = false, "the bound is so wide that zeros would pass every case"
-  elseif result.vacuous > 0 then
-    local template = "in %d of the cases that passed, zeros would have passed too"
-    table.insert(result.warnings, template:format(result.vacuous))
+    result.ok, result.reason =
+      false, ("the bound is so wide that %s would pass every case"):format(trivial)
+  elseif result.vacuous > (suite.vacuous_share or 0) * result.passed then
+    local template = "in %d of the cases that passed, %s would have passed too"
+    table.insert(result.warnings, template:format(result.vacuous, trivial))
   end
   return result
 end

@@ -1,6 +1,7 @@
 -- busted's assertions on tensors and operators.
 require "ropelab" -- gives tensors their methods
-local compare = require("ropelab.check.verdict").compare
+local compare = require "ropelab.check.compare"
+local errors = require "ropelab.base.errors"
 local merge = require("ropelab.base.tables").merge
 local mismatches = require "ropelab.check.mismatches"
 local operator = require "ropelab.operator"
@@ -26,6 +27,10 @@ local function register(name, test)
         error(matches, 0)
       end
       error(message, (level or util.errorlevel()) + 1)
+    end
+    -- A passing assertion prints no account, so its doubts would go unseen.
+    for warning in (matches and state.mod and account or ""):gmatch "\n  warning: ([^\n]*)" do
+      errors.warn("assert.%s: %s", name, warning)
     end
     local expectation = state.mod and "expected a match" or "expected a mismatch"
     -- Reading a missing field of the state would chain it as a modifier.

@@ -1,11 +1,13 @@
 -- The f64 answer, and judging an output against it.
 local call = require "ropelab.ops.rope.call"
+local create = require "ropelab.tensor.create"
 local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local impls = require "ropelab.ops.rope.impls"
 local memory = require "ropelab.base.memory"
 local plan = require "ropelab.ops.rope.plan"
+local storage = require "ropelab.tensor.storage"
 local validate = require "ropelab.base.validate"
 local verdict = require "ropelab.check.verdict"
 
@@ -93,6 +95,42 @@ function reference.judge(where, rope, x, y, options, wrong)
   return verdict.from_native(found, y.shape, criterion)
 end
 
+-- Outputs that take no rotating. A check that shows anything fails them.
+local TRIVIAL = {
+  { keeps_x = true, why = "x itself would pass too, as where every token is at position 0" },
+  { why = "the allowance is so wide that zeros would pass too" },
+}
+
+---The worst element nearly always settles it, and else one head, so all of x is rarely read again.
+---@param where string
+---@param rope ropelab.Rope
+---@param x ropelab.Tensor
+---@param dtype string of the output
+---@param options table
+---@param worst? ropelab.WorstElement of the real output
+---@param trivial { keeps_x: boolean? } x itself, or else zeros
+---@return boolean
+local function would_pass(where, rope, x, dtype, options, worst, trivial)
+  if not worst then
+    return true
+  end
+  local value = trivial.keeps_x and x:get(unpack(worst.index)) or 0
+  if math.abs(value - worst.want) > worst.allowed then
+    return false
+  end
+  local zero = create.full({}, 0, { dtype = dtype, device = x.device })
+  local head, passes = x:narrow(assert(rope.layout:find "h"), 1, 1), true
+  for _, part in ipairs { head, x } do
+    if passes then
+      local y = trivial.keeps_x and part:to { dtype = dtype } or zero:expand(part.shape)
+      passes = reference.judge(where, rope, part, y, options).ok
+      y:free()
+    end
+  end
+  storage.free { zero, head }
+  return passes
+end
+
 ---@param where string
 ---@param rope ropelab.Rope
 ---@param x any
@@ -110,7 +148,22 @@ function reference.check(where, rope, x, y, options)
   for i, input in ipairs(inputs) do
     parts[i] = reference.judge(where, rope, input, outputs[i], options)
   end
-  return verdict.merge(parts)
+  local worsts = {}
+  for i, part in ipairs(parts) do
+    worsts[i] = part.worst
+  end
+  local total = verdict.merge(parts)
+  for _, trivial in ipairs(TRIVIAL) do
+    local passes = total.ok and not total.vacuous
+    for i, input in ipairs(inputs) do
+      passes = passes
+        and would_pass(where, rope, input, outputs[i].dtype, options, worsts[i], trivial)
+    end
+    if passes then
+      verdict.mark_vacuous(total, trivial.why)
+    end
+  end
+  return total
 end
 
 ---Judges `y` as the rotation of `x`, on their device, by the error that the arithmetic allows.

@@ -135,4 +135,40 @@ function scenes.redraw_positions(scene, seed)
   end
 end
 
+---@param scene ropelab.Scene
+---@param name "offset"|"cu_seqlens"
+---@param move? fun(values: integer[], i: integer): integer
+local function rewrite(scene, name, move)
+  local recipe, values = scene.case.call[name], {}
+  if recipe ~= scene.call[name] and recipe.values then
+    for i, value in ipairs(recipe.values) do
+      values[i] = move and move(recipe.values, i) or value
+    end
+    fill(scene.call[name], { values = values }, 0)
+  end
+end
+
+---@param values integer[]
+---@param i integer
+---@return integer
+local function mirrored_boundary(values, i)
+  return values[#values] - values[#values + 1 - i] + values[1]
+end
+
+---@param values integer[]
+---@param i integer
+---@return integer
+local function mirrored_half(values, i)
+  return math.floor(values[#values + 1 - i] / 2)
+end
+
+---Gives the tensors of boundaries and offsets their case's values, or others that are as valid:
+---the sequences in reverse order, at half their offsets.
+---@param scene ropelab.Scene
+---@param is_moved boolean
+function scenes.place_sequences(scene, is_moved)
+  rewrite(scene, "cu_seqlens", is_moved and mirrored_boundary or nil)
+  rewrite(scene, "offset", is_moved and mirrored_half or nil)
+end
+
 return scenes

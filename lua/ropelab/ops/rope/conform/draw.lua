@@ -6,7 +6,9 @@ local random = require "ropelab.operator.random"
 local chance, integer, list = random.chance, random.integer, random.list
 local maybe, pick, draw_tensor = random.maybe, random.pick, draw_memory.tensor
 
-local LARGE_SHARE = 0.02
+local LARGE_SHARE, LONG_SHARE = 0.02, 0.2
+-- A long case passes one of these, as far as it can with about this many elements.
+local TILES, LONG_ELEMENTS = { 64, 128, 256, 256, 512, 1024, 2048, 4096 }, 2e4
 local MAX_TABLE_OFFSET = 20
 
 ---A Lua list, or a tensor that holds it.
@@ -42,6 +44,19 @@ local function draw_sizes(case, large_elements)
   end
 end
 
+---@param case ropelab.RopeCase
+local function lengthen(case)
+  local packed = case.plan.layout == "thd"
+  case.batch = packed and 1 or integer(2, 3)
+  case.heads = { integer(1, 3), case.heads[2] and integer(1, 2) }
+  local token = case.batch * (case.heads[1] + (case.heads[2] or 0)) * case.plan.head_dim
+  local tile = pick(TILES) * (packed and 2 or 1)
+  while tile > 256 and tile * token > LONG_ELEMENTS do
+    tile = tile / 2
+  end
+  case.seq = case.seq + tile
+end
+
 ---Some sequences are empty, and now and then the last rows are in none.
 ---@param tokens integer
 ---@param ranks integer
@@ -50,7 +65,7 @@ local function draw_boundaries(tokens, ranks)
   local unit = ranks > 1 and 2 or 1
   local units = math.floor(tokens / unit)
   units = chance(0.3) and integer(0, units) or units
-  local boundaries = list(pick { 0, 1, 2, 3, 6, 15, 16, 70 }, 0, units, unit * ranks)
+  local boundaries = list(pick { 0, 1, 2, 3, 6, 15, 16, 70, 300 }, 0, units, unit * ranks)
   table.insert(boundaries, 0)
   table.insert(boundaries, units * unit * ranks)
   table.sort(boundaries)
@@ -134,6 +149,7 @@ end
 local function draw(seed, large_elements, is_plain)
   random.start(seed)
   local is_large = chance(LARGE_SHARE)
+  local is_long = not is_large and chance(LONG_SHARE)
   ---@type any
   local case = { seed = seed, dtype = pick { "f32", "f16", "bf16" }, call = {} }
   case.backward_first = chance(0.5)
@@ -142,8 +158,11 @@ local function draw(seed, large_elements, is_plain)
     pairing = pick { "half", "interleaved" },
     amplitude = maybe(0.3, { 0.5, 1.138629, 2 }),
   }
-  draw_plan.slice(case.plan, is_large)
+  draw_plan.slice(case.plan, is_large, is_long)
   draw_sizes(case, is_large and large_elements or nil)
+  if is_long then
+    lengthen(case)
+  end
   local source = chance(0.55) and pick { "freqs", "cos_sin", "cos", "per_token" }
   source = is_plain and source == "per_token" and "cos" or source
   if source ~= "per_token" and chance(0.25) then

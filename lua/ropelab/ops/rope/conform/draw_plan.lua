@@ -7,8 +7,9 @@ local maybe, pick, draw_tensor = random.maybe, random.pick, draw_memory.tensor
 
 ---@param plan table
 ---@param is_large boolean
-local function draw_slice(plan, is_large)
-  local unit = is_large and 8 or pick { 1, 2, 4, 8, 8, 8 }
+---@param is_narrow boolean
+local function draw_slice(plan, is_large, is_narrow)
+  local unit = is_large and 8 or is_narrow and pick { 1, 1, 2 } or pick { 1, 2, 4, 8, 8, 8 }
   plan.rotary_dim = 2 * unit * integer(1, 8)
   local passing = chance(0.5) and integer(1, 5) or 0
   plan.head_dim = plan.rotary_dim + unit * passing

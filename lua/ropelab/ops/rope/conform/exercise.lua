@@ -2,6 +2,7 @@
 local arrange = require "ropelab.ops.rope.arrange"
 local device = require "ropelab.base.device"
 local dtype = require "ropelab.base.dtype"
+local forms = require "ropelab.ops.rope.conform.forms"
 local judge = require "ropelab.ops.rope.judge"
 local merge = require("ropelab.base.tables").merge
 local scenes = require "ropelab.ops.rope.scene"
@@ -64,6 +65,7 @@ local function rotate(scene, session, options, direction, arithmetic)
   local rope, x, output, first = scene.rope, scene.inputs, scene.case.output, nil
   local bound = merge(scene.call, { backward = direction == "backward", arithmetic = arithmetic })
   scenes.redraw_positions(scene, scenes.seed(scene.case, 1))
+  scenes.place_sequences(scene, false)
   session:try {
     step = direction,
     args = { x[1], x[2] or false, scene.outputs[1], scene.outputs[2] or false },
@@ -90,6 +92,7 @@ local function rotate(scene, session, options, direction, arithmetic)
     end,
     refill = function()
       scenes.redraw_positions(scene, scenes.seed(scene.case, 2))
+      scenes.place_sequences(scene, true)
       scenes.fill(x, SECOND_REACH, scenes.seed(scene.case, 2))
     end,
   }
@@ -154,6 +157,7 @@ local function exercise(scene, subject, session)
   if reason then
     return
   end
+  forms.note(subject, scene)
   scenes.fill(scene.inputs, FIRST_REACH, scenes.seed(scene.case, 1))
   local x = clones(scene.inputs)
   local y = rotate(scene, session, options, directions[1], arithmetic)

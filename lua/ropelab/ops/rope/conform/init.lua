@@ -3,6 +3,7 @@ local cases = require "ropelab.ops.rope.case"
 local conformance = require "ropelab.operator.conformance"
 local draw = require "ropelab.ops.rope.conform.draw"
 local fixed = require "ropelab.ops.rope.conform.fixed"
+local forms = require "ropelab.ops.rope.conform.forms"
 local impls = require "ropelab.ops.rope.impls"
 local merge = require("ropelab.base.tables").merge
 local scenes = require "ropelab.ops.rope.scene"
@@ -15,6 +16,7 @@ local CPU_ELEMENTS, GPU_ELEMENTS = 2e4, 2e6
 ---@param is_own boolean
 ---@return ropelab.ConformScene
 local function stage(case, subject, is_own)
+  forms.fit(case, subject)
   case.configs = subject.impl.name == "fused" and case.configs or nil
   ---@type any
   local scene = scenes.build(case, subject.device, subject.impl.definition ~= nil)
@@ -34,8 +36,10 @@ end
 local suite = {
   where = "rl.conform",
   registry = impls.registry,
+  trivial = "the input itself",
+  vacuous_share = 1 / 4, -- a lone token at position 0 still tests the writes
   fixed = function(device)
-    return fixed(device ~= "cpu")
+    return forms.add_long(fixed(device ~= "cpu"))
   end,
   draw = function(seed, device)
     -- Few random cases would be plain by chance, and many kernels take no others.
