@@ -10,7 +10,9 @@ local validate = require "ropelab.base.validate"
 return function(inner, name, meanings)
   ---@type ropelab.Case
   local function case(point)
-    return inner(tables.merge(meanings[point[name]], point))
+    local own = tables.merge(meanings[point[name]], point)
+    own[name] = nil
+    return inner(own)
   end
   local traits = job.traits[inner]
   job.traits[case] =

@@ -4,6 +4,7 @@ local errors = require "ropelab.base.errors"
 local impls = require "ropelab.ops.rope.impls"
 local job = require "ropelab.sweep.job"
 local judge = require "ropelab.ops.rope.judge"
+local positions = require "ropelab.ops.rope.sweep.positions"
 local problems = require "ropelab.ops.rope.sweep.problem"
 local unsupported = require("ropelab.ops.rope.apply").unsupported
 local scenes = require "ropelab.ops.rope.scene"
@@ -15,6 +16,9 @@ local WHERE = "rope_case"
 local OPTIONS = validate.set { "impls", "atol", "rtol", "rope", "overlap" }
 local DEFAULT_IMPLS = { "unfused", "naive", "fused" }
 local OVERLAP, OVERLAP_ARCH = "overlap", 90
+
+-- Shared by all cases, since a wrapper may make a new one for each point.
+local unknown_names = {}
 
 ---@class ropelab.RopeCaseOptions
 ---@field impls? string[] built-in or registered; default: unfused, naive and fused
@@ -88,6 +92,25 @@ local function why_unsupported(problem, passes, args, choice)
   end
 end
 
+---An offset that only keeps lone tokens off position 0 must not cost an implementation its row.
+---One that declines it runs without, and its check warns that it shows little.
+---@param problem ropelab.RopeProblem
+---@param passes ropelab.RopePass[]
+---@param args any[]
+---@param choice { impl: string, config?: table }
+---@return ropelab.RopeProblem # as the implementation gets it
+---@return string? # why it takes neither
+local function fit(problem, passes, args, choice)
+  local refusal = why_unsupported(problem, passes, args, choice)
+  if not refusal or problem.past > 0 or not problem.call.offset then
+    return problem, refusal
+  elseif problem.inplace then -- doing nothing would pass
+    return problem, refusal .. " (in place, a lone token is at position 1)"
+  end
+  local at_zero = tables.merge(problem, { call = { cu_seqlens = problem.call.cu_seqlens } })
+  return at_zero, why_unsupported(at_zero, passes, args, choice)
+end
+
 ---@param args any[]
 ---@return string? # nil if their device can overlap launches
 local function why_no_overlap(args)
@@ -116,12 +139,13 @@ end
 ---@param passes ropelab.RopePass[]
 ---@param tolerance table `atol` and `rtol`, or empty for the derived bound
 ---@param kernels table<string, string> the implementation behind each name in the table
+---@param calls table<string, table> by name, where it places the tokens otherwise than the problem
 ---@return function # gives the first failure, else the verdict with the largest error
-local function new_check(problem, passes, tolerance, kernels)
+local function new_check(problem, passes, tolerance, kernels, calls)
   return function(before, after, impl)
     local bound = next(tolerance) and tolerance
       or { arithmetic = impls.arithmetic(kernels[impl] or impl) }
-    local options, worst = tables.merge(problem.call, bound), nil
+    local options, worst = tables.merge(calls[impl] or problem.call, bound), nil
     for _, pass in ipairs(passes) do
       options.backward = pass.direction == "backward"
       local verdict = judge.output(problem.rope, before[pass.input], after[pass.output], options)
@@ -162,16 +186,19 @@ local function rope_case(options)
   ---@type ropelab.Case
   local function case(point, config)
     local problem = problems.read(point, rope)
+    problems.warn_of_slips(point, unknown_names)
     local args, passes = new_arguments(problem)
-    local runs, skip, written = {}, {}, {}
+    local runs, skip, written, calls = {}, {}, {}, {}
+    local move_tokens = positions.mover(problem)
     for i, name in ipairs(names) do
       local choice = { impl = kernels[name] or name, config = config }
       if kernels[name] then
         choice.config = tables.merge(config or {}, { overlap = true })
         skip[name] = why_no_overlap(args)
       end
-      runs[i] = { name, new_impl(problem, passes, choice) }
-      skip[name] = skip[name] or why_unsupported(problem, passes, args, choice)
+      local own, refusal = fit(problem, passes, args, choice)
+      runs[i], calls[name] = { name, new_impl(own, passes, choice) }, own.call
+      skip[name] = skip[name] or refusal
     end
     for i, pass in ipairs(passes) do
       written[i] = pass.output
@@ -183,9 +210,10 @@ local function rope_case(options)
       impls = runs,
       skip = skip,
       constants = judge.side_inputs(problem.rope, problem.call),
-      check = new_check(problem, passes, tolerance, kernels),
+      check = new_check(problem, passes, tolerance, kernels, calls),
       refill = function(current, seed)
         fill_inputs(passes, current, seed)
+        move_tokens(seed)
       end,
       bytes = problem.bytes,
       passes = #passes,

@@ -6,6 +6,7 @@ local dtypes = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
 local lengths = require "ropelab.ops.rope.sweep.lengths"
 local plan = require "ropelab.ops.rope.plan"
+local positions = require "ropelab.ops.rope.sweep.positions"
 local scenes = require "ropelab.ops.rope.scene"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
@@ -68,9 +69,9 @@ end
 ---@type table<string, fun(rope: ropelab.Rope, rows: integer): table<string, ropelab.Tensor>>
 local SOURCES = {
   freqs = function(rope, rows)
-    local positions = create.arange(rows, { dtype = "f64" }):view { rows, 1 }
-    local inv_freq = rope:inv_freq():to { device = positions.device }
-    return { freqs = per_channel(rope, positions * inv_freq) }
+    local steps = create.arange(rows, { dtype = "f64" }):view { rows, 1 }
+    local inv_freq = rope:inv_freq():to { device = steps.device }
+    return { freqs = per_channel(rope, steps * inv_freq) }
   end,
   cos_sin = function(rope, rows)
     local cos, sin = rope:tables(rows)
@@ -146,24 +147,6 @@ end
 
 ---@param p ropelab.Params
 ---@param rope ropelab.Rope
----@return table # the options of a call that say where its tokens are, with recipes for tensors
-local function placement_of(p, rope)
-  local tokens, offset = p.seq - p.margin, p.past > 0 and p.past or nil
-  if p.positions == "ids" then
-    local axes = (rope.sections and "a" or "") .. (p.layout == "thd" and "t" or "bs")
-    local sizes = { a = 3, b = p.batch, s = tokens, t = p.batch * tokens }
-    local high = p.past + p.seq
-    return { positions = { axes = axes, sizes = sizes, dtype = "i64", low = 0, high = high } }
-  elseif p.layout == "thd" then
-    local values = lengths.boundaries(p.lengths, p.batch, p.batch * tokens)
-    local boundaries = { axes = "n", sizes = { n = #values }, dtype = "i32", values = values }
-    return { cu_seqlens = boundaries, offset = offset }
-  end
-  return { offset = offset }
-end
-
----@param p ropelab.Params
----@param rope ropelab.Rope
 ---@return ropelab.RopeCase
 local function case_of(p, rope)
   local tokens, is_packed = p.seq - p.margin, p.layout == "thd"
@@ -177,13 +160,14 @@ local function case_of(p, rope)
     heads = { p.heads, kv_heads },
     v_heads = p.memory == "qkv" and (kv_heads or (2 * p.heads)) or nil,
     x = { { order = order }, { order = order } },
-    call = placement_of(p, rope),
+    call = positions.place(p, rope),
     output = p.inplace and "inplace" or "out",
   })
 end
 
 ---@class ropelab.RopeProblem: ropelab.Scene
 ---@field inplace boolean
+---@field past integer as the point gave it; the call may have an offset all the same
 ---@field directions ("forward"|"backward")[]
 ---@field bytes number the fewest bytes that all the directions together must move
 
@@ -202,6 +186,35 @@ function problem.defaults(ready)
     end
   end
   return defaults
+end
+
+---@param name string
+---@return string? # the parameter that it looks like a slip for, as advice
+local function likely_meant(name)
+  local advice = validate.suggest(name, DEFAULTS)
+  if advice:find "^did you mean" then
+    return advice
+  end
+  for _, known in ipairs(validate.sorted_keys(DEFAULTS)) do
+    if name:lower():find(known, 1, true) or #name > 2 and known:find(name, 1, true) then
+      return validate.suggest(known, DEFAULTS)
+    end
+  end
+end
+
+---A function that wraps the case may pass on parameters of its own, so these are not errors.
+---@param point ropelab.Params
+---@param seen table<string, true> the unknown names so far; it gains the point's
+function problem.warn_of_slips(point, seen)
+  for _, name in ipairs(validate.sorted_keys(point)) do
+    if DEFAULTS[name] == nil and not seen[name] then
+      seen[name] = true
+      local advice = likely_meant(tostring(name))
+      if advice then
+        errors.warn('%s ignores the parameter "%s"; %s', WHERE, name, advice)
+      end
+    end
+  end
 end
 
 ---@param p ropelab.Params
@@ -233,7 +246,7 @@ local function plan_of(p, ready)
   -- Cosines and sines already hold the amplitude; angles cannot.
   local changes =
     tables.merge(NO_FREQUENCIES, { amplitude = p.source == "freqs" and rope.amplitude })
-  for name, values in pairs(SOURCES[p.source](rope, rows)) do
+  for name, values in pairs(SOURCES[p.source](rope, positions.rows(p))) do
     changes[name] = values:to { dtype = dtype }
     row_bytes = row_bytes + values.shape[2] * dtypes.size(dtype)
   end
@@ -251,6 +264,7 @@ function problem.read(point, ready)
   local vectors = p.batch * (p.seq - p.margin) * (p.heads + p.kv_heads)
   return tables.merge(scenes.build(case_of(p, rope), device.default()), {
     inplace = p.inplace,
+    past = p.past,
     directions = directions,
     bytes = #directions
       * (2 * vectors * width * dtypes.size(p.dtype) + (p.count_table and table_bytes or 0)),
