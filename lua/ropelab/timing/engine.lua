@@ -74,10 +74,10 @@ end
 ---@param plan ropelab.TimingPlan
 local function prepare(trial, plan)
   local mode = modes[plan.mode]
-  if mode.times_stream then
+  if mode.timed_in then
     coverage.require(plan.device, function()
       trial.ring:call(trial.candidate.run, 1)
-    end)
+    end, mode.timed_in)
   end
   if mode.review then
     mode.review(trial, plan.device)

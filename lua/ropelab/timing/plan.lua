@@ -17,7 +17,7 @@ local plan = {}
 ---@field sampler fun(run: function, ring: ropelab.Ring, plan: ropelab.TimingPlan): ropelab.Sampler
 ---@field copies? fun(workload: ropelab.Workload, plan: ropelab.TimingPlan): integer default 1
 ---@field needs_gpu? boolean
----@field times_stream? boolean on a GPU, it sees only what is ordered with the library's stream
+---@field timed_in? "graph"|"stream" on a GPU it sees only this, of the library's own stream
 ---@field evicts? boolean it keeps the arguments out of cache
 ---@field skips_gpu_work? boolean it does not wait for a GPU
 ---@field review? fun(trial: ropelab.Trial, device_id: integer) adds the mode's own warnings

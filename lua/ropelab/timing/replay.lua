@@ -17,9 +17,8 @@ local MAX_RECORDING_US = 1e6
 
 ---@param device_id integer
 ---@param issue fun()
----@return ffi.cdata* # an rl_graph for the caller to destroy
-local function capture(device_id, issue)
-  local out = ffi.new "rl_graph *[1]"
+---@param out? ffi.cdata* gets the graph
+local function capture_into(device_id, issue, out)
   native.check(C.rl_graph_begin(device_id))
   local ok, failure = pcall(issue)
   if not ok then
@@ -27,7 +26,22 @@ local function capture(device_id, issue)
     error(failure, 0)
   end
   native.check(C.rl_graph_end(out))
+end
+
+---@param device_id integer
+---@param issue fun()
+---@return ffi.cdata* # an rl_graph for the caller to destroy
+local function capture(device_id, issue)
+  local out = ffi.new "rl_graph *[1]"
+  capture_into(device_id, issue, out)
   return out[0]
+end
+
+---Captures work, and drops it.
+---@param device_id integer
+---@param issue fun()
+function replay.discard(device_id, issue)
+  capture_into(device_id, issue)
 end
 
 replay.NO_WORK = "the timed function gave the GPU no work, or none on rl.stream(); "

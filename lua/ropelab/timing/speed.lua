@@ -1,9 +1,12 @@
 -- Notices when a device is not at its usual speed. After a large free, for one, the driver clears
 -- the memory in the background, and every kernel that moves bytes is slower meanwhile.
+local attempt = require "ropelab.base.attempt"
+local create = require "ropelab.tensor.create"
 local device = require "ropelab.base.device"
 local native = require "ropelab.base.native"
 local stats = require "ropelab.timing.stats"
 local stopwatch = require "ropelab.timing.stopwatch"
+local storage = require "ropelab.tensor.storage"
 
 local C = native.C
 
@@ -13,12 +16,12 @@ local speed = {}
 local SLOW = 1.04
 -- Well under the 430 GB a second that the driver clears on an H100.
 local CLEARED_BYTES_PER_US = 3e5
-local READINGS, MIN_DRIFT_SAMPLES = 3, 18
+local PROBE_CACHES, READINGS, MIN_DRIFT_SAMPLES = 3, 3, 18
 local GPU_DRIFT, CPU_DRIFT = 1.05, 1.2
 
 ---Watches one device through a probe: a fixed piece of work, whose time says how fast it is.
 ---@class ropelab.SpeedWatch
----@field probe fun(): number
+---@field probe fun(): number? nil where it cannot run
 ---@field clock fun(): number
 ---@field patience_us number how long a disturbance is waited for
 ---@field private fastest_us? number
@@ -26,7 +29,7 @@ local GPU_DRIFT, CPU_DRIFT = 1.05, 1.2
 local Watch = {}
 Watch.__index = Watch
 
----@param probe fun(): number
+---@param probe fun(): number? nil where it cannot run
 ---@param clock fun(): number
 ---@param patience_us number
 ---@return ropelab.SpeedWatch
@@ -35,9 +38,12 @@ function speed.new_watch(probe, clock, patience_us)
 end
 
 ---@return boolean # whether the device is at its full speed now
----@return number probe_us
+---@return number? probe_us
 function Watch:look()
   local probe_us = self.probe()
+  if not probe_us then
+    return true
+  end
   self.fastest_us = math.min(self.fastest_us or probe_us, probe_us)
   return probe_us <= SLOW * self.fastest_us, probe_us
 end
@@ -50,7 +56,7 @@ function Watch:settle()
   while true do
     local is_fast, probe_us = self:look()
     local is_late = self.clock() > deadline_us
-    if is_fast and (is_late or not is_first) then
+    if not probe_us or is_fast and (is_late or not is_first) then
       self.endured_us = nil
       return true
     elseif
@@ -62,17 +68,25 @@ function Watch:settle()
   end
 end
 
+---Times a copy that the memory limits. Its tensors come from the pool, and go back there.
+---@param info ropelab.DeviceInfo
 ---@param device_id integer
----@return number
-local function time_flush(device_id)
-  local function flush()
-    native.check(C.rl_cache_flush(device_id))
+---@return number? # nil if there is no room for it
+local function time_copy(info, device_id)
+  local shape, options = { 2, PROBE_CACHES * info.cache_bytes / 4 }, { device = info.device }
+  local has_room, both = attempt(create.empty, shape, options)
+  if not has_room then
+    return nil
   end
-  flush() -- so that every reading finds the cache alike
-  local readings = {}
+  local from, to, readings = both:select(1, 1), both:select(1, 2), {}
+  local function copy()
+    to:copy(from)
+  end
+  copy() -- so that every reading finds the cache alike
   for i = 1, READINGS do
-    readings[i] = stopwatch.time(device_id, flush)
+    readings[i] = stopwatch.time(device_id, copy)
   end
+  storage.free { both, from, to }
   return stats.quantile(stats.sorted(readings), 0.5)
 end
 
@@ -83,9 +97,10 @@ local watches = {}
 ---@return ropelab.SpeedWatch? # nil on a CPU, whose speed no short probe can tell from its noise
 function speed.watch(device_id)
   if not watches[device_id] and stopwatch.can_hold(device_id) then
+    local info = device.describe(device.name(device_id))
     watches[device_id] = speed.new_watch(function()
-      return time_flush(device_id)
-    end, C.rl_clock_us, device.describe(device.name(device_id)).memory_bytes / CLEARED_BYTES_PER_US)
+      return time_copy(info, device_id)
+    end, C.rl_clock_us, info.memory_bytes / CLEARED_BYTES_PER_US)
   end
   return watches[device_id]
 end

@@ -4,7 +4,7 @@ local stopwatch = require "ropelab.timing.stopwatch"
 
 ---@type ropelab.Mode
 return {
-  times_stream = true,
+  timed_in = "stream",
   evicts = true,
 
   sampler = function(run, ring, plan)

@@ -3,7 +3,7 @@ local replay = require "ropelab.timing.replay"
 
 ---@type ropelab.Mode
 return {
-  times_stream = true,
+  timed_in = "graph",
   needs_gpu = true,
 
   sampler = function(run, ring, plan)

@@ -30,7 +30,7 @@ end
 
 ---@type ropelab.Mode
 return {
-  times_stream = true,
+  timed_in = "graph",
   evicts = true,
 
   copies = function(workload, plan)

@@ -3,7 +3,7 @@ local stopwatch = require "ropelab.timing.stopwatch"
 
 ---@type ropelab.Mode
 return {
-  times_stream = true,
+  timed_in = "stream",
 
   sampler = function(run, ring, plan)
     local function issue()
