@@ -71,7 +71,7 @@ local function measure(mark, impls, metric)
     local row = tables.row_of(mark.rows, impl)
     mark.failures[impl] = row and Row.has_failed(row) and row or nil
     local value = row and row.status == "ok" and finite(row[metric.name])
-    if value and value > 0 then
+    if row and value and value > 0 then
       mark.values[impl] = value
       if (finite(row.copy_ratio) or 0) > 0 then
         mark.limit = metric.chart == "time" and value * row.copy_ratio or value / row.copy_ratio

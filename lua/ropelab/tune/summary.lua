@@ -92,7 +92,7 @@ end
 ---@return string[] # paragraphs: what puts the winners in doubt, then the rejections
 function summary.notes(tuning)
   local lines, place, rejected = {}, namer(tuning.rows), tuning.rejected
-  for _, name in ipairs { "unchecked", "timed_apart" } do
+  for _, name in ipairs { "unchecked", "vacuous", "timed_apart" } do
     local warning = find_warning(tuning, name)
     lines[#lines + 1] = warning and warning .. "."
   end
