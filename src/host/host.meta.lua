@@ -49,6 +49,11 @@ function host.seconds() end
 ---@return string # a hash of 16 hexadecimal digits
 function host.fingerprint(text) end
 
+---@param value any plain data; anything else counts by its type alone
+---@param as_set? boolean a table's own keys do not count, so neither does a list's order
+---@return string # a hash of 16 hexadecimal digits, alike in every process
+function host.digest(value, as_set) end
+
 ---Opens and locks a file that grows at its end, creating it if need be.
 ---@param path? string without one, the file is in memory
 ---@return integer? descriptor
@@ -63,9 +68,22 @@ function host.log_open(path) end
 function host.log_append(descriptor, text, offset) end
 
 ---@param descriptor integer
+---@param offset? integer how many bytes to skip
 ---@return string? text
 ---@return string? problem
-function host.log_read(descriptor) end
+function host.log_read(descriptor, offset) end
+
+---@param descriptor integer
+---@return integer
+function host.log_size(descriptor) end
+
+---@param descriptor integer
+---@param path string
+---@return boolean # whether the path still leads to that file
+function host.log_is_at(descriptor, path) end
+
+---@param descriptor integer
+function host.log_close(descriptor) end
 
 ---@param descriptor integer
 ---@param bytes integer how many to keep
@@ -102,6 +120,7 @@ function host.restart(args, executable) end
 
 ---Discards standard output and error, or brings them back.
 ---@param on boolean
+---@return boolean # whether they were discarded before
 function host.mute(on) end
 
 ---Ends the process with status 1, without its exit handlers.

@@ -74,14 +74,15 @@ static int log_append(lua_State *L) {
     return problem ? fail(L, problem) : 1;
 }
 
-/* host.log_read(descriptor): all of it. */
+/* host.log_read(descriptor, offset): all of it, from there on. */
 static int log_read(lua_State *L) {
     const int descriptor = luaL_checkint(L, 1);
-    const off_t bytes = lseek(descriptor, 0, SEEK_END);
-    if (bytes < 0)
+    const off_t offset = (off_t)luaL_optnumber(L, 2, 0), size = lseek(descriptor, 0, SEEK_END);
+    if (size < 0)
         return fail(L, strerror(errno));
+    const off_t bytes = size > offset ? size - offset : 0;
     char *text = lua_newuserdata(L, (size_t)bytes);
-    const char *problem = rl_host_file_read(descriptor, text, bytes, 0);
+    const char *problem = rl_host_file_read(descriptor, text, bytes, offset);
     if (problem)
         return fail(L, problem);
     lua_pushlstring(L, text, (size_t)bytes);
@@ -96,11 +97,31 @@ static int log_cut(lua_State *L) {
     return 1;
 }
 
+/* host.log_size(descriptor): -1 if it cannot be told. */
+static int log_size(lua_State *L) {
+    lua_pushnumber(L, (double)lseek(luaL_checkint(L, 1), 0, SEEK_END));
+    return 1;
+}
+
+/* host.log_is_at(descriptor, path): whether the path still leads to that file. */
+static int log_is_at(lua_State *L) {
+    struct stat held, named;
+    lua_pushboolean(L, fstat(luaL_checkint(L, 1), &held) == 0 &&
+                           stat(luaL_checkstring(L, 2), &named) == 0 &&
+                           held.st_dev == named.st_dev && held.st_ino == named.st_ino);
+    return 1;
+}
+
+/* host.log_close(descriptor) */
+static int log_close(lua_State *L) {
+    close(luaL_checkint(L, 1));
+    return 0;
+}
+
 void rl_host_open_log(lua_State *L) {
-    static const luaL_Reg functions[] = {{"log_open", log_open},
-                                         {"log_append", log_append},
-                                         {"log_read", log_read},
-                                         {"log_cut", log_cut},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"log_open", log_open},   {"log_append", log_append},
+                                         {"log_read", log_read},   {"log_cut", log_cut},
+                                         {"log_size", log_size},   {"log_is_at", log_is_at},
+                                         {"log_close", log_close}, {NULL, NULL}};
     luaL_register(L, NULL, functions);
 }

@@ -175,9 +175,10 @@ static int detach(lua_State *L) {
     return 0;
 }
 
-/* host.mute(on): discards standard output and error, or brings them back. */
+/* host.mute(on): discards standard output and error, or brings them back. Gives the old state. */
 static int mute(lua_State *L) {
     const int on = lua_toboolean(L, 1);
+    lua_pushboolean(L, real_streams[0] >= 0);
     fflush(NULL);
     for (int i = 0; i < 2; i++) {
         const int stream = STDOUT_FILENO + i;
@@ -194,7 +195,7 @@ static int mute(lua_State *L) {
             real_streams[i] = -1;
         }
     }
-    return 0;
+    return 1;
 }
 
 /* host.abandon(): leaves without the exit handlers, which would call into a faulted GPU. */

@@ -37,19 +37,6 @@ static int seconds(lua_State *L) {
     return 1;
 }
 
-/* host.fingerprint(text): its 64-bit FNV-1a hash, in hexadecimal. */
-static int fingerprint(lua_State *L) {
-    size_t bytes = 0;
-    const char *text = luaL_checklstring(L, 1, &bytes);
-    unsigned long long hash = 0xcbf29ce484222325;
-    for (size_t i = 0; i < bytes; i++)
-        hash = (hash ^ (unsigned char)text[i]) * 0x100000001b3;
-    char digits[17];
-    snprintf(digits, sizeof digits, "%016llx", hash);
-    lua_pushstring(L, digits);
-    return 1;
-}
-
 static void push_executable(lua_State *L) {
     char resolved[PATH_MAX];
     const char *started_as = (const char *)getauxval(AT_EXECFN); /* for a root without /proc */
@@ -87,13 +74,9 @@ static int restart(lua_State *L) {
 }
 
 void rl_host_open_system(lua_State *L) {
-    static const luaL_Reg functions[] = {{"real_path", real_path},
-                                         {"is_terminal", is_terminal},
-                                         {"seconds", seconds},
-                                         {"set_variable", set_variable},
-                                         {"restart", restart},
-                                         {"fingerprint", fingerprint},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"real_path", real_path}, {"is_terminal", is_terminal},
+                                         {"seconds", seconds},     {"set_variable", set_variable},
+                                         {"restart", restart},     {NULL, NULL}};
     luaL_register(L, NULL, functions);
     lua_pushliteral(L, ROPELAB_VERSION);
     lua_setfield(L, -2, "version");

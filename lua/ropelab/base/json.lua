@@ -2,6 +2,7 @@
 -- reads `[1 2]` and recurses without limit, and lua-cjson takes `NaN` only with `01` and `0x1`.
 local dkjson = require "dkjson"
 local errors = require "ropelab.base.errors"
+local utf8 = require "ropelab.base.utf8"
 local validate = require "ropelab.base.validate"
 
 local json = {}
@@ -243,7 +244,7 @@ end
 ---@return string
 local function encode_string(text)
   -- A stray byte, as in a compiler's message, must not make the whole document unreadable.
-  return dkjson.quotestring((text:gsub("\255", "\\xFF")))
+  return dkjson.quotestring(utf8.spell(text))
 end
 
 ---@param value any

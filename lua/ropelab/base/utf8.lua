@@ -32,4 +32,16 @@ function utf8.mend(value, replace)
   return mended
 end
 
+---@param byte string
+---@return string
+local function spell_byte(byte)
+  return ("\\x%02X"):format(byte:byte())
+end
+
+---@param value string
+---@return string # with each stray byte written as `\xE9`
+function utf8.spell(value)
+  return utf8.mend(value, spell_byte)
+end
+
 return utf8

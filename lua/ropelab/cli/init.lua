@@ -5,7 +5,6 @@ local flags = require "ropelab.cli.flags"
 local gpu = require "ropelab.testing.gpu"
 local deferred = require "ropelab.report.deferred"
 local host = require "ropelab.host"
-local journal = require "ropelab.sweep.journal"
 local native = require "ropelab.base.native"
 local script = require "ropelab.cli.script"
 local session = require "ropelab.cli.session"
@@ -129,7 +128,7 @@ local function work(request, text)
     run_lua(request, text, loadstring)
   end
   if command or not code then
-    journal.add "ended"
+    session.finish()
   end
   if not code and settings.failed then
     require("ropelab.sweep.unreported").report()

@@ -3,8 +3,10 @@
 local flags = require "ropelab.cli.flags"
 local host = require "ropelab.host"
 local journal = require "ropelab.sweep.journal"
+local ledger = require "ropelab.sweep.ledger"
 local out = require "ropelab.results.out"
 local partial = require "ropelab.sweep.partial"
+local provenance = require "ropelab.results.provenance"
 local settings = require "ropelab.base.settings"
 local status = require "ropelab.base.status"
 local supervisor = require "ropelab.cli.supervisor"
@@ -53,6 +55,13 @@ local function conclude(request, code, history)
   end
 end
 
+---Call when the script has run to its end.
+function session.finish()
+  provenance.check_strings(out.found.inputs)
+  ledger.report_unclaimed()
+  journal.add "ended"
+end
+
 ---Prints what is done. The supervisor does so instead if this process never gets here.
 function session.interrupt()
   host.watch(false)
@@ -78,7 +87,7 @@ function session.run(request, work)
   if ok and not code then
     return work() -- this is the worker, and the rest is the supervisor's
   end
-  local history = journal.read()
+  local history = journal.read(journal.past)
   -- Failed rows give status 1 to a run that is whole, and `os.exit(0)` ends one early by choice.
   local ended = ok and (code == status.OK or code == status.FAILED and history.ended)
   out.close(ended and next(history.sweeps) and not (history.stopped or history.sweep) or false)

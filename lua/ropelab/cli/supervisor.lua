@@ -3,14 +3,17 @@
 local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
 local journal = require "ropelab.sweep.journal"
-local json = require "ropelab.base.json"
 local native = require "ropelab.base.native"
+local out = require "ropelab.results.out"
 local params = require "ropelab.base.params"
 local progress = require "ropelab.sweep.progress"
 local settings = require "ropelab.base.settings"
 local status = require "ropelab.base.status"
 
 local supervisor = {}
+
+-- Sweeps in another order may fail anew before an old failure is reached, but not this often.
+local MOST_ASTRAY = 100
 
 ---Debuggers and profilers follow the process that they started, so they get just the one.
 ---@return boolean
@@ -38,13 +41,12 @@ local function record_failure(history, ending, detail)
     status = ending == "timeout" and "timeout" or "crashed",
     reason = reason,
     part = attempt.part,
-    parts = attempt.parts,
+    parts = not attempt.part and attempt.parts or {},
   })
 
-  local number, point = attempt.unit:match "^(%d+):(%d+)"
-  local sweep = json.decode(history.sweeps[number], "journal")
-  local place = (attempt.part and attempt.part .. " at " or "")
-    .. params.label(sweep.points[tonumber(point)])
+  local number, point = journal.numbers(attempt.unit)
+  local sweep = history.sweeps[number]
+  local place = (attempt.part and attempt.part .. " at " or "") .. params.label(sweep.points[point])
   progress.clear()
   errors.warn('sweep "%s", %s: %s; going on in a new process', sweep.name, place, reason)
 end
@@ -56,24 +58,30 @@ function supervisor.run()
   settings.supervised = true
   while not host.start_worker(settings.timeout_s) do
     local ending, detail = host.await_worker()
-    local history = journal.read()
+    local history = journal.read(journal.past)
     if ending == "interrupted" then
       return status.INTERRUPTED
     elseif ending == "detached" then
       return detail --[[@as integer]]
+    elseif history.astray >= MOST_ASTRAY then
+      local message = "the script has made other sweeps after each of %d restarts; the loops "
+        .. "around a sweep must run over the same values every time"
+      status.stop(status.FAILED, message, MOST_ASTRAY)
     elseif history.attempt then
       record_failure(history, ending, detail)
     elseif ending ~= "exit" then
       progress.clear()
       local template = "the script was killed by %s outside any point of a sweep"
       status.stop(status.FAILED, template, detail)
-    elseif history.target then
+    elseif next(history.targets) then
       local message = "after the restart, the script ended before it reached the point that failed"
       status.stop(status.FAILED, message)
     else
       return detail --[[@as integer]]
     end
-    journal.past, settings.restarted = journal.read(), true
+    journal.read(journal.past)
+    out.guard()
+    settings.restarted = true
   end
   host.mute(settings.restarted)
 end

@@ -3,6 +3,7 @@ local cubin = require "ropelab.kernel.cubin"
 local device = require "ropelab.base.device"
 local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
+local inputs = require "ropelab.base.inputs"
 local sources = require "ropelab.kernel.sources"
 local validate = require "ropelab.base.validate"
 
@@ -178,6 +179,11 @@ function request.read(options)
       or validate.fail(WHERE, ("include_dirs[%d]"):format(i), "a folder that exists", folder)
   end
   job.text, job.path = code_of(kind, options[kind])
+  if job.path then
+    inputs.file(job.path, job.text)
+  else
+    inputs.kernel(job.name, job.text)
+  end
   job.gpu = gpu_of(options.device)
   if kind ~= "cubin" or options.arch ~= nil then
     job.arch = arch_of(options.arch, job.gpu, kind == "ptx" and job.text or nil)

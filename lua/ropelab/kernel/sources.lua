@@ -1,6 +1,7 @@
 -- A kernel's files: reading them, and finding the headers that they include.
 local disk = require "ropelab.base.disk"
 local host = require "ropelab.host"
+local inputs = require "ropelab.base.inputs"
 
 local sources = {}
 
@@ -42,6 +43,7 @@ function sources.headers(text, folder, include_dirs)
           seen[real] = true
           local readable, header = pcall(sources.read, "", path)
           if readable then
+            inputs.file(real, header)
             found[#found + 1] = real
             found[#found + 1] = header
             scan(header, sources.folder_of(path))

@@ -1,4 +1,5 @@
 -- Joins the sweeps of several results files, such as the shards of one run.
+local host = require "ropelab.host"
 local params = require "ropelab.base.params"
 local tables = require "ropelab.base.tables"
 
@@ -128,29 +129,77 @@ local function join(parts)
   return sweep, repeats
 end
 
+---@param sweep ropelab.SavedSweep
+---@param by_turn boolean every file has identities
+---@return string # alike for the parts of one sweep
+local function place_of(sweep, by_turn)
+  local identity = by_turn and sweep.identity
+  local place = identity and (identity.turn or "") .. ":" .. identity.nth or sweep.number
+  return place .. " " .. sweep.name
+end
+
+---@param sweep ropelab.SavedSweep
+---@return string? # what tells it from others of its turn, which a `while` loop may reorder
+local function closure_of(sweep)
+  local identity, points = sweep.identity, host.digest(sweep.points, true)
+  return identity
+    and host.digest { sweep.name, points, identity.turn or "", identity.site, identity.closure }
+end
+
+---@param files ropelab.ResultsFile[]
+---@return table[] # the parts of each sweep, with its `number` and `arrival`
+local function gather(files)
+  local groups, by_place, by_closure, by_turn = {}, {}, {}, true
+  for _, file in ipairs(files) do
+    for _, sweep in ipairs(file.sweeps) do
+      by_turn = by_turn and sweep.identity ~= nil
+    end
+  end
+  for _, file in ipairs(files) do
+    local seen = {}
+    for _, sweep in ipairs(file.sweeps) do
+      local place, closure = place_of(sweep, by_turn), closure_of(sweep) or ""
+      local group, twin = by_place[place], by_turn and by_closure[closure]
+      if group and twin and not seen[twin] and closure_of(group[1]) ~= closure then
+        group = twin
+      elseif not group or seen[group] then
+        group = { number = sweep.number, arrival = #groups }
+        groups[#groups + 1], by_place[place] = group, by_place[place] or group
+      end
+      seen[group], by_closure[closure] = true, by_closure[closure] or group
+      table.insert(group, sweep)
+    end
+  end
+  return groups
+end
+
+---@param parts ropelab.SavedSweep[]
+---@return ropelab.Header # the first's, but finished only if every run did
+local function join_headers(parts)
+  local header = parts[1].header
+  for _, part in ipairs(parts) do
+    if header and header.finished ~= false and part.header.finished ~= true then
+      header = tables.merge(header)
+      header.finished = part.header.finished
+    end
+  end
+  return header
+end
+
 ---Rows come out in the order of their points. Of two for one point and implementation, the later
 ---is kept.
 ---@param files ropelab.ResultsFile[]
 ---@return ropelab.Results[] sweeps each with its `missing` points
 ---@return integer repeats how many rows were dropped
 function merge.files(files)
-  local groups, by_identity = {}, {}
-  for _, file in ipairs(files) do
-    for _, sweep in ipairs(file.sweeps) do
-      local identity = sweep.number .. " " .. sweep.name
-      if not by_identity[identity] then
-        by_identity[identity] = { number = sweep.number, arrival = #groups }
-        groups[#groups + 1] = by_identity[identity]
-      end
-      table.insert(by_identity[identity], sweep)
-    end
-  end
+  local groups = gather(files)
   table.sort(groups, function(a, b)
     return a.number < b.number or a.number == b.number and a.arrival < b.arrival
   end)
   local sweeps, total = {}, 0
   for i, parts in ipairs(groups) do
     local sweep, repeats = join(parts)
+    sweep.header = join_headers(parts)
     sweeps[i], total = sweep, total + repeats
   end
   return sweeps, total

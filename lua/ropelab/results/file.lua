@@ -1,9 +1,11 @@
--- The results file, in JSON Lines: a header, then rows. Nothing else knows the layout, which
--- docs/reference/results-file.md describes.
+-- The results file, in JSON Lines: a header, then rows. Only this and outlines.lua know the layout,
+-- which docs/reference/results-file.md describes.
 local errors = require "ropelab.base.errors"
 local json = require "ropelab.base.json"
 local measures = require "ropelab.results.measures"
+local outlines = require "ropelab.results.outlines"
 local params = require "ropelab.base.params"
+local record = require "ropelab.base.record"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
 
@@ -36,6 +38,7 @@ local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "t
 ---@class ropelab.SavedSweep
 ---@field name string
 ---@field number integer its place among the sweeps of its script, from 1
+---@field identity? ropelab.Identity
 ---@field baseline? string
 ---@field outline ropelab.Outline
 ---@field points ropelab.Params[] all that it should have, in every shard
@@ -50,6 +53,7 @@ local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "t
 ---@field header? ropelab.Header absent if the file ends before the header does
 ---@field sweeps table<integer, ropelab.SavedSweep> by number, without `rows`
 ---@field finished table<integer, table<integer, ropelab.Row[]>> by sweep, then by point
+---@field inputs ropelab.Input[] the code that the rows were made with
 ---@field whole_bytes integer the length of what no later run rewrites: up to the last whole point's
 ---closing brace, before which `END_MARK` goes
 ---@field cut_at integer the length without a last point that was cut short
@@ -60,7 +64,7 @@ function file.header_line(header)
   local rest = tables.merge(header)
   rest.format, rest.version, rest.finished = nil, nil, nil
   rest.marks_end = header.finished ~= nil or nil
-  return HEADER_START .. (next(rest) and "," .. json.encode(rest):sub(2) or "}") .. "\n"
+  return HEADER_START .. (next(rest) and "," .. record.encode(rest):sub(2) or "}") .. "\n"
 end
 
 ---@param text string whole lines
@@ -78,47 +82,18 @@ function file.ending(text)
   return offset, END_MARK .. "}\n"
 end
 
----@param points ropelab.Params[]
----@return table<string, integer> # by key
-local function number_points(points)
-  local numbers = {}
-  for number, point in ipairs(points) do
-    numbers[params.key(point)] = number
-  end
-  return numbers
-end
-
----A sweep's outline as it is stored: each point once, and sections that refer to them by number.
----@param sweep { baseline?: string, outline: ropelab.Outline, points: ropelab.Params[] }
----@return table
-function file.pack_outline(sweep)
-  local packed, numbers = tables.merge(sweep.outline), number_points(sweep.points)
-  packed.baseline, packed.points, packed.sections = sweep.baseline, {}, {}
-  packed.defaults = json.object(tables.merge(packed.defaults or {}))
-  for i, point in ipairs(sweep.points) do
-    packed.points[i] = json.object(tables.merge(point))
-  end
-  for i, section in ipairs(sweep.outline.sections) do
-    packed.sections[i] = { axis = section.axis, points = {} }
-    for j, point in ipairs(section.points) do
-      packed.sections[i].points[j] = numbers[params.key(point)]
-    end
-  end
-  return packed
-end
-
 ---@param sweep_number integer
 ---@param point_number integer
 ---@param rows ropelab.Row[] all of the point's
----@param outline? table from `pack_outline`, for the file's first point of this sweep
+---@param extra table for the first row: `outline`, if it is the sweep's first, and `inputs`
 ---@return string # a line for each row
-function file.point_lines(sweep_number, point_number, rows, outline)
+function file.point_lines(sweep_number, point_number, rows, extra)
   local lines = {}
   for i, row in ipairs(rows) do
-    local stored = tables.merge(row)
-    stored.params, stored.outline = json.object(tables.merge(row.params)), i == 1 and outline or nil
+    local stored = tables.merge(row, i == 1 and extra or nil)
+    stored.params = json.object(tables.merge(row.params))
     stored.sweep_number, stored.point, stored.point_rows = sweep_number, point_number, #rows
-    lines[i] = json.encode(stored) .. "\n"
+    lines[i] = record.encode(stored) .. "\n"
   end
   return table.concat(lines)
 end
@@ -129,15 +104,15 @@ end
 function file.whole(header, sweeps)
   local parts = { file.header_line(header) }
   for sweep_number, sweep in ipairs(sweeps) do
-    local numbers = number_points(sweep.points)
+    local numbers = outlines.number_points(sweep.points)
     local by_point = tables.group(sweep.rows, function(row)
       return numbers[params.key(row.params)]
     end)
-    local outline = file.pack_outline(sweep) ---@type table?
+    local extra = { outline = outlines.pack(sweep) }
     for number = 1, #sweep.points do
       if by_point[number] then
-        parts[#parts + 1] = file.point_lines(sweep_number, number, by_point[number], outline)
-        outline = nil
+        parts[#parts + 1] = file.point_lines(sweep_number, number, by_point[number], extra)
+        extra = {}
       end
     end
   end
@@ -150,7 +125,7 @@ end
 ---@param path string
 ---@return ropelab.Header
 local function read_header(line, path)
-  local ok, header = pcall(json.decode, line, path)
+  local ok, header = pcall(record.decode, line, path)
   if not ok or type(header) ~= "table" or header.format ~= FORMAT then
     errors.raise('%s is not a results file: its first line lacks "format": "%s"', path, FORMAT)
   elseif header.version ~= VERSION then
@@ -169,7 +144,7 @@ end
 ---@param where string
 ---@return table # a row, still with the fields that place it
 local function read_row(line, where)
-  local row = validate.type(where, "a row", json.decode(line, where), "table")
+  local row = validate.type(where, "a row", record.decode(line, where), "table")
   if row.format == FORMAT then
     errors.raise("%s: a second header; give results files one by one, not joined", where)
   end
@@ -195,34 +170,12 @@ local function read_row(line, where)
   for _, warning in ipairs(validate.list(where, "warnings", row.warnings)) do
     validate.type(where, "each warning", warning, "string")
   end
+  for _, input in ipairs(validate.list(where, "inputs", row.inputs or {})) do
+    validate.type(where, "each input", input, "table")
+    validate.type(where, "an input's file or kernel", input.file or input.kernel, "string")
+    validate.type(where, "an input's hash", input.hash, "string")
+  end
   return row
-end
-
----@param row table the first of its sweep
----@param where string
----@return table # a sweep without rows
-local function read_sweep(row, where)
-  local outline = validate.type(where, "the outline on a sweep's first row", row.outline, "table")
-  local points, baseline = validate.list(where, "outline.points", outline.points), outline.baseline
-  for _, point in ipairs(points) do
-    params.check(where .. ": outline.points", point)
-  end
-  for _, axis in ipairs(validate.list(where, "outline.axes", outline.axes)) do
-    validate.type(where, "each axis", axis, "string")
-  end
-  for _, section in ipairs(validate.list(where, "outline.sections", outline.sections)) do
-    validate.type(where, "each section", section, "table")
-    validate.type(where, "a section's axis", section.axis or "", "string")
-    for i, number in ipairs(validate.list(where, "a section's points", section.points)) do
-      section.points[i] = points[validate.integer(where, "a section's point", number, 1, #points)]
-    end
-  end
-  validate.type(where, "outline.case_defaults", outline.case_defaults or {}, "table")
-  validate.type(where, "outline.baseline", baseline or "", "string")
-  outline.points, outline.baseline = nil, nil
-  local sweep = { name = row.sweep, number = row.sweep_number, baseline = baseline }
-  sweep.outline, sweep.points = outline, points
-  return sweep
 end
 
 ---Reads the text of a results file that may have been cut short at any byte.
@@ -230,7 +183,7 @@ end
 ---@param path string for messages
 ---@return ropelab.FileScan
 function file.scan(text, path)
-  local scan = { sweeps = {}, finished = {}, whole_bytes = 0, cut_at = 0 }
+  local scan = { sweeps = {}, finished = {}, inputs = {}, whole_bytes = 0, cut_at = 0 }
   local first, start = text:match "^([^\n]*)\n()"
   if not first and text:sub(1, #HEADER_START) == HEADER_START:sub(1, #text) then
     return scan
@@ -249,7 +202,7 @@ function file.scan(text, path)
       local where = ("%s:%d"):format(path, line_number)
       local row = read_row(line, where)
       local number, point, count = row.sweep_number, row.point, row.point_rows
-      local sweep = outlined[number] or read_sweep(row, where)
+      local sweep = outlined[number] or outlines.read_sweep(row, where)
       outlined[number], sweep.header = sweep, scan.header
       validate.integer(where, "point", point, 1, #sweep.points)
       if params.key(row.params) ~= params.key(sweep.points[point]) then
@@ -258,7 +211,8 @@ function file.scan(text, path)
       local key = number .. ":" .. point
       group, group_key = key == group_key and group or {}, key
       row.sweep_number, row.point, row.point_rows, row.outline = nil, nil, nil, nil
-      ended, row.run_finished = row.run_finished, nil
+      table.move(row.inputs or {}, 1, #(row.inputs or {}), #scan.inputs + 1, scan.inputs)
+      ended, row.run_finished, row.inputs = row.run_finished, nil, nil
       group[#group + 1] = row
       local finished = scan.finished[number] or {}
       if finished[point] then
@@ -298,7 +252,7 @@ function file.read(path)
   local text = file.read_text(path)
   -- An editor may drop the last line break, and that row is whole all the same.
   local tail = text:sub(-1) == "}" and text:reverse():match("^[^\n]*"):reverse()
-  local scan = file.scan(tail and pcall(json.decode, tail, path) and text .. "\n" or text, path)
+  local scan = file.scan(tail and pcall(record.decode, tail, path) and text .. "\n" or text, path)
   if not scan.header then
     errors.raise("%s holds no results: it ends before its header does", path)
   end

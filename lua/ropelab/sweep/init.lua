@@ -86,7 +86,7 @@ function sweep.run(options)
   }
   results.rows = schedule.run(results, function(point)
     return runner.point(study, point)
-  end)
+  end, study.case)
   if not results.rows then -- a dry run has listed the points, and has nothing else to show
     results.rows, results.print, results.plot = {}, do_nothing, do_nothing
   end

@@ -4,7 +4,6 @@ local device = require "ropelab.base.device"
 local finally = require "ropelab.base.finally"
 local host = require "ropelab.host"
 local journal = require "ropelab.sweep.journal"
-local json = require "ropelab.base.json"
 local native = require "ropelab.base.native"
 local settings = require "ropelab.base.settings"
 
@@ -16,6 +15,11 @@ local isolation = {}
 ---@field part? string
 ---@field parts string[]
 ---@field was_faulted boolean
+---@field findings? table<string, table|false> by implementation: an earlier attempt's first check,
+---or false once it has had one in this attempt
+
+-- After so many failures at one point, a restart no longer repeats the checks that were finished.
+local FAILURES_BEFORE_REUSE = 3
 
 ---@type ropelab.Unit?
 local current
@@ -27,11 +31,11 @@ local ASIDE = { id = "", failures = {}, parts = {}, was_faulted = false }
 ---@param id string
 ---@param part? string nil for the unit's end, which is past all its parts
 local function reach(id, part)
-  local target = journal.past.target
-  if target and target.unit == id and (part == nil or part == target.part) then
-    journal.past.target = nil
+  local target = journal.past.targets[id]
+  if target and (part == nil or part == target) then
+    journal.past.targets[id] = nil
     host.mute(false)
-    journal.add "reached"
+    journal.add("reached", id)
   end
 end
 
@@ -43,6 +47,20 @@ local function late_fault(unit)
     local _, problem = pcall(device.sync)
     return native.faulted and tostring(problem) or nil
   end
+end
+
+---@param result any
+---@return boolean # whether it is the outcome of a check, and plain enough for the journal
+local function is_finding(result)
+  if type(result) ~= "table" or type(result.ok) ~= "boolean" or getmetatable(result) then
+    return false
+  end
+  for _, value in pairs(result) do
+    if type(value) ~= "string" and type(value) ~= "number" and type(value) ~= "boolean" then
+      return false
+    end
+  end
+  return true
 end
 
 ---Runs one implementation's share of the unit under way. If the process dies here, the unit is
@@ -59,13 +77,22 @@ function isolation.part(name, body, ...)
     reach(unit.id, name)
     error(unit.failures[name].reason, 0)
   end
+  local earlier = unit.findings and unit.findings[name]
+  local is_kept = unit.findings and earlier == nil
+  if unit.findings then
+    unit.findings[name] = false
+  end
+  if earlier then
+    return earlier
+  end
   unit.part, unit.parts[#unit.parts + 1] = name, name
   journal.add("checking", nil, name)
   local ok, result = pcall(body, ...)
   local fault = not ok and late_fault(unit)
   if native.faulted == unit.was_faulted then
     unit.part = nil
-    journal.add "checked"
+    is_kept = is_kept and ok and is_finding(result)
+    journal.add("checked", nil, is_kept and { name = name, finding = result } or nil)
   end
   if not ok then
     error(fault or result, 0)
@@ -88,7 +115,14 @@ end
 ---@return ropelab.Row[]
 local function failed_rows(unit, failure, new_row)
   local rows, seen = {}, {}
-  local names = failure.part and { failure.part } or { unpack(failure.parts) }
+  local names = { failure.part }
+  if not failure.part then
+    for i, kept in ipairs(journal.past.findings[unit.id] or {}) do
+      names[i] = kept.name
+    end
+    table.move(failure.parts, 1, #failure.parts, #names + 1, names)
+  end
+  local is_whole = #names == 0
   for _, earlier in ipairs(journal.past.failures[unit.id] or {}) do
     names[#names + 1] = earlier.part
   end
@@ -97,7 +131,7 @@ local function failed_rows(unit, failure, new_row)
       rows[#rows + 1], seen[name] = mark(new_row(name), unit.failures[name] or failure), true
     end
   end
-  if #failure.parts == 0 then
+  if is_whole then
     rows[#rows + 1] = mark(new_row(), failure)
   end
   return rows
@@ -147,15 +181,15 @@ local function attempt(unit, body, new_row)
   return result
 end
 
----Gives a unit's rows: from the journal if an earlier process got that far, else by running it.
+---Gives the rows of a unit that no earlier process has finished.
 ---@param id string names the unit alike in every process of the run
 ---@param body fun(): ropelab.Row[]
 ---@param new_row fun(impl?: string): ropelab.Row makes a row for a failure
 ---@return ropelab.Row[]
 ---@return string? fault a GPU fault that no restart will mend, so the work must stop
 function isolation.run(id, body, new_row)
-  if journal.past.rows[id] then
-    return json.decode(journal.past.rows[id], "journal")
+  if settings.restarted and not journal.past.targets[id] then
+    host.mute(false) -- new work, which another order of sweeps has put before the failure
   end
   local unit, fatal = { id = id, failures = {}, parts = {}, was_faulted = native.faulted }, nil
   for _, failure in ipairs(journal.past.failures[id] or {}) do
@@ -163,6 +197,12 @@ function isolation.run(id, body, new_row)
       unit.failures[failure.part] = failure
     else
       fatal = failure
+    end
+  end
+  if #(journal.past.failures[id] or {}) >= FAILURES_BEFORE_REUSE then
+    unit.findings = {}
+    for _, kept in ipairs(journal.past.findings[id] or {}) do
+      unit.findings[kept.name] = kept.finding
     end
   end
   local rows, fault

@@ -2,7 +2,7 @@
 -- its kind, its subject and a JSON value, each followed by a tab. A torn one lacks the last tab.
 local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
-local json = require "ropelab.base.json"
+local record = require "ropelab.base.record"
 
 local journal = {}
 
@@ -18,12 +18,15 @@ local journal = {}
 ---@field parts string[]
 
 ---@class ropelab.History
----@field sweeps table<string, string> each sweep's description as JSON, by its number
----@field rows table<string, string> each finished unit's rows as JSON
+---@field sweeps table<integer, ropelab.SweepRecord> by number
+---@field rows table<integer, table<integer, ropelab.Row[]>> by sweep, then by point
 ---@field failures table<string, ropelab.Failure[]> by unit
+---@field findings table<string, { name: string, finding: table }[]> by unit: checks not to repeat
 ---@field attempt? ropelab.Attempt the unit under way
----@field sweep? { number: string, header: string } the sweep under way
----@field target? { unit: string, part?: string } the latest failure, until a restart reaches it
+---@field sweep? { number: integer, header: ropelab.Header } the sweep under way
+---@field targets table<string, string|true> by unit, the failed part, until a restart reaches it
+---@field astray integer the failures since a restart last reached one
+---@field bytes integer how much of the journal this covers
 ---@field fault? string the GPU fault that ended the unit under way
 ---@field expanded? boolean the script has asked for points, so `--set` had its effect
 ---@field ended? boolean the script has run to its end
@@ -32,7 +35,23 @@ local journal = {}
 ---@type integer?
 local descriptor
 
----@type table<string, fun(history: ropelab.History, subject: string, value: string)>
+---@param lists table<string, any[]>
+---@param key string
+---@param item any
+local function push(lists, key, item)
+  lists[key] = lists[key] or {}
+  table.insert(lists[key], item)
+end
+
+---@param unit string
+---@return integer sweep
+---@return integer point
+function journal.numbers(unit)
+  local sweep, point = unit:match "^(%d+):(%d+)"
+  return assert(tonumber(sweep)), assert(tonumber(point))
+end
+
+---@type table<string, fun(history: ropelab.History, subject: string, value: any)>
 local EFFECTS = {
   expanded = function(history)
     history.expanded = true
@@ -43,11 +62,11 @@ local EFFECTS = {
   stopped = function(history)
     history.stopped = true
   end,
-  described = function(history, number, value)
-    history.sweeps[number] = value
+  described = function(history, _, sweep)
+    history.sweeps[sweep.number], history.rows[sweep.number] = sweep, {}
   end,
-  entered = function(history, number, value)
-    history.sweep = { number = number, header = value }
+  entered = function(history, _, sweep)
+    history.sweep = sweep
   end,
   left = function(history)
     history.sweep, history.attempt = nil, nil
@@ -55,28 +74,30 @@ local EFFECTS = {
   began = function(history, unit)
     history.attempt = { unit = unit, parts = {} }
   end,
-  checking = function(history, _, value)
-    history.attempt.part = json.decode(value, "journal")
-    table.insert(history.attempt.parts, history.attempt.part)
+  checking = function(history, _, name)
+    history.attempt.part = name
+    table.insert(history.attempt.parts, name)
   end,
-  checked = function(history)
+  checked = function(history, _, kept)
     history.attempt.part = nil
+    if kept then
+      push(history.findings, history.attempt.unit, kept)
+    end
   end,
-  finished = function(history, unit, value)
-    history.rows[unit], history.attempt = value, nil
+  finished = function(history, unit, rows)
+    local sweep, point = journal.numbers(unit)
+    history.rows[sweep][point], history.attempt = rows, nil
   end,
-  faulted = function(history, _, value)
-    history.fault = json.decode(value, "journal")
+  faulted = function(history, _, reason)
+    history.fault = reason
   end,
-  failed = function(history, unit, value)
-    local failure = json.decode(value, "journal")
-    history.failures[unit] = history.failures[unit] or {}
-    table.insert(history.failures[unit], failure)
-    history.target = { unit = unit, part = failure.part }
+  failed = function(history, unit, failure)
+    push(history.failures, unit, failure)
+    history.targets[unit], history.astray = failure.part or true, history.astray + 1
     history.attempt, history.fault = nil, nil
   end,
-  reached = function(history)
-    history.target = nil
+  reached = function(history, unit)
+    history.targets[unit], history.astray = nil, 0
   end,
 }
 
@@ -94,25 +115,31 @@ end
 ---@param value? any
 function journal.add(kind, subject, value)
   if descriptor then
-    local record = ("\n%s\t%s\t%s\t"):format(kind, subject or "", json.encode(value))
-    local ok, problem = host.log_append(descriptor, record)
+    local text = value == nil and "" or record.encode { value = value }
+    local line = ("\n%s\t%s\t%s\t"):format(kind, subject or "", text)
+    local ok, problem = host.log_append(descriptor, line)
     if not ok then
       errors.raise("cannot write the journal: %s", problem)
     end
   end
 end
 
+---Reads the journal, or only what a history lacks.
+---@param history? ropelab.History to bring up to date
 ---@return ropelab.History
-function journal.read()
-  local history = { sweeps = {}, rows = {}, failures = {} }
-  local text = descriptor and assert(host.log_read(descriptor)) or ""
-  for kind, subject, value in text:gmatch "\n(%a+)\t([^\t\n]*)\t([^\t\n]*)\t" do
-    EFFECTS[kind](history, subject, value)
+function journal.read(history)
+  history = history
+    or { sweeps = {}, rows = {}, failures = {}, findings = {}, targets = {}, astray = 0, bytes = 0 }
+  local text = descriptor and assert(host.log_read(descriptor, history.bytes)) or ""
+  history.bytes = history.bytes + #text
+  for kind, subject, line in text:gmatch "\n(%a+)\t([^\t\n]*)\t([^\t\n]*)\t" do
+    EFFECTS[kind](history, subject, line ~= "" and record.decode(line, "journal").value or nil)
   end
   return history
 end
 
----What the processes before this one did. The supervisor sets it for each new one.
+---What the processes before this one did. The supervisor keeps it up to date, and each new
+---worker inherits it ready to use, so that no record is read twice.
 ---@type ropelab.History
 journal.past = journal.read()
 

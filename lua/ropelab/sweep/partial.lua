@@ -1,8 +1,8 @@
 -- Shows what an interrupted sweep had done. It works from the journal, since the process that ran
 -- the sweep may be gone.
 local errors = require "ropelab.base.errors"
-local json = require "ropelab.base.json"
 local progress = require "ropelab.sweep.progress"
+local tables = require "ropelab.base.tables"
 
 local partial = {}
 
@@ -12,12 +12,12 @@ function partial.print(history)
     return
   end
   local number, finished = history.sweep.number, 0
-  local results = json.decode(history.sweeps[number], "journal")
-  results.header, results.rows = json.decode(history.sweep.header, "journal"), {}
+  local results = tables.merge(history.sweeps[number])
+  results.header, results.rows = history.sweep.header, {}
   for point = 1, #results.points do
-    local text = history.rows[number .. ":" .. point]
-    finished = finished + (text and 1 or 0)
-    for _, row in ipairs(text and json.decode(text, "journal") or {}) do
+    local rows = history.rows[number][point]
+    finished = finished + (rows and 1 or 0)
+    for _, row in ipairs(rows or {}) do
       results.rows[#results.rows + 1], results.baseline = row, results.baseline or row.impl
     end
   end

@@ -1,6 +1,6 @@
 -- Turns a space into its points, and into the tables that show them.
 local errors = require "ropelab.base.errors"
-local params = require "ropelab.base.params"
+local host = require "ropelab.host"
 local tables = require "ropelab.base.tables"
 
 local points = {}
@@ -37,7 +37,7 @@ end
 local function distinct(candidates, where)
   local kept, seen = {}, {}
   for _, point in ipairs(candidates) do
-    local key = params.key(point)
+    local key = host.digest(point)
     if not seen[key] and (not where or where(tables.merge(point))) then
       kept[#kept + 1] = point
     end
@@ -97,7 +97,7 @@ function points.expand(space)
   if #all == 0 then
     errors.raise "sweep: where refuses every point"
   end
-  return distinct(all), outline
+  return outline.sections[2] and distinct(all) or all, outline
 end
 
 return points

@@ -6,8 +6,10 @@ local device = require "ropelab.base.device"
 local errors = require "ropelab.base.errors"
 local isolation = require "ropelab.sweep.isolation"
 local host = require "ropelab.host"
+local identity = require "ropelab.sweep.identity"
+local inputs = require "ropelab.base.inputs"
 local journal = require "ropelab.sweep.journal"
-local json = require "ropelab.base.json"
+local ledger = require "ropelab.sweep.ledger"
 local memory = require "ropelab.base.memory"
 local native = require "ropelab.base.native"
 local out = require "ropelab.results.out"
@@ -27,49 +29,86 @@ local schedule = {}
 ---@field outline ropelab.Outline
 ---@field points ropelab.Params[] each is a unit of work
 ---@field header ropelab.Header
+---@field identity? ropelab.Identity set when it runs
 
 ---@alias ropelab.PointRunner fun(point: ropelab.Params): ropelab.Row[]
 
-local sweeps_begun, points_dealt = 0, 0
+---@class ropelab.Place
+---@field record ropelab.SweepRecord
+---@field numbers? integer[] each point's number in the record, where the two orders differ
+---@field first integer the number of this shard's first point
+---@field stride integer
+---@field seeds integer picks the range of its unseeded values
+---@field saved table<integer, ropelab.Row[]> by point: the rows of the resumed file
+---@field replayed table<integer, ropelab.Row[]> those of the processes before a restart
+---@field entered? boolean
 
----Deals points to the shards in turn. The turn carries over from sweep to sweep, so that a script
----of many small ones is split evenly too.
----@param count integer
----@return integer[] # the numbers of this shard's points
-local function deal(count)
-  local shard, numbers = settings.shard or { index = 1, count = 1 }, {}
-  for number = (shard.index - 1 - points_dealt) % shard.count + 1, count, shard.count do
-    numbers[#numbers + 1] = number
+local SEED_RANGES = 2 ^ 12
+
+local points_dealt = 0
+
+---Finds a sweep's earlier rows, and deals its points to the shards in turn. The turn carries over
+---from sweep to sweep, so that a script of many small ones is split evenly too. Sweeps that come in
+---another order in each shard cannot share a turn, so each takes its own from its identity.
+---@param sweep ropelab.Schedule
+---@param known ropelab.Identity
+---@return ropelab.Place
+local function locate(sweep, known)
+  local record, numbers = ledger.claim(sweep, known)
+  local shard, dealt, seeds =
+    settings.shard or { index = 1, count = 1 }, points_dealt, record.number
+  if known.unordered then
+    dealt = tonumber(host.digest({ known.turn, known.nth }):sub(1, 8), 16)
+    seeds = dealt % SEED_RANGES
+  else
+    points_dealt = points_dealt + #sweep.points
   end
-  points_dealt = points_dealt + count
-  return numbers
+  if not journal.past.sweeps[record.number] then
+    local description = tables.merge(record)
+    description.header = nil
+    journal.add("described", nil, description)
+  end
+  return {
+    record = record,
+    numbers = numbers,
+    first = (shard.index - 1 - dealt) % shard.count + 1,
+    stride = shard.count,
+    seeds = seeds,
+    saved = out.found.finished[record.number] or {},
+    replayed = journal.past.rows[record.number] or {},
+  }
 end
 
----Rows are matched to points by number, so a restarted script must repeat itself.
----@param number integer
+---@param place ropelab.Place
+---@param index integer a point's place in the sweep
+---@return integer? # its number; nil if it is another shard's
+local function own_number(place, index)
+  local number = place.numbers and place.numbers[index] or index
+  return ((number - place.first) % place.stride == 0 or place.saved[number]) and number or nil
+end
+
+---Notes the sweep as under way, with what Ctrl-C should print. One that is only replayed never is.
 ---@param sweep ropelab.Schedule
-local function enter(number, sweep)
-  local description = tables.merge(sweep)
-  description.header = nil
-  local earlier = journal.past.sweeps[tostring(number)]
-  if not earlier then
-    journal.add("described", number, description)
-  elseif earlier ~= json.encode(description) then
-    local template = 'sweep: "%s" is not the sweep that ran here before the restart; '
-      .. "a script must make the same sweeps, with the same points, every time"
-    errors.raise(template, sweep.name)
+---@param place ropelab.Place
+local function enter(sweep, place)
+  local number = place.record.number
+  journal.add("entered", nil, { number = number, header = sweep.header })
+  for point, rows in pairs(place.saved) do
+    if not place.replayed[point] then
+      journal.add("finished", number .. ":" .. point, rows)
+    end
   end
-  journal.add("entered", number, sweep.header)
+  place.entered = true
 end
 
 ---@param sweep ropelab.Schedule
----@param numbers integer[]
----@param saved table<integer, any>
-local function list_points(sweep, numbers, saved)
+---@param place ropelab.Place
+local function list_points(sweep, place)
   local lines = {}
-  for _, number in ipairs(numbers) do
-    if not saved[number] then
-      lines[#lines + 1] = "  " .. printable.line(params.label(sweep.points[number])) .. "\n"
+  for index, point in ipairs(sweep.points) do
+    local number = own_number(place, index)
+    if number and not place.saved[number] then
+      lines[#lines + 1] = "  " .. printable.line(params.label(point)) .. "\n"
     end
   end
   local total = #lines < #sweep.points and (" of %d"):format(#sweep.points) or ""
@@ -96,32 +135,52 @@ local function run_guarded(sweep, id, point, run)
 end
 
 ---@param sweep ropelab.Schedule
----@param place { number: integer, points: integer[], saved: table<integer, ropelab.Row[]> }
+---@param place ropelab.Place
+---@param point ropelab.Params
+---@param number integer
+---@param run ropelab.PointRunner
+---@return ropelab.Row[]
+---@return string? fault
+local function run_point(sweep, place, point, number, run)
+  local is_first = not (place.entered or next(place.saved) or next(place.replayed))
+  if not place.entered then
+    enter(sweep, place)
+  end
+  -- A point draws the same values after a restart, on resuming, and in any shard.
+  local restore_seeds = create.use_seeds(place.seeds * 2 ^ 20 + number)
+  ranges.push(params.label(point))
+  inputs.within_point = true
+  local rows, fault = run_guarded(sweep, place.record.number .. ":" .. number, point, run)
+  ranges.pop()
+  restore_seeds()
+  out.add(place.record, number, rows, is_first)
+  return rows, fault
+end
+
+---@param sweep ropelab.Schedule
+---@param place ropelab.Place
 ---@param run ropelab.PointRunner
 ---@return ropelab.Row[]
 local function run_points(sweep, place, run)
-  local all, bar = {}, progress.new(sweep.name, #place.points)
-  for index, number in ipairs(place.points) do
-    local id, rows, fault = place.number .. ":" .. number, place.saved[number], nil
-    if not rows then
-      bar:show(index - 1)
-      -- A point draws the same values after a restart, on resuming, and in any shard.
-      local restore_seeds = create.use_seeds(place.number * 2 ^ 20 + number)
-      ranges.push(params.label(sweep.points[number]))
-      rows, fault = run_guarded(sweep, id, sweep.points[number], run)
-      ranges.pop()
-      restore_seeds()
-      out.add(place.number, number, rows)
-    elseif not journal.past.rows[id] then
-      journal.add("finished", id, rows)
-    end
-    table.move(rows, 1, #rows, #all + 1, all)
-    if fault then
-      progress.clear()
-      local template = 'sweep "%s" stops after %d of %d points, and keeps their rows: %s'
-      errors.warn(template, sweep.name, index, #place.points, fault)
-      journal.add "stopped"
-      break
+  local total = math.floor((#sweep.points - place.first) / place.stride) + 1
+  local all, bar, done = {}, progress.new(sweep.name, total), 0
+  for index, point in ipairs(sweep.points) do
+    local number = own_number(place, index)
+    if number then
+      local rows, fault = place.saved[number] or place.replayed[number], nil
+      if not rows then
+        bar:show(done)
+        rows, fault = run_point(sweep, place, point, number, run)
+      end
+      table.move(rows, 1, #rows, #all + 1, all)
+      done = done + 1
+      if fault then
+        progress.clear()
+        local template = 'sweep "%s" stops after %d of %d points, and keeps their rows: %s'
+        errors.warn(template, sweep.name, done, total, fault)
+        journal.add "stopped"
+        break
+      end
     end
   end
   out.write_header()
@@ -144,20 +203,19 @@ end
 
 ---@param sweep ropelab.Schedule
 ---@param run ropelab.PointRunner
+---@param case function the user's, whose upvalues help to tell this sweep from others
 ---@return ropelab.Row[]? # nil after `--dry-run`
-function schedule.run(sweep, run)
+function schedule.run(sweep, run, case)
   if isolation.is_busy() then
     return run_nested(sweep, run) -- a sweep inside a case is part of the outer point
   elseif not native.faulted then
     device.sync() -- so that no point takes the blame for earlier work
   end
-  sweeps_begun = sweeps_begun + 1
-  local place = { number = sweeps_begun, points = deal(#sweep.points) }
-  place.saved = out.begin(place.number, sweep)
-  enter(place.number, sweep)
+  out.begin(sweep.header)
+  sweep.identity = identity.of(case)
+  local place = locate(sweep, sweep.identity)
   if settings.dry_run then
-    journal.add "left"
-    return list_points(sweep, place.points, place.saved)
+    return list_points(sweep, place)
   end
 
   local ok, result = pcall(run_points, sweep, place, run)
@@ -166,8 +224,11 @@ function schedule.run(sweep, run)
     partial.print(journal.read())
   end
   isolation.release()
-  progress.clear()
-  journal.add "left"
+  inputs.within_point = false
+  if place.entered then
+    progress.clear()
+    journal.add "left"
+  end
   if not ok then
     journal.add "stopped"
     error(result, 0)

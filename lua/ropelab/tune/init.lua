@@ -67,13 +67,14 @@ end
 ---@param name string
 ---@param all ropelab.Params[]
 ---@param base ropelab.Outline that of the points, without candidates
----@param timing table
+---@param study ropelab.Study
 ---@param run fun(point: ropelab.Params): ropelab.Row[]
 ---@return table? # nil after a dry run
-local function run_sweep(name, all, base, timing, run)
+local function run_sweep(name, all, base, study, run)
   local outline = tables.merge(base, { sections = { { points = all } } })
-  local sweep = { name = name, outline = outline, points = all, header = describe(timing.device) }
-  sweep.rows = schedule.run(sweep, run)
+  local sweep =
+    { name = name, outline = outline, points = all, header = describe(study.timing.device) }
+  sweep.rows = schedule.run(sweep, run, study.case)
   return sweep.rows and sweep
 end
 
@@ -122,7 +123,8 @@ local function tune(options)
   local function case(trial)
     return options.case(ranking.shape_of(trial), tables.merge(trial.candidate))
   end
-  local search = run_sweep(name, trials, outline, timing, function(trial)
+  local given = { name = name, case = options.case, timing = timing }
+  local search = run_sweep(name, trials, outline, given, function(trial)
     local rows = runner.point({ name = name, case = case, timing = timing }, trial)
     if #rows > 1 then
       errors.raise("%s: the case must give one implementation, but gave %d", WHERE, #rows)
@@ -133,7 +135,7 @@ local function tune(options)
   -- A dry run lists the race too, so that later sweeps keep their numbers.
   local heats = ranking.heats(search and search.rows or {}, count)
   local study = { name = name .. tuned.FINAL_SUFFIX, case = case, timing = timing }
-  local race = run_sweep(study.name, shapes, outline, timing, function(shape)
+  local race = run_sweep(study.name, shapes, outline, given, function(shape)
     return final.race(study, shape, heats[params.key(shape)] or {})
   end)
   if not (search and race) then

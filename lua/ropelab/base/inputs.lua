@@ -1,0 +1,118 @@
+-- The code that a run reads besides its script: kernels, headers and Lua modules. A results file
+-- records it, so that `--resume` can tell when it has been edited.
+local disk = require "ropelab.base.disk"
+local host = require "ropelab.host"
+local paths = require "ropelab.base.paths"
+
+local inputs = {}
+
+---@class ropelab.Input
+---@field file? string relative to the working folder if it lies inside, so that both can move
+---@field kernel? string the name of one that was given as a string
+---@field hash string
+
+local SUFFIXES = { "cu", "cuh", "c", "cc", "cpp", "h", "hpp", "inc", "inl", "ptx", "cubin", "lua" }
+
+local watching = false
+---@type ropelab.Input[], table<string, true>
+local fresh, seen = {}, {}
+
+---Set while a point runs. A string made there is not made again once the point is finished.
+inputs.within_point = false
+
+---@param input ropelab.Input
+local function note(input)
+  local key = host.digest(input)
+  if not seen[key] then
+    seen[key], fresh[#fresh + 1] = true, input
+  end
+end
+
+---@param path string
+---@return string? # nil if it cannot be read
+function inputs.hash_of(path)
+  local ok, text = pcall(disk.read, "", path, function(file)
+    return file:read("the file", 0, file.size)
+  end)
+  return ok and host.fingerprint(text) or nil
+end
+
+---@param path string
+---@return boolean # whether its name is that of source code, or of a template such as k.cu.in
+function inputs.is_code(path)
+  local name = path:match "[^/]*$" .. "."
+  for _, suffix in ipairs(SUFFIXES) do
+    if name:find("." .. suffix .. ".", 1, true) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param path string
+---@param text? string what was read from it
+function inputs.file(path, text)
+  local real = watching and host.real_path(path)
+  if not real or real:find(paths.lua_modules .. "/", 1, true) == 1 or real:find "^/dev/" then
+    return
+  end
+  local here = (host.real_path "." or "") .. "/"
+  local hash = text and host.fingerprint(text) or inputs.hash_of(real)
+  if hash then
+    note { file = real:sub(1, #here) == here and real:sub(#here + 1) or real, hash = hash }
+  end
+end
+
+---@param name string
+---@param text string
+function inputs.kernel(name, text)
+  if watching and not inputs.within_point then
+    note { kernel = name, hash = host.fingerprint(text) }
+  end
+end
+
+---@param input ropelab.Input
+---@return boolean # whether this process has read the same
+function inputs.has(input)
+  return seen[host.digest(input)] == true
+end
+
+---@return ropelab.Input[] # those noted since the last call
+function inputs.take()
+  local taken = fresh
+  fresh = {}
+  return taken
+end
+
+---@param holder table
+---@param name string a function of it whose first argument is a path
+---@param wanted fun(path: string, mode: any): any
+local function intercept(holder, name, wanted)
+  local original = holder[name]
+  holder[name] = function(...)
+    local path, mode = ...
+    if type(path) == "string" and wanted(path, mode) then
+      inputs.file(path)
+    end
+    return original(...)
+  end
+end
+
+---Starts to take notes, also of what `require`, `dofile`, `loadfile` and `io` read.
+function inputs.watch()
+  watching = true
+  table.insert(package.loaders, 2, function(name)
+    local path = package.searchpath(name, package.path)
+    if path then
+      inputs.file(path)
+    end
+  end)
+  intercept(_G, "dofile", host.real_path)
+  intercept(_G, "loadfile", host.real_path)
+  intercept(io, "lines", inputs.is_code)
+  intercept(io, "open", function(path, mode)
+    return (mode == nil or mode == "r" or mode == "rb") and inputs.is_code(path)
+  end)
+end
+
+return inputs
