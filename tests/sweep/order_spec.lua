@@ -106,9 +106,11 @@ describe("sweeps that come in another order", function()
   end)
 
   it("are refused where nothing tells them apart", function()
-    with_loop("for _ in pairs { [{}] = true, [{}] = true } do sweep(1) end", function(run)
+    with_loop("for _ in pairs { [{}] = true, [{}] = true } do sweep(1) end", function(run, folder)
       assert.equal(0, run("a").status)
       assert.matches("cannot be told apart", run("a").stderr)
+      local compared = support.ropelab({ "compare", "a", "a" }, { cwd = folder })
+      assert.matches("cannot be told apart", compared.stderr)
     end)
     with_loop(LOOPS.pairs, function(run, folder)
       run "a"

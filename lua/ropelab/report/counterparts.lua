@@ -64,8 +64,33 @@ local function any_unordered(sweeps)
   return false
 end
 
----@type table<ropelab.SavedSweep, true> the user has been told that these have no sure counterpart
-local doubted = setmetatable({}, { __mode = "k" })
+---@type table<string, true> the names that the user has been warned of
+local doubted = {}
+
+---@param name string
+local function report_doubt(name)
+  if not doubted[name] then
+    doubted[name] = true
+    local template = 'the sweeps named "%s" were made in no fixed order and cannot be told apart, '
+      .. "so they are not compared; give each a name of its own"
+    errors.warn(template, name)
+  end
+end
+
+---Rules out the unpaired sweeps of a `pairs` loop that share their key and their lines.
+---@param sweeps ropelab.SavedSweep[]
+---@param paired table<ropelab.SavedSweep, true>
+local function rule_out_twins(sweeps, paired)
+  local groups = group(sweeps, function(_, identity)
+    return identity.unordered and { identity.turn, identity.site }
+  end, paired)
+  for _, twins in pairs(groups) do
+    for _, sweep in ipairs(twins[2] and twins or {}) do
+      paired[sweep] = true
+      report_doubt(sweep.name)
+    end
+  end
+end
 
 ---Each old sweep's counterpart: the one that has its name and its identity, or else its points, or
 ---else its place among those of that name. Sweeps made in no fixed order have no such place.
@@ -91,6 +116,10 @@ function counterparts.sweeps(old, new)
   -- A shard may have no rows of a sweep, so only the numbers tell namesakes apart.
   local by_number = (a.shard or b.shard) and a.script_hash and a.script_hash == b.script_hash
   for _, stage in ipairs(STAGES) do
+    if not stage.alone then
+      rule_out_twins(old, paired)
+      rule_out_twins(new, paired)
+    end
     pair(stage.key, function(before, after)
       local one, other = before[1].identity or {}, after[1].identity or {}
       if one.turn ~= other.turn and one.unordered and other.unordered then
@@ -107,13 +136,11 @@ function counterparts.sweeps(old, new)
     local is_loose, other_is_loose = any_unordered(before), any_unordered(after)
     if is_loose == other_is_loose then
       return not is_loose
-    elseif (before[2] or after[2] or by_number) and not doubted[before[1]] then
-      doubted[before[1]] = true
-      local template = 'the sweeps named "%s" cannot be told apart in one of the files, and were '
-        .. "made in no fixed order, so they are not compared; give each a name of its own"
-      errors.warn(template, before[1].name)
+    elseif before[2] or after[2] or by_number then
+      report_doubt(before[1].name)
+      return false
     end
-    return not doubted[before[1]]
+    return true
   end)
   return found
 end

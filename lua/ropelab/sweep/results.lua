@@ -15,6 +15,7 @@ local validate = require "ropelab.base.validate"
 ---@field points ropelab.Params[] all that the sweep has, in every shard
 ---@field baseline? string the implementation that speed-ups are measured against
 ---@field outline ropelab.Outline for renderers; not a stable interface
+---@field identity? ropelab.Identity tells it from other sweeps; not a stable interface
 ---@field header? ropelab.Header where the rows were measured
 ---@field sweeps? ropelab.Results[] from `rl.load_results`: each sweep of the file
 ---@field tunings? ropelab.Tuned[] from `rl.load_results`: each search of the file

@@ -50,9 +50,12 @@ end
 ---@param sweeps ropelab.Results[]
 ---@return ropelab.Tuned[]
 function tuned.find(sweeps)
-  local found = {}
-  for i, sweep in ipairs(sweeps) do
-    local search = sweeps[i - 1]
+  local found, latest = {}, {}
+  for _, sweep in ipairs(sweeps) do
+    -- After a restart in a `pairs` loop, other turns' sweeps may stand between the two.
+    local turn = sweep.identity and sweep.identity.turn or ""
+    local search = latest[turn]
+    latest[turn] = sweep
     local is_race = search and sweep.name == search.name .. tuned.FINAL_SUFFIX
     if is_race and is_search(search.rows) then
       found[#found + 1] = tuned.new { search, sweep }
