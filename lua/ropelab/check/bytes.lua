@@ -1,8 +1,11 @@
 -- Compares and fills spans of bytes, a word at a time.
 local compare = require("ropelab.check.verdict").compare
+local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local native = require "ropelab.base.native"
 local storage = require "ropelab.tensor.storage"
+
+ffi.cdef "int memcmp(const void *, const void *, size_t);"
 
 local WORD_BYTES = 8
 local EXACT = { atol = 0, rtol = 0 }
@@ -18,11 +21,29 @@ local function split_words(bytes)
   return words, bytes:narrow(1, count * WORD_BYTES + 1, bytes:numel() % WORD_BYTES)
 end
 
+---Most calls damage nothing, and on the CPU memcmp shows that far sooner than a comparison does.
+---@param bytes ropelab.Tensor
+---@param expected ropelab.Tensor as many bytes, or one word to repeat
+---@return boolean # false also where it cannot tell
+local function is_same_on_cpu(bytes, expected)
+  local count = bytes:numel()
+  if bytes.device ~= "cpu" or count == 0 then
+    return false
+  end
+  local data = ffi.cast("const char *", handle.of("guard", "bytes", bytes).data)
+  local period = math.min(count, expected:numel())
+  return ffi.C.memcmp(data, handle.of("guard", "expected", expected).data, period) == 0
+    and ffi.C.memcmp(data, data + period, count - period) == 0
+end
+
 ---Unlike a comparison of values, this tells -0 from 0, and one NaN from another.
 ---@param bytes ropelab.Tensor
 ---@param expected ropelab.Tensor as many bytes, or one word to repeat
 ---@return integer? # the place of a byte that differs, from 0
 local function find_change(bytes, expected)
+  if is_same_on_cpu(bytes, expected) then
+    return nil
+  end
   local words, rest = split_words(bytes)
   local expected_words, expected_rest = split_words(expected)
   local repeated, place = expected_words:expand(words.shape), nil
