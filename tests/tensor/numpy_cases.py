@@ -23,6 +23,7 @@ EXACT: dict[str, Any] = {
     "__unm": np.negative,
     "abs": np.abs,
     "floor": lambda x: np.floor(x) if x.dtype.kind == "f" else x,
+    "round": np.round,
     "__add": np.add,
     "__sub": np.subtract,
     "__mul": np.multiply,
@@ -152,6 +153,14 @@ def reduction(name: str, draw: Draw) -> Case:
     return {**case, "any_zero": True, "number": dims is None and not keep}
 
 
+def cumsum(draw: Draw) -> Case:
+    x = draw.tensor(draw.shape(least=1), draw.pick(ALL), extreme=False)
+    dim, values = draw.below(len(x.shape)), x.values.astype("f8")
+    want = dense(np.cumsum(values, dim), "f64")
+    atol = allowance(np.cumsum(np.abs(values), dim), x.shape[dim])
+    return {"args": [x, draw.dim(dim, len(x.shape))], "want": want, "atol": atol, "any_zero": True}
+
+
 def matmul(draw: Draw) -> Case:
     m, k, n = (draw.pick([0] + [1, 2, 3, 7, 16, 17, 63, 64, 65, 130] * 3) for _ in range(3))
     batch = [draw.pick([1, 2, 3]) for _ in range(draw.below(3))]
@@ -243,7 +252,7 @@ OPERATIONS: dict[str, Callable[[Draw], Case]] = {
     **each(conversion, ["to", "copy"]),
     **each(rearrangement, ["clone", "contiguous", "view", "reshape", "transpose", "permute"]),
     **each(rearrangement, ["unsqueeze", "narrow", "select", "expand"]),
-    **{make.__name__: make for make in (clamp, where, matmul, index_select, cat, bitcast)},
+    **{make.__name__: make for make in (clamp, where, cumsum, matmul, index_select, cat, bitcast)},
 }
 
 

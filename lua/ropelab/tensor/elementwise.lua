@@ -1,7 +1,10 @@
 -- Elementwise arithmetic, functions and comparisons.
+local dtype = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
 local map = require "ropelab.tensor.map"
+local promotion = require "ropelab.tensor.promotion"
+local storage = require "ropelab.tensor.storage"
 
 local C = require("ropelab.base.native").C
 
@@ -32,6 +35,10 @@ define_operator("__sub", "-", C.RL_OP_SUB)
 define_operator("__mul", "*", C.RL_OP_MUL)
 define_operator("__div", "/", C.RL_OP_DIV)
 define_operator("__pow", "^", C.RL_OP_POW)
+
+function handle.metatable.__mod()
+  errors.raise "tensors have no %%; for a %% b, write a - (a / b):floor() * b"
+end
 
 ---@param where string
 ---@param op integer
@@ -112,6 +119,30 @@ end
 ---@return ropelab.Tensor
 function Tensor:floor()
   return unary("tensor:floor", C.RL_OP_FLOOR, self)
+end
+
+-- From here up f64 holds only whole numbers, so adding this rounds a smaller size, ties to even.
+local WHOLE = 2 ^ 52
+
+---Each element rounded to the nearest whole number, and a tie to the even one.
+---@return ropelab.Tensor
+function Tensor:round()
+  promotion.refuse_fp8("tensor:round", handle.of("tensor:round", "self", self).dtype)
+  if dtype.TRAITS[self.dtype].is_integer then
+    return self:clone()
+  end
+  local wide = self:to { dtype = "f64" }
+  local size, is_negative, is_zero = wide:abs(), wide:lt(0), wide:eq(0)
+  local is_large, raised = size:ge(WHOLE), size + WHOLE
+  local whole = raised - WHOLE
+  storage.free { size, raised }
+  local negated, is_kept = -whole, elementwise.maximum(is_large, is_zero) -- -0 keeps its sign
+  local signed = elementwise.where(is_negative, negated, whole)
+  storage.free { negated, whole }
+  local chosen = elementwise.where(is_kept, wide, signed)
+  local result = chosen:to { dtype = self.dtype }
+  storage.free { wide, is_negative, is_zero, is_large, is_kept, signed, chosen }
+  return result
 end
 
 ---@param name string the method's

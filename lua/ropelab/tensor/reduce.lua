@@ -1,7 +1,8 @@
--- Reductions, all in f64.
+-- Reductions and running sums, all in f64.
 local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
 local memory = require "ropelab.base.memory"
+local storage = require "ropelab.tensor.storage"
 local validate = require "ropelab.base.validate"
 
 local C = require("ropelab.base.native").C
@@ -95,4 +96,25 @@ end
 ---@return any # a number, without `dims` or `keep`
 function Tensor:min(dims, options, ...)
   return (reduce("tensor:min", C.RL_OP_MIN, self, dims, options, ...))
+end
+
+---The running sums along a dimension, in f64: each is that of its element and all before it.
+---@param dim integer
+---@return ropelab.Tensor
+function Tensor:cumsum(dim, ...)
+  local where = "tensor:cumsum"
+  local view = handle.of(where, "self", self)
+  validate.no_more(where, "it takes one dimension", ...)
+  dim = handle.dim(where, "dim", view, dim) + 1
+  local ndim, sizes = handle.sizes(where, "shape", self.shape)
+  local out = handle.allocate(where, ndim, sizes, C.RL_F64, view.device):copy(self)
+  -- Each pass doubles how many terms an element holds.
+  local length, held = self.shape[dim], 1
+  while held < length do
+    local early, late = out:narrow(dim, 1, length - held), out:narrow(dim, held + 1, length - held)
+    local total = early + late
+    storage.free { early, late:copy(total), total }
+    held = 2 * held
+  end
+  return out
 end

@@ -17,6 +17,7 @@ local STEPS = {
   "a:transpose(1, 2)", "a:matmul(b)", "b - a:max(-1, KEEP):to { dtype = a.dtype }",
   "b * a:sum(1, KEEP):to { dtype = a.dtype }", "b + a:mean(-1, KEEP):to { dtype = a.dtype }",
   "rl.cat({ a, b }, 1):narrow(1, 4, 8)",
+  "a:round()", "a:cumsum(1):to { dtype = a.dtype }",
 }
 
 -- The chain calls `seen` with each result.

@@ -128,6 +128,12 @@ describe("an operand within its error of an edge", function()
       end)
     )
     assert.same(
+      { 0, 1 },
+      bounds(function(y)
+        return y:round()
+      end)
+    )
+    assert.same(
       { 7, 0 },
       bounds(function(y)
         return rl.where(y:ge(1), 10, 3)
@@ -168,6 +174,15 @@ describe("rl.may_round", function()
     assert.is_true(judge(through "f16", rounded "f16").ok)
     assert.is_true(judge(through "f32", rounded "f16").ok)
     assert.is_false(judge(through "bf16", rounded "f16").ok)
+  end)
+
+  it("lets a constant be rounded before it is subtracted from 1", function()
+    local expected = expect(function(t)
+      return t.x * (1 - rl.may_round(0.999, "f32"))
+    end, { x = x })
+    assert.is_true(judge(x * (1 - tensor(0.999, "f32")), expected).ok)
+    assert.is_true(judge(x * (1 - 0.999), expected).ok)
+    assert.is_false(judge(x * (1 - 0.99899), expected).ok)
   end)
 
   it("allows truncation to tf32", function()

@@ -68,6 +68,25 @@ describe("a stand-in", function()
     end)
   end)
 
+  it("points from what tensors lack to what they have", function()
+    for hint, body in pairs {
+      ["as in x:gt(0)"] = function(x)
+        return x > 0
+      end,
+      ["write a - (a / b):floor() * b"] = function(x)
+        return x % 2
+      end,
+      ['no method or field "sigmod"; did you mean "sigmoid"?'] = function(x)
+        return x:sigmod()
+      end,
+      ["x:sqrt()"] = math.sqrt,
+    } do
+      assert.error_matches(function()
+        inside(body)
+      end, hint, 1, true)
+    end
+  end)
+
   it("cannot be written to a captured tensor, or outlive its reference", function()
     local outside, kept = tensor { 0, 0, 0 }, nil
     inside(function(x)

@@ -24,6 +24,19 @@ describe("the bound of a sum", function()
       end
     end)
 
+    it("passes a right " .. operator .. " of constant rows", function()
+      for seed, dtype in ipairs { "f32", "f16", "bf16" } do
+        for _, n in ipairs { 3, 17, 100, 1025, 8200, 65537 } do
+          local t = trials.inputs(n < 2000 and 32 or 2, 1, "ordinary", dtype, n + seed)
+          t.x:set(1, 1, 0)
+          for name, column in pairs(t) do
+            t[name] = column:expand({ column.shape[1], n }):to({ dtype = "f32" }):contiguous()
+          end
+          passes_all(operator, t, ("%d %s"):format(n, dtype))
+        end
+      end
+    end)
+
     it("passes a right " .. operator .. " of 70,001 terms with few distinct values", function()
       local t = trials.inputs(1, 70001, "shifted", "bf16", 1)
       passes_all(operator, { x = t.x:to { dtype = "f32" }, w = t.w }, "shifted")
@@ -86,4 +99,68 @@ describe("the bound of a sum", function()
       end
     end)
   end
+end)
+
+describe("the bound of a running sum", function()
+  local function expect(x)
+    return helpers.expect(function(t)
+      return t.x:cumsum(-1)
+    end, { x = x })
+  end
+
+  local function in_sequence(x)
+    local rows, total = x:totable(), require("ffi").new "float[1]"
+    for _, row in ipairs(rows) do
+      total[0] = 0
+      for i, term in ipairs(row) do
+        total[0] = total[0] + term
+        row[i] = total[0]
+      end
+    end
+    return helpers.tensor(rows, "f32")
+  end
+
+  local function by_doubling(x)
+    local y, n, held = x:clone(), x.shape[2], 1
+    while held < n do
+      local late = y:narrow(2, held + 1, n - held)
+      late:copy(late + y:narrow(2, 1, n - held))
+      held = 2 * held
+    end
+    return y
+  end
+
+  it("passes a scan in sequence and by doubling", function()
+    for _, n in ipairs { 1, 2, 29, 300, 20000 } do
+      local shape = { n < 1000 and 32 or 1, n }
+      local inputs = { constant = rl.full(shape, 0.1, { device = "cpu" }) }
+      for content in pairs(helpers.CONTENTS) do
+        inputs[content] = helpers.draw(shape, content, "f32", n)
+      end
+      inputs.few = helpers.draw(shape, "shifted", "bf16", n):to { dtype = "f32" }
+      for content, x in pairs(inputs) do
+        local expected = expect(x)
+        for _, scan in ipairs { in_sequence, by_doubling } do
+          local verdict = helpers.judge(scan(x), expected)
+          assert(verdict.ok, ("%d %s: %s"):format(n, content, tostring(verdict)))
+        end
+      end
+    end
+  end)
+
+  it("rejects an exclusive scan, and one that stores its sums in f16", function()
+    local x = helpers.draw({ 4, 4096 }, "ordinary", "f32", 1)
+    local right, expected = in_sequence(x), expect(x)
+    assert.is_false(helpers.judge(right - x, expected).ok)
+    assert.is_false(helpers.judge(right:to({ dtype = "f16" }):to { dtype = "f32" }, expected).ok)
+  end)
+
+  it("is the same along any dimension, and nothing for integers", function()
+    local x = helpers.draw({ 3, 40 }, "shifted", "bf16", 1)
+    local down = helpers.expect(function(t)
+      return t.x:cumsum(1)
+    end, { x = x:transpose(1, 2) })
+    assert.close(down.bound:transpose(1, 2), expect(x).bound, { rtol = 1e-12 })
+    assert.is_nil(expect(x:to { dtype = "i32" }).bound)
+  end)
 end)

@@ -57,11 +57,15 @@ function metatable.__index(self, key)
     return self._dtype
   elseif FIELDS[key] or type(key) == "number" then
     return self._value[key]
+  elseif type(key) == "string" and not handle.methods[key] and not key:find "^_" then
+    local advice = validate.suggest(key, validate.set(handle.methods, FIELDS, { "dtype" }))
+    errors.raise("a tensor has no method or field %s; %s", validate.show(key), advice)
   end
   return handle.methods[key] and operations[key]
 end
 
 metatable.__newindex = handle.metatable.__newindex
+metatable.__mod = handle.metatable.__mod
 
 function metatable.__lt()
   errors.raise "a reference cannot branch on a tensor with < or >; use lt or gt, and rl.where"

@@ -31,10 +31,12 @@ function edges.clamp(step, x, low, high)
     end)
 end
 
-function edges.floor(step, x)
-  return x.error and between(step.value, function(side)
-    return op("floor", side(x))
-  end)
+for _, name in ipairs { "floor", "round" } do
+  edges[name] = function(step, x)
+    return x.error and between(step.value, function(side)
+      return op(name, side(x))
+    end)
+  end
 end
 
 for _, name in ipairs { "lt", "le", "gt", "ge", "eq", "ne" } do

@@ -17,6 +17,8 @@ require "ropelab.check.bound.class"
 ---@field want ropelab.Tensor f64, or of an integer dtype
 ---@field bound? ropelab.Tensor f64, of the same shape; nil if the result is exact
 ---@field criterion string
+---@field overflow? string the first step of the reference that passed the range of f64
+---@field is_sparse? boolean the inputs were given zeros and constant rows, which may be poles
 
 ---@class ropelab.BoundOptions
 ---@field arithmetic? "exact"|"dtype"
@@ -85,11 +87,39 @@ local function expectations(where, results, criterion)
     result = standin.of(where, result)
     scratch.scope(function()
       local lost = standin.error(result)
-      expected[name] =
-        { want = result._value:to {}, bound = lost and lost:to {}, criterion = criterion }
+      expected[name] = {
+        want = result._value:to {},
+        bound = lost and lost:to {},
+        criterion = criterion,
+        overflow = standin.run.overflow,
+      }
     end)
   end
   return expected
+end
+
+-- LuaJIT raises these itself, with no metamethod to ask.
+local COMPARE = "compare tensors with lt, le, gt or ge, as in x:gt(0), and choose with rl.where"
+local HINTS = {
+  ["attempt to compare number with table"] = COMPARE,
+  ["attempt to compare table with number"] = COMPARE,
+  ["attempt to compare two table values"] = COMPARE,
+  ["number expected, got table"] = "in place of math's functions, a tensor has methods: x:sqrt()",
+}
+
+---@param reference fun(t: table<string, any>): table
+---@param t table<string, any>
+---@return any
+local function call_with_hints(reference, t)
+  ---@type boolean, any
+  local ok, result = pcall(reference, t)
+  if ok then
+    return result
+  end
+  for text, hint in pairs(type(result) == "string" and HINTS or {}) do
+    result = result:find(text, 1, true) and result .. "; " .. hint or result
+  end
+  error(result, 0)
 end
 
 ---Calls a reference with stand-ins for the inputs, which it leaves as they are.
@@ -117,7 +147,7 @@ function bound.evaluate(where, reference, inputs, options)
       t[name] = standin.of_tensor(tensor, false)
     end
     local criterion = ("the bound for %s arithmetic"):format(format and format.name or "exact")
-    return expectations(where, reference(t), criterion)
+    return expectations(where, call_with_hints(reference, t), criterion)
   end, function()
     standin.run, create.adopt = outer, outer_adopt
     for made in pairs(run.made) do

@@ -1,14 +1,15 @@
 -- Judges a kernel's output by a reference's value and bound.
 local dtype = require "ropelab.base.dtype"
-local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
 local mismatches = require "ropelab.check.mismatches"
+local nonfinite = require "ropelab.check.bound.nonfinite"
 local rounding = require "ropelab.check.bound.rounding"
 local scratch = require "ropelab.check.bound.scratch"
 local storage = require "ropelab.tensor.storage"
 local verdict = require "ropelab.check.verdict"
 
 local add, count, hold, op = scratch.add, scratch.count, scratch.hold, scratch.op
+local is_nan = nonfinite.is_nan
 
 local INF = math.huge
 
@@ -30,12 +31,6 @@ end
 ---@return ropelab.Tensor
 local function negate(condition)
   return op("eq", condition, 0)
-end
-
----@param tensor ropelab.Tensor
----@return ropelab.Tensor
-local function is_nan(tensor)
-  return op("ne", tensor, tensor)
 end
 
 ---@param case ropelab.Judging
@@ -76,44 +71,27 @@ local function review_bound(case)
   if not case.bound then
     return false
   end
-  local total = case.want:numel()
-  local unbounded = count(op("eq", case.bound, INF))
+  local total, nans = case.want:numel(), count(is_nan(case.want))
+  -- A NaN may have no bound, but that is not the bound's fault.
+  local infinite = op("eq", case.bound, INF)
+  local unbounded = count(nans > 0 and both(infinite, negate(is_nan(case.want))) or infinite)
+  if nans == total and total > 0 then
+    table.insert(case.warnings, nonfinite.ALL_NAN)
+    return true
+  end
   if unbounded > 0 then
     local text = "the bound is infinite for %d of %d elements, so any finite value passes there"
     table.insert(case.warnings, text:format(unbounded, total))
   end
   -- Where the reference gives zeros, they ought to pass.
-  local vacuous = unbounded == total
-    or count_computed(case, op("gt", op("abs", scratch.wide(case.want)), case.bound)) == 0
+  local vacuous = unbounded + nans == total
+    or nans == 0
+      and count_computed(case, op("gt", op("abs", scratch.wide(case.want)), case.bound)) == 0
       and (unbounded > 0 or count_computed(case, op("ne", case.want, 0)) > 0)
-  if vacuous and unbounded < total then
+  if vacuous and unbounded + nans < total then
     table.insert(case.warnings, "the bound is so wide that zeros would pass for every element")
   end
   return vacuous
-end
-
----Sets aside the NaNs that the kernel and the reference agree on.
----@param where string
----@param case ropelab.Judging
----@param changed? ropelab.Tensor
-local function match_nans(where, case, changed)
-  local wanted = hold(is_nan(case.want))
-  if count(wanted) == 0 then
-    return
-  end
-  local matched = hold(both(wanted, is_nan(case.got)))
-  local computed, agreed = count_computed(case, wanted), count_computed(case, matched)
-  if agreed < computed then
-    local text = "%s: the reference gives NaN for %d of %d elements where the kernel does not; "
-      .. "check the reference and its inputs"
-    errors.raise(text, where, computed - agreed, case.want:numel())
-  elseif agreed > 0 then
-    local text = "the reference and the kernel both give NaN for %d of %d elements"
-    table.insert(case.warnings, text:format(agreed, case.want:numel()))
-  end
-  matched = changed and hold(both(matched, negate(changed))) or matched
-  case.got = hold(op("where", matched, 0, case.got))
-  case.want = hold(op("where", matched, 0, case.want))
 end
 
 ---Moves the wanted values to where a conversion to the output's dtype may put them.
@@ -182,7 +160,10 @@ local function judge(where, got, expected, before)
     changed = hold(both(case.alone, bits_differ(got, before)))
   end
   local vacuous = review_bound(case)
-  match_nans(where, case, changed)
+  if expected.is_sparse then
+    nonfinite.excuse_poles(case)
+  end
+  nonfinite.match_nans(where, case, changed, expected.overflow)
   local kept = case.want
   fit_range(case, format)
   local allowed = allowance(case, format)
@@ -203,6 +184,7 @@ local function judge(where, got, expected, before)
   found.criterion, found.vacuous = expected.criterion, vacuous
   found.warnings = case.warnings
   if found.mismatches > 0 then
+    nonfinite.blame_overflow(where, case, expected.overflow)
     found.where = mismatches.describe(case.got, case.want, options)
   end
   return found

@@ -91,6 +91,11 @@ function scratch.scope(body, with_infinities)
   end)
 end
 
+---@return boolean # whether the scope was opened for values that are not all finite
+function scratch.has_infinities()
+  return careful
+end
+
 ---@param tensor ropelab.Tensor
 ---@param instead number
 ---@return ropelab.Tensor

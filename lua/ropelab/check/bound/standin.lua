@@ -26,6 +26,7 @@ local validate = require "ropelab.base.validate"
 ---@class ropelab.Run
 ---@field device string where all of its values are
 ---@field format? ropelab.DtypeTraits what each step may be rounded to
+---@field overflow? string the first step that passed the range of f64
 ---@field made table<ropelab.StandIn, true> weak, so that the collector can take those dropped
 
 ---@class ropelab.StandIns

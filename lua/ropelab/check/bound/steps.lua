@@ -2,6 +2,7 @@
 local device = require "ropelab.base.device"
 local dtype = require "ropelab.base.dtype"
 local edges = require "ropelab.check.bound.edges"
+local nonfinite = require "ropelab.check.bound.nonfinite"
 local plain = require "ropelab.check.bound.plain"
 local rounding = require "ropelab.check.bound.rounding"
 local scratch = require "ropelab.check.bound.scratch"
@@ -125,6 +126,9 @@ local function elementwise(name, rule, rounds)
           x.number = type(given[i]) == "number" and given[i] or nil
           bounded[i] = integers and x or as_float(x, format)
         end
+        if nonfinite.overflows(name, value, bounded) then
+          standin.run.overflow = standin.run.overflow or where
+        end
         return rule(step, unpack(bounded, 1, 3))
       end)
     end
@@ -183,6 +187,19 @@ for _, name in ipairs { "sum", "mean", "max", "min" } do
   steps[name] = reduction(name)
 end
 
+---@param self ropelab.StandIn
+---@param dim integer
+---@return ropelab.StandIn
+function steps.cumsum(self, dim, ...)
+  self = standin.of("tensor:cumsum", self)
+  local value = plain.cumsum(self._value, dim, ...)
+  local lost = error_of(value, true, standin.is_integer(self._dtype), function(step)
+    return sums.cumsum(step, standin.bounded(self), dim)
+  end)
+  local terms = lost and value.shape[dim < 0 and dim + #value.shape + 1 or dim]
+  return standin.new(value, "f64", { error = lost, literal = self._cell.literal, terms = terms })
+end
+
 ---A conversion that the kernel really makes, so the value is rounded too.
 ---@param self ropelab.StandIn
 ---@param options { dtype: string?, device: string? } all values stay on one device
@@ -212,14 +229,20 @@ function steps.to(self, options)
   local lost = not (target.is_integer and cell.quotient)
     and error_of(value, false, true, function(step)
       local x = standin.bounded(self)
-      if holds or not x.error then
+      if holds then
         return x.error
       elseif name == "bool" then
-        return edges.ne(step, x, { value = 0 })
+        return x.error and edges.ne(step, x, { value = 0 })
       end
-      return scratch.between(value, function(side)
-        return op("to", side(x), conversion)
-      end)
+      local moved = x.error
+        and scratch.between(value, function(side)
+          return op("to", side(x), conversion)
+        end)
+      if target.is_integer and not cell.fits then
+        -- The integer would hide a computed NaN, which a kernel may turn into any value.
+        return op("where", nonfinite.is_nan(x.value), math.huge, moved or 0)
+      end
+      return moved
     end)
   local literal = cell.literal or target.is_integer
   return standin.new(value, name, { error = lost or nil, fits = not holds, literal = literal })

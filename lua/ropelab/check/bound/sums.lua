@@ -95,6 +95,37 @@ function sums.mean(step, x, dims)
   return rounding.lose(step.value, times(sums.sum(total, x, dims), 1 / n), 4 * U)
 end
 
+---The rule of `sum` for every prefix at once. Which terms are alike or negligible is judged by the
+---last place of the whole sum, which is no finer than that of a prefix.
+function sums.cumsum(step, x, dim)
+  local carried = x.error and hold(op("cumsum", op("transpose", x.error, dim, -1), -1))
+  if step.exact then
+    return carried and op("transpose", carried, dim, -1)
+  end
+  local terms = hold(op("transpose", x.value, dim, -1))
+  local n, options = terms.shape[#terms.shape], { dtype = "f64", device = terms.device }
+  local places = hold(scratch.call(create.arange, n, options))
+  local counts = hold(add(places, 1))
+  local sizes = hold(add(size(terms), x.error and op("transpose", x.error, dim, -1)))
+  local values = size(op("transpose", step.value, dim, -1))
+  local twice_largest = add(add(op("cumsum", sizes, -1), values), carried)
+  local unit = hold(op("__mul", twice_largest, U / 2 * (1 + math.min(n * U, 1))))
+  local coarsest = hold(op("max", unit, -1, KEEP))
+
+  -- Each term is compared with an earlier one. The first meets itself, which gives the 1 of 1 + H.
+  options.seed = n
+  local drawn = op("__mul", scratch.call(create.rand, { n }, options), places)
+  local earlier = op("index_select", terms, -1, op("to", drawn, { dtype = "i64" }))
+  local is_alike = op("le", scratch.gap(earlier, terms), op("__mul", coarsest, 1 / 4))
+  local independent = hold(op("__mul", unit, op("__mul", op("sqrt", counts), 4)))
+  local likely = times(op("sqrt", op("cumsum", is_alike, -1)), independent)
+  local worst = op("cumsum", op("minimum", last(sizes), coarsest), -1)
+  local found = op("minimum", likely, add(worst, last(independent)))
+  found = op("where", op("le", counts, FEW), math.huge, found)
+  local lost = add(op("minimum", found, op("__mul", unit, counts)), op("__mul", unit, SPARE))
+  return op("transpose", add(add(lost, carried), n * rounding.FLUSHED), dim, -1)
+end
+
 function sums.matmul(step, a, b)
   if step.exact and not (a.error or b.error) then
     return nil
