@@ -1,4 +1,5 @@
 -- The conformance suite of any operator: fixed cases, then drawn ones, and shrinking a failure.
+local Tally = require "ropelab.operator.tally"
 local attempt = require "ropelab.base.attempt"
 local device = require "ropelab.base.device"
 local errors = require "ropelab.base.errors"
@@ -30,7 +31,9 @@ local validate = require "ropelab.base.validate"
 ---@field registry ropelab.Registry
 ---@field trivial? string what passes a vacuous case; "zeros" by default
 ---@field vacuous_share? number of its cases may be vacuous by design, and draw no warning
----@field fixed fun(device: string): table[] the simplest first
+---@field has_sizes? boolean its outcomes give their sizes, for the verdict to report
+---@field fixed fun(device: string): table[] the simplest first. A case's function `instead` gives
+---others to run if it is too large.
 ---@field draw fun(seed: integer, device: string): table?
 ---@field read fun(where: string, given: any): table fills a user's case in
 ---@field brief fun(case: any): table the reverse
@@ -114,31 +117,36 @@ local function record_failure(result, subject, case, failure)
   end
 end
 
----@param result ropelab.Conformance
+---Runs one of the suite's own cases, or those that stand in for it if it is too large.
+---@param tally ropelab.Tally
 ---@param subject ropelab.ConformSubject
----@param scene any
----@return ropelab.ConformFailure?
-local function run_scene(result, subject, scene)
-  local outcome = trials.run(subject, scene)
-  local reason = outcome.unsupported
-  result.count = result.count + outcome.count
-  if reason then
-    result.unsupported = result.unsupported + 1
-    result.reasons[reason] = (result.reasons[reason] or 0) + 1
-  elseif not outcome.failure then
-    result.passed = result.passed + 1
-    result.vacuous = result.vacuous + (outcome.vacuous and 1 or 0)
-    result.backward = result.backward or outcome.backward
-    result.max_abs = math.max(result.max_abs, outcome.max_abs)
-    result.max_ulp = math.max(result.max_ulp, outcome.max_ulp)
+---@param case table
+---@return boolean # false after a failure
+local function run_case(tally, subject, case)
+  local result, instead = tally.result, case.instead
+  case.instead = nil -- what is shrunk and reported is plain data
+  local scene = subject.suite.stage(case, subject, true)
+  if not scene then
+    result.too_large = result.too_large and result.too_large + 1
+    for _, smaller in ipairs(instead and instead() or {}) do
+      if not run_case(tally, subject, smaller) then
+        return false
+      end
+    end
+    return true
   end
-  return outcome.failure
+  local outcome = trials.run(subject, scene)
+  tally:add(outcome)
+  if outcome.failure then
+    record_failure(result, subject, minimise(subject, case, outcome.failure))
+  end
+  return not outcome.failure
 end
 
----@param result ropelab.Conformance
+---@param tally ropelab.Tally
 ---@param subject ropelab.ConformSubject
 ---@param options ropelab.ConformOptions
-local function run_suite(result, subject, options)
+local function run_suite(tally, subject, options)
   local suite = subject.suite
   local count = options.cases == nil and RANDOM_CASES or options.cases
   validate.integer(suite.where, "cases", count, 0)
@@ -146,18 +154,16 @@ local function run_suite(result, subject, options)
   local listed = suite.fixed(subject.device)
   for i = 1, #listed + count do
     local case = listed[i] or suite.draw(first + (i - #listed - 1), subject.device)
-    local scene = case and suite.stage(case, subject, true)
-    local failure = scene and run_scene(result, subject, scene)
-    if case and failure then
-      return record_failure(result, subject, minimise(subject, case, failure))
+    if case and not run_case(tally, subject, case) then
+      return
     end
   end
 end
 
----@param result ropelab.Conformance
+---@param tally ropelab.Tally
 ---@param subject ropelab.ConformSubject
 ---@param options ropelab.ConformOptions
-local function run_one(result, subject, options)
+local function run_one(tally, subject, options)
   local where = subject.suite.where
   if options.cases ~= nil or options.seed ~= nil then
     errors.raise("%s: case runs alone, so cases and seed cannot go with it", where)
@@ -167,9 +173,10 @@ local function run_one(result, subject, options)
   if not is_valid then
     errors.raise("%s: case is not a valid call: %s", where, (tostring(scene):gsub("^.-:%d+: ", "")))
   end
-  local failure = run_scene(result, subject, scene)
-  if failure then
-    record_failure(result, subject, case, failure)
+  local outcome = trials.run(subject, scene)
+  tally:add(outcome)
+  if outcome.failure then
+    record_failure(tally.result, subject, case, outcome.failure)
   end
 end
 
@@ -184,21 +191,17 @@ local function conform(suite, name, options)
   local subject = { suite = suite, impl = impl, device = place, config = options.config }
   device.sync() -- an error from earlier work is not this implementation's
   local result, in_use = report.new(name, place, impl.arithmetic), memory.in_use()
+  local tally = Tally.new(result)
+  if suite.has_sizes then
+    result.sizes, result.too_large = {}, 0
+  end
   if options.case == nil then
-    run_suite(result, subject, options)
+    run_suite(tally, subject, options)
   else
-    run_one(result, subject, options)
+    run_one(tally, subject, options)
   end
   memory.reclaim(in_use)
-  result.ok = result.passed > 0 and not result.case
-  local trivial = suite.trivial or "zeros"
-  if result.ok and result.vacuous == result.passed and options.case == nil then
-    result.ok, result.reason =
-      false, ("the bound is so wide that %s would pass every case"):format(trivial)
-  elseif result.vacuous > (suite.vacuous_share or 0) * result.passed then
-    local template = "in %d of the cases that passed, %s would have passed too"
-    table.insert(result.warnings, template:format(result.vacuous, trivial))
-  end
+  tally:close(suite, options.case == nil)
   return result
 end
 

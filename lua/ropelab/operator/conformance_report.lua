@@ -12,6 +12,8 @@ local validate = require "ropelab.base.validate"
 ---@field reasons table<string, integer> how many it declined for each reason
 ---@field backward? boolean whether any case ran backward, for an operator that has one
 ---@field vacuous integer cases that passed, but that zeros would have passed too
+---@field sizes? table<string, { least: integer, most: integer }> over the cases that passed
+---@field too_large? integer cases that were left out for their size
 ---@field warnings string[]
 ---@field count integer elements compared
 ---@field mismatches integer those that are wrong in the failing case
@@ -76,6 +78,21 @@ local function add_reasons(lines, reasons)
   end
 end
 
+---@param lines string[]
+---@param self ropelab.Conformance
+local function add_sizes(lines, self)
+  local ranges = {}
+  for i, name in ipairs(validate.sorted_keys(self.sizes or {})) do
+    local range = self.sizes[name]
+    ranges[i] = range.least == range.most and ("%s only %d"):format(name, range.most)
+      or ("%s %d to %d"):format(name, range.least, range.most)
+  end
+  lines[#lines + 1] = ranges[1] and "  sizes tested: " .. table.concat(ranges, ", ")
+  if (self.too_large or 0) > 0 then
+    lines[#lines + 1] = ("  %s left out as too large"):format(show_cases(self.too_large))
+  end
+end
+
 ---@param self ropelab.Conformance
 ---@return string
 local function describe(self)
@@ -96,7 +113,10 @@ local function describe(self)
     lines[2] = ("  %d elements within %s"):format(self.count, self.criterion)
   elseif self.reason then
     lines[1] = ("FAILED: %s was not tested: %s"):format(subject, self.reason)
+  elseif self.unsupported == 0 and (self.too_large or 0) > 0 then
+    lines[1] = ("FAILED: %s was not tested: every case is too large"):format(subject)
   end
+  add_sizes(lines, self)
   for _, warning in ipairs(self.warnings) do
     lines[#lines + 1] = "  warning: " .. warning
   end

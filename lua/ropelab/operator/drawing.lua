@@ -1,13 +1,17 @@
 -- The conformance cases of a user's operator: sizes and contents at which kernels break.
 local Problem = require "ropelab.operator.problem"
 local contents = require "ropelab.operator.contents"
+local nearest = require "ropelab.operator.nearest"
+local params = require "ropelab.base.params"
 local random = require "ropelab.operator.random"
 local tables = require "ropelab.base.tables"
+local validate = require "ropelab.base.validate"
 
 ---@class ropelab.OperatorCase
 ---@field params ropelab.Params
 ---@field contents string|table<string, string> a kind for all the inputs, or for each by name
 ---@field seed integer
+---@field instead? fun(): ropelab.OperatorCase[] what to run if this one is too large
 
 local drawing = {}
 
@@ -18,7 +22,8 @@ local EDGES = {
   1023, 1024, 1025, 2049, 4095, 4096, 4097, 8200, 65537,
 }
 -- Every kind of contents meets every choice at these.
-local USUAL = { 1, 2, 5, 32, 100, 128 }
+local USUAL = { 1, 5, 32, 100, 128 }
+local CORNERS = { 128, 256 }
 local SMALL, TILES = { 1, 2, 3, 5 }, { 8, 16, 32, 64, 128 }
 local MAX_COMBINATIONS, MAX_TRIES = 12, 30
 
@@ -40,15 +45,12 @@ function drawing.budget(device)
   return BUDGETS[device == "cpu" and "cpu" or "gpu"]
 end
 
----@param definition ropelab.Definition
----@param values ropelab.Params
----@param device string
+---@param problem ropelab.OperatorProblem
 ---@param share number of the budget
----@return boolean # whether the parameters make a problem, and it is small enough
-local function fits(definition, values, device, share)
-  local problem, budget = Problem.try(definition, values, device), drawing.budget(device)
-  return problem ~= nil
-    and problem:size() <= share * budget.elements
+---@return boolean
+function drawing.fits(problem, share)
+  local budget = drawing.budget(problem.p.device)
+  return problem:size() <= share * budget.elements
     and (problem:count "flops" or 0) <= share * budget.flops
 end
 
@@ -70,33 +72,98 @@ local function combinations(parameters)
   return #crossed > 0 and #crossed <= MAX_COMBINATIONS and crossed or apart
 end
 
+---Makes the fixed cases.
+---@class ropelab.CaseMaker
+---@field definition ropelab.Definition
+---@field device string
+---@field made integer
+---@field seen table<string, true>
+local Maker = {}
+Maker.__index = Maker
+
+---@param choices ropelab.Params
+---@param all? integer every size; by default, their defaults
+---@param own? ropelab.Params but for these, which the case is about
+---@param kind? string the kinds take turns by default
+---@param may_move? boolean to the nearest sizes that make a problem
+---@return ropelab.OperatorCase? # nil if it is no problem, or has moved to where another case is
+function Maker:case(choices, all, own, kind, may_move)
+  local parameters, kinds = self.definition.parameters, contents.KINDS
+  local wanted = tables.merge(parameters.defaults, choices)
+  for _, name in ipairs(parameters.sizes) do
+    wanted[name] = own and own[name] or all or wanted[name]
+  end
+  ---@param values ropelab.Params
+  ---@return boolean
+  local function is_problem(values)
+    return Problem.try(self.definition, values, self.device) ~= nil
+  end
+  local values = is_problem(wanted) and wanted
+    or may_move and nearest(parameters, is_problem, wanted, validate.sorted_keys(own or {}))
+  local key = values and params.label(values) .. " " .. (kind or "")
+  if not values or values ~= wanted and self.seen[key] then
+    return nil
+  end
+  -- The turns slip by one each round, so that they keep step with no loop over sizes or choices.
+  kind = kind or kinds[(self.made + math.floor(self.made / #kinds)) % #kinds + 1]
+  self.seen[key], self.made = true, self.made + 1
+  return { params = values, contents = kind, seed = self.made }
+end
+
+---A case about some sizes, beside small ones; or beside the least, if that is too large.
+---@param choices ropelab.Params
+---@param small integer
+---@param own ropelab.Params
+---@param kind? string
+---@return ropelab.OperatorCase?
+function Maker:beside(choices, small, own, kind)
+  local case = self:case(choices, small, own, kind, true)
+  if case and small > 1 and #validate.sorted_keys(own) < #self.definition.parameters.sizes then
+    case.instead = function()
+      return { self:case(choices, 1, own, kind, true) }
+    end
+  end
+  return case
+end
+
+---Every size ragged and past a tile, which gives a corner tile; or each pair, if that is too large.
+---@param choices ropelab.Params
+---@param tile integer
+---@return ropelab.OperatorCase?
+function Maker:corner(choices, tile)
+  local sizes, ragged = self.definition.parameters.sizes, {}
+  for i, name in ipairs(sizes) do
+    ragged[name] = tile + 2 * i + 1 -- unequal, so that one cannot be taken for another
+  end
+  local case = self:case(choices, nil, ragged, "ordinary", true)
+  if case and #sizes > 2 then
+    case.instead = function()
+      local cases = {}
+      for i, a in ipairs(sizes) do
+        for _, b in ipairs { unpack(sizes, i + 1) } do
+          local pair = { [a] = ragged[a], [b] = ragged[b] }
+          cases[#cases + 1] = self:beside(choices, 2, pair, "ordinary")
+        end
+      end
+      return cases
+    end
+  end
+  return case
+end
+
 ---@param definition ropelab.Definition
 ---@param device string
----@return ropelab.OperatorCase[]
+---@return ropelab.OperatorCase[] # with those that are too large, so that they can be counted
 function drawing.fixed(definition, device)
   local parameters, kinds, cases = definition.parameters, contents.KINDS, {}
   local chosen = combinations(parameters)
-
-  ---@param choices ropelab.Params
-  ---@param all? integer every size; by default, their defaults
-  ---@param others? ropelab.Params but for these
-  ---@param kind? string the kinds take turns by default
-  ---@return boolean # whether it is a case
-  local function add(choices, all, others, kind)
-    local values = tables.merge(parameters.defaults, choices)
-    for _, name in ipairs(parameters.sizes) do
-      values[name] = others and others[name] or all or values[name]
-    end
-    local is_case = fits(definition, values, device, 1)
-    kind = kind or kinds[#cases % #kinds + 1]
-    cases[#cases + 1] = is_case and { params = values, contents = kind, seed = #cases + 1 } or nil
-    return is_case
-  end
+  local maker =
+    setmetatable({ definition = definition, device = device, made = 0, seen = {} }, Maker)
 
   for _, size in ipairs(#parameters.sizes > 0 and USUAL or { 1 }) do
     for _, kind in ipairs(kinds) do
       for _, choices in ipairs(chosen) do
-        add(choices, size, nil, kind)
+        cases[#cases + 1] = maker:case(choices, size, nil, kind)
       end
     end
   end
@@ -104,23 +171,28 @@ function drawing.fixed(definition, device)
     for _, name in ipairs(parameters.sizes) do
       for i, choices in ipairs(chosen) do
         -- Beside small sizes, and beside whole tiles, since many kernels take no others.
-        add(choices, SMALL[(turn + i) % #SMALL + 1], { [name] = edge })
+        local own = { [name] = edge }
+        cases[#cases + 1] = maker:beside(choices, SMALL[(turn + i) % #SMALL + 1], own)
         if (turn + i) % #chosen == 0 then
-          add(choices, TILES[turn % #TILES + 1], { [name] = edge })
+          cases[#cases + 1] = maker:case(choices, TILES[turn % #TILES + 1], own)
         end
       end
+    end
+  end
+  for _, tile in ipairs(#parameters.sizes > 1 and CORNERS or {}) do
+    for _, choices in ipairs(chosen) do
+      cases[#cases + 1] = maker:corner(choices, tile)
     end
   end
   -- The sizes that the user has in mind: each alone, then each left out, then all together.
   for _, choices in ipairs(chosen) do
     for _, name in ipairs(parameters.sizes) do
       for _, kind in ipairs(kinds) do
-        local alone = { [name] = parameters.defaults[name] }
-        local _ = add(choices, 3, alone, kind) or add(choices, TILES[1], alone, kind)
+        cases[#cases + 1] = maker:beside(choices, 3, { [name] = parameters.defaults[name] }, kind)
       end
-      add(choices, nil, { [name] = 3 })
+      cases[#cases + 1] = maker:case(choices, nil, { [name] = 3 })
     end
-    add(choices, nil, nil, "ordinary")
+    cases[#cases + 1] = maker:case(choices, nil, nil, "ordinary")
   end
   return cases
 end
@@ -155,9 +227,10 @@ function drawing.draw(definition, seed, device)
     for _, name in ipairs(parameters.sizes) do
       values[name] = draw_size(values[name], random.chance(0.8) and unit or 1)
     end
-    if fits(definition, values, device, share) then
+    local problem = Problem.try(definition, values, device)
+    if problem and drawing.fits(problem, share) then
       local kinds = {}
-      for _, slot in ipairs(Problem.new(definition, values, device).slots) do
+      for _, slot in ipairs(problem.slots) do
         kinds[slot.name] = slot.is_input and random.pick(contents.KINDS) or nil
       end
       local one_kind = random.maybe(0.5, contents.KINDS)

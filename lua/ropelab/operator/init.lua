@@ -181,7 +181,7 @@ function Operator:check(t, p, options)
     end
   end
   local before = list_tensors(problem, where, tables.merge(t, held))
-  return problem:judge(problem:expect(before, arithmetic), before, after)
+  return problem:judge(problem:expect(before, arithmetic), before, after, true)
 end
 
 ---Puts an implementation through fixed hard cases and seeded random ones. It stops at the first

@@ -11,6 +11,7 @@ local handle = require "ropelab.tensor.handle"
 local params = require "ropelab.base.params"
 local states = require "ropelab.operator.states"
 local tables = require "ropelab.base.tables"
+local unwritten = require "ropelab.operator.unwritten"
 local validate = require "ropelab.base.validate"
 local verdicts = require "ropelab.check.verdict"
 
@@ -19,6 +20,7 @@ local verdicts = require "ropelab.check.verdict"
 ---@field values ropelab.Params the operator's own parameters
 ---@field p ropelab.Params those, with the device and the config
 ---@field slots ropelab.Slot[] lists of tensors follow their order
+---@field is_sparse? boolean whether `fill` has given an input sparse contents
 local Problem = {}
 Problem.__index = Problem
 
@@ -76,13 +78,16 @@ end
 ---@param tensors ropelab.Tensor[]
 ---@param kinds string|table<string, string> of contents: one for all, or by name
 ---@param seed integer
-function Problem:fill(tensors, kinds, seed)
+---@param is_refill? boolean whether this is for a case's second call
+function Problem:fill(tensors, kinds, seed, is_refill)
   local p = definitions.strict(self.definition, self.p)
   for i, slot in ipairs(self.slots) do
     if slot.is_input then
       local kind = type(kinds) == "string" and kinds or kinds[slot.name] or "ordinary"
       local own_seed = seed % 2 ^ 40 * SEEDS_PER_FILL + i
-      contents.fill(self.definition.name, slot, tensors[i], p, kind, own_seed)
+      local drawn =
+        contents.fill(self.definition.name, slot, tensors[i], p, kind, own_seed, is_refill)
+      self.is_sparse = self.is_sparse or drawn == "sparse"
     end
   end
 end
@@ -146,6 +151,9 @@ function Problem:expect(before, arithmetic)
     return definition.reference(named, definitions.strict(definition, self.p))
   end, inputs, { arithmetic = arithmetic, dtype = self.p.dtype })
   self:require_outputs(expected)
+  for _, one in pairs(expected) do
+    one.is_sparse = self.is_sparse
+  end
   return expected
 end
 
@@ -153,8 +161,9 @@ end
 ---@param expected table<string, ropelab.Expected>
 ---@param before ropelab.Tensor[]
 ---@param after ropelab.Tensor[]
+---@param is_unguarded? boolean the outputs did not start as poison
 ---@return ropelab.Verdict # on the first that is wrong, else on all
-function Problem:judge(expected, before, after)
+function Problem:judge(expected, before, after, is_unguarded)
   return finally(function()
     local parts, names, vacuous = {}, {}, true
     for i, slot in ipairs(self.slots) do
@@ -163,6 +172,9 @@ function Problem:judge(expected, before, after)
         local verdict = bound.judge(self.definition.name, after[i], expected[slot.name], earlier)
         verdict.worst.tensor = slot.name
         if not verdict.ok then
+          if not (is_unguarded or earlier) then
+            verdict.warnings[#verdict.warnings + 1] = unwritten(slot.name, after[i])
+          end
           return verdict
         end
         parts[#parts + 1], names[#names + 1] = verdict, slot.name
@@ -206,6 +218,14 @@ function Problem:caller(impl, prepared)
       t[slots[i].name] = select(i, ...)
     end
     run(t, p, state)
+    -- A proxy could refuse the assignment itself, but would hide the tensors from `pairs`.
+    for i = 1, #slots do
+      local name = slots[i].name
+      if slots[i].is_output and not rawequal(t[name], (select(i, ...))) then
+        local template = "%s: run assigned to t.%s, which writes nothing; use t.%s:copy(...)"
+        errors.raise(template, self.definition.name, name, name)
+      end
+    end
   end
 end
 

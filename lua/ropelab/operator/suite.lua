@@ -4,6 +4,7 @@ local contents = require "ropelab.operator.contents"
 local drawing = require "ropelab.operator.drawing"
 local literal = require "ropelab.operator.literal"
 local memory = require "ropelab.base.memory"
+local nonfinite = require "ropelab.check.bound.nonfinite"
 local parameters = require "ropelab.operator.parameters"
 local params = require "ropelab.base.params"
 local tables = require "ropelab.base.tables"
@@ -77,6 +78,9 @@ end
 ---@return ropelab.OperatorScene?
 local function stage(definition, case, subject, is_own)
   local problem = Problem.new(definition, case.params, subject.device, subject.config)
+  if is_own and not drawing.fits(problem, 1) then
+    return nil
+  end
   local scene = { case = case, problem = problem, refusal = problem:refusal(subject.impl) }
   if scene.refusal then
     return scene
@@ -99,13 +103,28 @@ local function describe(case)
   return ("at %s (contents: %s)"):format(params.label(case.params), shown)
 end
 
+---@param expected table<string, ropelab.Expected>
+---@return boolean
+local function is_all_zero(expected)
+  for _, one in pairs(expected) do
+    if one.want:max() ~= 0 or one.want:min() ~= 0 then
+      return false
+    end
+  end
+  return true
+end
+
 ---@param prepared ropelab.States
 ---@param scene ropelab.OperatorScene
 ---@param subject ropelab.ConformSubject
 ---@param session ropelab.TrialSession
 local function exercise(prepared, scene, subject, session)
   local problem, case, contract = scene.problem, scene.case, scene.contract
-  session.outcome.unsupported = scene.refusal
+  local outcome = session.outcome
+  outcome.unsupported, outcome.sizes = scene.refusal, {}
+  for _, name in ipairs(problem.definition.parameters.sizes) do
+    outcome.sizes[name] = case.params[name]
+  end
   if contract then
     session:try(tables.merge(contract, {
       step = describe(case),
@@ -113,10 +132,17 @@ local function exercise(prepared, scene, subject, session)
       check = function(after, round)
         local expected = round == 1 and scene.expected
           or problem:expect(contract.args, subject.impl.arithmetic)
-        return problem:judge(expected, contract.args, after)
+        local is_blank = problem.is_sparse and is_all_zero(expected)
+        local verdict = problem:judge(expected, contract.args, after)
+        outcome.blank = outcome.blank ~= false and (is_blank or verdict.vacuous == true)
+        for _, warning in ipairs(verdict.warnings) do
+          table.insert(outcome.warnings, warning)
+          outcome.all_nan = outcome.all_nan or warning == nonfinite.ALL_NAN
+        end
+        return verdict
       end,
       refill = function()
-        problem:fill(contract.args, case.contents, case.seed + SECOND_SEED)
+        problem:fill(contract.args, case.contents, case.seed + SECOND_SEED, true)
       end,
     }))
   end
@@ -130,6 +156,7 @@ return function(definition, registry, prepared)
   return {
     where = (definition.name:match "^[%a_][%w_]*$" or "operator") .. ":conform",
     registry = registry,
+    has_sizes = true,
     fixed = function(device)
       return drawing.fixed(definition, device)
     end,

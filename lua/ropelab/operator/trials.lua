@@ -15,6 +15,10 @@ local guard = require "ropelab.check.guard"
 ---@field max_ulp number
 ---@field backward? boolean whether backward ran, for an operator that has one
 ---@field vacuous? boolean no check could have failed
+---@field blank? boolean zeros would have passed, if only because they were right
+---@field all_nan? boolean the reference gave an output nothing but NaN
+---@field warnings string[] for the verdict of the whole run
+---@field sizes? table<string, integer> the case's, by name
 ---@field unsupported? string
 ---@field failure? ropelab.ConformFailure
 
@@ -74,7 +78,7 @@ end
 ---@param scene any
 ---@return ropelab.Outcome
 function trials.run(subject, scene)
-  local outcome = { count = 0, max_abs = 0, max_ulp = 0 }
+  local outcome = { count = 0, max_abs = 0, max_ulp = 0, warnings = {} }
   local session = setmetatable({ outcome = outcome, step = "supports" }, Session)
   ---@type boolean, any
   local ok, failure = pcall(subject.suite.exercise, scene, subject, session)
