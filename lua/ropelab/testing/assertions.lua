@@ -7,8 +7,9 @@ local mismatches = require "ropelab.check.mismatches"
 local operator = require "ropelab.operator"
 local validate = require "ropelab.base.validate"
 
----Gives whether its arguments match, and an account of them.
----@alias ropelab.Assertion fun(...): boolean, string
+---Gives whether its arguments match, and an account of them. A third result of true says that
+---nothing was judged, which is no match and no mismatch either.
+---@alias ropelab.Assertion fun(...): boolean, string, boolean?
 
 local assertions = {}
 
@@ -18,7 +19,7 @@ local assertions = {}
 local function register(name, test)
   local luassert, util = require "luassert", require "luassert.util"
   luassert:register("assertion", name, function(state, arguments, level)
-    local ok, matches, account = pcall(test, unpack(arguments, 1, arguments.n))
+    local ok, matches, account, is_unjudged = pcall(test, unpack(arguments, 1, arguments.n))
     if not ok then
       -- The library took luassert for the user, so move the error to the spec's line. One from
       -- the user's own function has its place already.
@@ -33,6 +34,9 @@ local function register(name, test)
       errors.warn("assert.%s: %s", name, warning)
     end
     local expectation = state.mod and "expected a match" or "expected a mismatch"
+    if is_unjudged and not state.mod then
+      matches, account = true, "no result to judge: " .. account
+    end
     -- Reading a missing field of the state would chain it as a modifier.
     state.failure_message = rawget(state, "failure_message") or expectation .. ", got " .. account
     return matches
@@ -63,10 +67,12 @@ end
 ---@param options? ropelab.ConformOptions
 ---@return boolean ok
 ---@return string account
+---@return boolean is_unjudged
 local function conforms(subject, name, options)
   require_operator("assert.conforms", subject)
   local verdict = subject:conform(name, options)
-  return verdict.ok, tostring(verdict)
+  local is_unjudged = not verdict.ok and (verdict.check == nil or verdict.check == "error")
+  return verdict.ok, tostring(verdict), is_unjudged
 end
 
 ---@param subject ropelab.Operator
@@ -75,6 +81,7 @@ end
 ---@param options? table those of `check` for tensors, and of `conform` for an implementation
 ---@return boolean ok
 ---@return string account
+---@return boolean? is_unjudged
 local function operator_matches(subject, t, p, options)
   require_operator("assert.operator_matches", subject)
   if type(t) == "string" then
