@@ -178,8 +178,14 @@ function ledger.claim(sweep, identity)
     while by_number[lowest_free] or claimed[lowest_free] do
       lowest_free = lowest_free + 1
     end
-    record = { number = lowest_free, name = sweep.name, baseline = sweep.baseline }
-    record.outline, record.points, record.identity = sweep.outline, sweep.points, identity
+    record = {
+      number = lowest_free,
+      name = sweep.name,
+      baseline = sweep.baseline,
+      outline = sweep.outline,
+      points = sweep.points,
+      identity = identity,
+    }
   elseif contents[record] == content then
     numbers = renumber(record, sweep.points)
   -- A file may spell a stray byte out without saying so.

@@ -6,8 +6,11 @@ local settings = require "ropelab.base.settings"
 
 local unreported = {}
 
----@type { rows: ropelab.Row[], first: ropelab.Row, shown?: boolean }[]
+---@type { first: ropelab.Row, shown?: boolean }[]
 local failures = {}
+
+---@type table<ropelab.Row[], table> the same, by their sweep's rows
+local by_rows = {}
 
 ---@param rows ropelab.Row[] a sweep's
 ---@return boolean # whether one has failed
@@ -16,7 +19,8 @@ function unreported.note(rows)
     if Row.has_failed(row) then
       -- A restart comes with a warning that names its cause.
       local warned = settings.restarted and (row.status == "crashed" or row.status == "timeout")
-      failures[#failures + 1] = { rows = rows, first = row, shown = warned }
+      failures[#failures + 1] = { first = row, shown = warned }
+      by_rows[rows] = failures[#failures]
       return true
     end
   end
@@ -26,8 +30,8 @@ end
 ---@param sweeps ropelab.Results[] which the user now sees
 function unreported.shown(sweeps)
   for _, sweep in ipairs(sweeps) do
-    for _, failure in ipairs(failures) do
-      failure.shown = failure.shown or failure.rows == sweep.rows
+    if by_rows[sweep.rows] then
+      by_rows[sweep.rows].shown = true
     end
   end
 end
