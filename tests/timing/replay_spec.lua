@@ -43,7 +43,7 @@ local function simulate()
     lap.gate_opened_early = gpu.opens_early or false
   end
 
-  local modules = { ["ropelab.native"] = { C = C, check = function() end } }
+  local modules = { ["ropelab.base.native"] = { C = C, check = function() end } }
   local function find(name)
     return modules[name] or require(name)
   end
