@@ -100,8 +100,11 @@ function Maker:case(choices, all, own, kind, may_move)
   end
   local values = is_problem(wanted) and wanted
     or may_move and nearest(parameters, is_problem, wanted, validate.sorted_keys(own or {}))
-  local key = values and params.label(values) .. " " .. (kind or "")
-  if not values or values ~= wanted and self.seen[key] then
+  if not values then
+    return nil
+  end
+  local key = params.label(values) .. " " .. (kind or "")
+  if values ~= wanted and self.seen[key] then
     return nil
   end
   -- The turns slip by one each round, so that they keep step with no loop over sizes or choices.
