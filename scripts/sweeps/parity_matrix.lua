@@ -68,7 +68,7 @@ for seed, p in ipairs(cases) do
   if verdict.ok then
     passed = passed + 1
   else
-    print(verdict)
+    print(tostring(verdict))
   end
 end
 

@@ -38,7 +38,7 @@ describe("a script", function()
   it("shows the library's frames on request", function()
     local code = "require('ropelab.base.validate').integer('f', 'n', 1.5)"
     local result = support.ropelab({ "-e", code }, { env = { ROPELAB_TRACEBACK = "full" } })
-    assert.matches("[ropelab]/validate.lua", result.stderr, 1, true)
+    assert.matches("[ropelab]/base/validate.lua", result.stderr, 1, true)
   end)
 
   for source, message in pairs {

@@ -88,7 +88,8 @@ describe("a sweep", function()
       calls = calls + 1
       return calls <= 3 and y:copy(x)
     end
-    local row = sweep({ impls = { tiring = tiring } }, { defaults = { n = 64 }, mode = "wall" }).rows[1]
+    local row =
+      sweep({ impls = { tiring = tiring } }, { defaults = { n = 64 }, mode = "wall" }).rows[1]
     assert.same({ "wrong" }, { row.status, row.median_us })
     assert.matches("not after timing", row.reason)
   end)

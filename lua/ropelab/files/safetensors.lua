@@ -5,6 +5,7 @@ local elements = require "ropelab.files.elements"
 local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
 local json = require "ropelab.base.json"
+local utf8 = require "ropelab.base.utf8"
 local validate = require "ropelab.base.validate"
 
 local C = require("ropelab.base.native").C
@@ -184,26 +185,6 @@ function safetensors.load(source, request)
   return tensors
 end
 
-local UTF8_SEQUENCES = {
-  "[\194-\223][\128-\191]",
-  "\224[\160-\191][\128-\191]",
-  "[\225-\236\238\239][\128-\191][\128-\191]",
-  "\237[\128-\159][\128-\191]",
-  "\240[\144-\191][\128-\191][\128-\191]",
-  "[\241-\243][\128-\191][\128-\191][\128-\191]",
-  "\244[\128-\143][\128-\191][\128-\191]",
-}
-
----Other readers refuse a whole file over one name that is not UTF-8.
----@param text string
----@return boolean
-local function is_utf8(text)
-  for _, sequence in ipairs(UTF8_SEQUENCES) do
-    text = text:gsub(sequence, " ")
-  end
-  return not text:find "[\128-\255]"
-end
-
 ---@param where string
 ---@param tensors any
 ---@return string[] # the widest dtypes first, so that every tensor is aligned
@@ -213,7 +194,8 @@ local function names_to_save(where, tensors)
   end
   local names, widths = {}, {}
   for name, tensor in pairs(tensors) do
-    if type(name) ~= "string" or name == METADATA or not is_utf8(name) then
+    -- Other readers refuse a whole file over one name that is not UTF-8.
+    if type(name) ~= "string" or name == METADATA or utf8.mend(name) ~= name then
       validate.fail(where, "each key of value", "a UTF-8 name other than " .. METADATA, name)
     end
     handle.of(where, "value." .. name, tensor)

@@ -92,6 +92,8 @@ end
 local function strict(value)
   if type(value) == "number" and value * 0 ~= 0 then
     return json.encode(value)
+  elseif type(value) == "string" then
+    return utf8.mend(value)
   elseif type(value) ~= "table" or value == json.null then
     return value
   end
@@ -108,6 +110,9 @@ local function escape(control)
   return ("\\u%04x"):format(control:byte())
 end
 
+-- The mark of a stray byte is written as it is in the other formats.
+local UNESCAPED = { ["\\ufffd"] = utf8.mend "\255" }
+
 ---One array, on one line.
 ---@param rows table[] each has `params`
 ---@return string
@@ -116,7 +121,8 @@ function records.json(rows)
   for i, row in ipairs(rows) do
     local copy = strict(row)
     json.object(copy.params)
-    objects[i] = utf8.mend(json.encode(copy)):gsub("\194([\128-\159])", escape):gsub("\127", escape)
+    local text = json.encode(copy):gsub("\\[\\u]%x?%x?%x?%x?", UNESCAPED)
+    objects[i] = text:gsub("\194([\128-\159])", escape):gsub("\127", escape)
   end
   return "[" .. table.concat(objects, ",") .. "]"
 end

@@ -183,7 +183,7 @@ end
 ---@param error number relative
 ---@param leverage number how much of a pair's size a relative change of the value moves
 local function add_fitted(evidence, add, guess_at, value, error, leverage)
-  for _, rounded in ipairs(fit.round_values(value, ERRORS / 2 * error * value)) do
+  for _, rounded in ipairs(fit.round_values(value, 2 * ERRORS * error * value)) do
     add(guess_at(rounded))
   end
   local shown = fit.round_values(value, error * value / 2)[1] or value
