@@ -6,7 +6,11 @@ local MOST_FRAMES = 20
 
 ---@param value any
 ---@return string
-local function message_of(value)
+function traceback.message_of(value)
+  -- All that LuaJIT says when an overflow has left the handler no stack either.
+  if value == "error in error handling" then
+    return "stack overflow"
+  end
   local ok, text = pcall(tostring, value)
   if type(value) == "table" and ok and text == ("table: %p"):format(value) then
     return type(value.message) == "string" and value.message or "a table was raised as an error"
@@ -29,7 +33,7 @@ end
 ---@param value any the error
 ---@return string
 function traceback.describe(value)
-  local message = message_of(value)
+  local message = traceback.message_of(value)
   if os.getenv "ROPELAB_TRACEBACK" == "full" then
     return debug.traceback(message, 2)
   end

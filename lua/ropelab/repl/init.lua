@@ -100,6 +100,9 @@ end
 ---@return boolean, any ...
 local function settle(ok, ...)
   repl.ignore_interrupts()
+  if not ok then
+    return false, traceback.message_of(...) -- for an error that the handler never saw
+  end
   return ok, ...
 end
 
