@@ -17,13 +17,14 @@ RL_VECTORISED static void map_in_f32(const rl_map *job, rl_piece piece) {
     float a[RL_PIECE], b[RL_PIECE];
     rl_cpu_load_row(a, start_of(loop, piece, 1), operand[1].dtype, operand[1].strides[0],
                     piece.count);
+    const float *second = job->arity == 2 ? b : a;
     if (job->arity == 2)
         rl_cpu_load_row(b, start_of(loop, piece, 2), operand[2].dtype, operand[2].strides[0],
                         piece.count);
     /* A constant operation lets each loop vectorise. */
 #define APPLY_F32(number, arity, result, suits_f32)                                                \
     if ((suits_f32) && job->op == (number))                                                        \
-        apply(number, a, (arity) == 2 ? b : a, piece.count);
+        apply(number, a, (arity) == 2 ? second : a, piece.count);
     RL_EACH_OP(APPLY_F32)
     rl_cpu_store_row(start_of(loop, piece, 0), a, operand[0].dtype, operand[0].strides[0],
                      piece.count);

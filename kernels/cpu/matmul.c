@@ -70,10 +70,14 @@ static void compute_tile(const rl_product *job, rl_loop_offsets at, int64_t row,
     }
 }
 
+static bool is_large(const rl_product *job) {
+    const double products = (double)(job->batch.count * job->m * job->n) * (double)job->k;
+    return products >= 16.0 * RL_PARALLEL_ELEMENTS;
+}
+
 rl_status rl_cpu_matmul(const rl_product *job) {
     const int64_t across = rl_ceil_div(job->n, TILE), tiles = across * rl_ceil_div(job->m, TILE);
-    const double products = (double)(job->batch.count * job->m * job->n) * (double)job->k;
-#pragma omp parallel for num_threads(rl_cpu_threads_if(products >= 16.0 * RL_PARALLEL_ELEMENTS))
+#pragma omp parallel for num_threads(rl_cpu_threads_if(is_large(job)))
     for (int64_t i = 0; i < job->batch.count * tiles; i++)
         compute_tile(job, rl_loop_locate(&job->batch, i / tiles), i % tiles / across * TILE,
                      i % across * TILE);

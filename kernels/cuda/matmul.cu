@@ -51,7 +51,7 @@ __device__ __forceinline__ void compute_tile(const rl_product &job, rl_loop_offs
     for (int i = 0; i < each; i++)
 #pragma unroll
         for (int j = 0; j < each; j++) {
-            const int64_t m = row + y + i * side, n = column + x + j * side;
+            const int64_t m = row + (y + i * side), n = column + (x + j * side);
             if (m < job.m && n < job.n)
                 rl_store_f64(out.data, out.dtype, at.of[0] + m * job.out.row + n * job.out.column,
                              totals[i][j]);

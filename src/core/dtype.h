@@ -36,8 +36,14 @@ RL_INLINE rl_dtype_info rl_traits_of(rl_dtype dtype) {
 #undef RL_TRAITS
 }
 
+RL_INLINE bool rl_is_dtype(rl_dtype dtype) {
+    return dtype >= 0 && dtype < RL_DTYPE_COUNT;
+}
+
+/* Never 0, since views divide by it. An operation refuses a number that is no dtype. */
 RL_INLINE int32_t rl_size_of(rl_dtype dtype) {
-    return rl_traits_of(dtype).size;
+    const int32_t size = rl_traits_of(dtype).size;
+    return size > 0 ? size : 1;
 }
 
 RL_INLINE int32_t rl_precision_of(rl_dtype dtype) {

@@ -55,7 +55,8 @@ static rl_status require_fill(const rl_fill *fill, rl_dtype dtype) {
 }
 
 rl_status rl_tensor_fill(const rl_tensor *tensor, const rl_fill *fill) {
-    RL_TRY(rl_tensor_use_as_output(tensor, "the tensor", tensor ? tensor->device : RL_CPU));
+    RL_REQUIRE(tensor, "the tensor is missing");
+    RL_TRY(rl_tensor_use_as_output(tensor, "the tensor", tensor->device));
     RL_TRY(require_fill(fill, tensor->dtype));
     const rl_loop_order order = fill->kind == RL_FILL_CONSTANT ? RL_MEMORY_ORDER : RL_ROW_MAJOR;
     const rl_loop loop = rl_loop_make(order, tensor, NULL, NULL);

@@ -43,7 +43,7 @@ static rl_status map(const rl_tensor *out, rl_op op, const rl_tensor *const *inp
     RL_TRY(rl_tensor_use_as_output(out, "the output", out->device));
     rl_tensor views[RL_LOOP_OPERANDS - 1];
     const rl_tensor *const tensors[RL_LOOP_OPERANDS] = {out, &views[0], &views[1], &views[2]};
-    for (int32_t i = 0; i < ops[op].info.arity; i++) {
+    for (int32_t i = 0; i < ops[op].info.arity && i < RL_LOOP_OPERANDS - 1; i++) {
         RL_TRY(rl_tensor_use_as_input(inputs[i], names[i], out));
         const rl_tensor borrowed = rl_tensor_borrow(inputs[i]);
         RL_TRY(rl_tensor_expand(&views[i], &borrowed, out->ndim, out->shape));

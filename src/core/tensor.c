@@ -101,7 +101,7 @@ void rl_sort_dims(int32_t *dims, int32_t count, const int64_t *strides) {
 }
 
 static rl_status require_dtype(rl_dtype dtype) {
-    RL_REQUIRE(dtype >= 0 && dtype < RL_DTYPE_COUNT, "%d is not a dtype", dtype);
+    RL_REQUIRE(rl_is_dtype(dtype), "%d is not a dtype", dtype);
     return RL_OK;
 }
 
@@ -141,6 +141,8 @@ void rl_tensor_release(rl_tensor *tensor) {
 
 rl_status rl_tensor_use(const rl_tensor *tensor, const char *name) {
     RL_REQUIRE(tensor, "%s is missing", name);
+    RL_REQUIRE(rl_is_dtype(tensor->dtype), "%s has dtype %d, which is unknown", name,
+               tensor->dtype);
     const int64_t count = rl_tensor_numel(tensor);
     RL_REQUIRE(tensor->data || count == 0, "%s has been freed", name);
     rl_storage_touch(tensor->storage, count * rl_size_of(tensor->dtype));

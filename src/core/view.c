@@ -113,7 +113,7 @@ static rl_status rescale(rl_tensor *view, int64_t old_size) {
 }
 
 rl_status rl_tensor_bitcast(rl_tensor *out, const rl_tensor *tensor, rl_dtype dtype) {
-    RL_REQUIRE(rl_size_of(dtype) > 0, "%d is not a dtype", dtype);
+    RL_REQUIRE(rl_is_dtype(dtype), "%d is not a dtype", dtype);
     rl_tensor view = *tensor;
     view.dtype = dtype;
     if (rl_size_of(dtype) != rl_size_of(tensor->dtype))
