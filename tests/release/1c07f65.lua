@@ -20,6 +20,7 @@ return {
   },
   left_out = {
     { "c/programs_spec.lua", why = "it starts the C tests; `check` builds the public ones" },
+    { "cli/next_guard_spec.lua", why = "it tests a private guard against an older LuaJIT" },
     { "fuzz/readers_spec.lua", why = PRIVATE },
     { "guarded_spec.lua", why = PRIVATE },
     { "json_spec.lua", why = PRIVATE },

@@ -53,6 +53,21 @@ describe("ropelab compare", function()
     assert.equal(0, compare(one, both, "--fail-on-removed").status)
   end)
 
+  it("does not count a tuning's other finalists as removed", function()
+    local name = "t: finalists"
+    local function text(...)
+      local rows = { ... }
+      for _, each in ipairs(rows) do
+        each.sweep = name
+      end
+      return saved.text { sweep(name, "n", rows) }
+    end
+    local files = { a = text(at(1, 10), at(2, 10)), b = text(at(1, 10)) }
+    local result = run(files, "compare", "a", "b", "--fail-on-removed")
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("1 removed", result.stdout)
+  end)
+
   it("believes a file that says whether its run finished", function()
     local s, t = sweep("s", "n", { at(1, 10) }), sweep("t", "n", { at(1, 10) })
     local function status(sweeps, header, ...)

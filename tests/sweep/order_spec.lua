@@ -105,6 +105,49 @@ describe("sweeps that come in another order", function()
     end)
   end)
 
+  it("are known by their code, where their functions start on one line", function()
+    local loop = "local left = shuffled { function() return 1 end, function() return 2.5 end } "
+      .. "for i = 1, 2 do local size_of = left[i] "
+      .. "local function check() return { ok = true, max_abs = size_of() } end "
+      .. "local rows = rl.sweep({ mode = 'wall', budget_us = 1, case = function() "
+      .. "return { impls = { k = function() end }, check = check } end }).rows "
+      .. "assert(rows[1].max_abs == size_of()) end"
+    with_loop(loop, function(run)
+      run "a"
+      assert.same({ status = 0, stdout = "", stderr = "" }, run("a", { REVERSE = 1 }))
+    end)
+  end)
+
+  for name, loop in pairs {
+    ["an item that names them has a field"] = [[
+      local now = rl.clock_us()
+      for _, item in ipairs { { name = "x", at = now }, { name = "y", at = now } } do
+        rl.sweep { name = item.name .. " kernel", grid = { n = { 1, 2 } }, mode = "wall",
+          budget_us = 1, case = function(p)
+            if p.n == 2 and item.at and os.getenv "CRASH" then ffi.C.raise(9) end
+            return { impls = { k = function() end } }
+          end }
+      end]],
+    ["an outer loop has a value"] = "for _ in ipairs { rl.clock_us() } do sweep(1) sweep(2) end",
+  } do
+    it("keep their rows though " .. name .. " that differs in every run", function()
+      with_loop(loop, function(run, folder)
+        run("crashed", { CRASH = 1 })
+        run "a"
+        assert.same({ status = 0, stdout = "", stderr = "" }, run "a")
+        for _, path in ipairs { "/crashed", "/a" } do
+          assert.equal(5, support.count(support.read(folder .. path), "\n"))
+        end
+        local files = {}
+        for i = 1, 2 do
+          run("shard" .. i, nil, "--shard", i .. "/2")
+          files[i] = file.read(folder .. "/shard" .. i)
+        end
+        assert.equal(2, #require("ropelab.report.merge").files(files))
+      end)
+    end)
+  end
+
   it("are refused where nothing tells them apart", function()
     with_loop("for _ in pairs { [{}] = true, [{}] = true } do sweep(1) end", function(run, folder)
       assert.equal(0, run("a").status)

@@ -3,11 +3,12 @@
 local disk = require "ropelab.base.disk"
 local host = require "ropelab.host"
 local paths = require "ropelab.base.paths"
+local settings = require "ropelab.base.settings"
 
 local inputs = {}
 
 ---@class ropelab.Input
----@field file? string relative to the working folder if it lies inside, so that both can move
+---@field file? string relative to the script's folder if it lies inside, so that both can move
 ---@field kernel? string the name of one that was given as a string
 ---@field hash string
 
@@ -26,6 +27,18 @@ local function note(input)
   if not seen[key] then
     seen[key], fresh[#fresh + 1] = true, input
   end
+end
+
+---@return string # the script's folder, or without a script the working one, with its last slash
+local function home()
+  local script = settings.origin.script and host.real_path(settings.origin.script)
+  return script and script:match "^.*/" or (host.real_path "." or "") .. "/"
+end
+
+---@param recorded string an input's `file`
+---@return string # where it is now
+function inputs.locate(recorded)
+  return recorded:find "^/" and recorded or home() .. recorded
 end
 
 ---@param path string
@@ -56,7 +69,7 @@ function inputs.file(path, text)
   if not real or real:find(paths.lua_modules .. "/", 1, true) == 1 or real:find "^/dev/" then
     return
   end
-  local here = (host.real_path "." or "") .. "/"
+  local here = home()
   local hash = text and host.fingerprint(text) or inputs.hash_of(real)
   if hash then
     note { file = real:sub(1, #here) == here and real:sub(#here + 1) or real, hash = hash }

@@ -27,6 +27,32 @@ function merge.conflict(a, b)
   end
 end
 
+---@param files ropelab.ResultsFile[]
+---@return string? # a file of code that two of them read in different versions
+function merge.edited_input(files)
+  local earlier = {}
+  for _, file in ipairs(files) do
+    local own = {}
+    for _, input in ipairs(file.inputs) do
+      local name = input.file
+      if name then
+        own[name] = own[name] or {}
+        own[name][input.hash] = true
+      end
+    end
+    for name, hashes in pairs(own) do
+      local is_shared = not earlier[name]
+      for hash in pairs(hashes) do -- a script may rewrite a file, and so read several
+        is_shared = is_shared or earlier[name][hash]
+      end
+      if not is_shared then
+        return name
+      end
+      earlier[name] = tables.merge(earlier[name] or {}, hashes)
+    end
+  end
+end
+
 ---@class ropelab.PointSet
 ---@field points ropelab.Params[]
 ---@field keys string[] each point's
@@ -146,10 +172,20 @@ local function closure_of(sweep)
     and host.digest { sweep.name, points, identity.turn or "", identity.site, identity.closure }
 end
 
+---@param sweep ropelab.SavedSweep
+---@return string? # alike for one place in a fixed order, whatever values the loops ran over
+local function order_of(sweep)
+  local identity = sweep.identity
+  return identity
+      and not identity.unordered
+      and host.digest { sweep.number, sweep.name, identity.site, identity.closure }
+    or nil
+end
+
 ---@param files ropelab.ResultsFile[]
 ---@return table[] # the parts of each sweep, with its `number` and `arrival`
 local function gather(files)
-  local groups, by_place, by_closure, by_turn = {}, {}, {}, true
+  local groups, by_place, by_closure, by_order, by_turn = {}, {}, {}, {}, true
   for _, file in ipairs(files) do
     for _, sweep in ipairs(file.sweeps) do
       by_turn = by_turn and sweep.identity ~= nil
@@ -159,7 +195,8 @@ local function gather(files)
     local seen = {}
     for _, sweep in ipairs(file.sweeps) do
       local place, closure = place_of(sweep, by_turn), closure_of(sweep) or ""
-      local group, twin = by_place[place], by_turn and by_closure[closure]
+      local order = order_of(sweep)
+      local group, twin = by_place[place] or by_order[order], by_turn and by_closure[closure]
       if group and twin and not seen[twin] and closure_of(group[1]) ~= closure then
         group = twin
       elseif not group or seen[group] then
@@ -168,6 +205,9 @@ local function gather(files)
       end
       seen[group], by_closure[closure] = true, by_closure[closure] or group
       table.insert(group, sweep)
+      if order then
+        by_order[order] = group
+      end
     end
   end
   return groups

@@ -48,6 +48,7 @@ local STATUSES = validate.set { "ok", "wrong", "skipped", "error", "crashed", "t
 ---@class ropelab.ResultsFile
 ---@field header ropelab.Header
 ---@field sweeps ropelab.SavedSweep[]
+---@field inputs ropelab.Input[]
 
 ---@class ropelab.FileScan
 ---@field header? ropelab.Header absent if the file ends before the header does
@@ -268,7 +269,7 @@ function file.read(path)
   table.sort(sweeps, function(a, b)
     return a.number < b.number
   end)
-  return { header = scan.header, sweeps = sweeps }
+  return { header = scan.header, sweeps = sweeps, inputs = scan.inputs }
 end
 
 return file

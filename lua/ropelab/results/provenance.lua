@@ -58,11 +58,12 @@ function provenance.check_files(recorded)
     end
   end
   for _, path in ipairs(order) do
-    local hash = inputs.hash_of(path)
+    local place = inputs.locate(path)
+    local hash = inputs.hash_of(place)
     if hashes[path][MIXED] or hash and not hashes[path][hash] then
       warn(path, "has been edited")
       marks[#marks + 1] = { file = path, hash = MIXED }
-    elseif not host.real_path(path) and inputs.is_code(path) then -- others were temporary
+    elseif not host.real_path(place) and inputs.is_code(path) then -- others were temporary
       warn(path, "has been removed")
     end
   end

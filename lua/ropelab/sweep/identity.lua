@@ -1,8 +1,10 @@
 -- What tells a sweep from the others of its script. Its place in the running order cannot, since
 -- `pairs` has another order in each process. So this reads the stack: the keys of the loops that
 -- the call stands in, its lines, and the plain values that the case has captured.
+local bit = require "bit"
 local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
+local util = require "jit.util"
 
 local identity = {}
 
@@ -16,6 +18,8 @@ local identity = {}
 ---@alias ropelab.Variables table<string, any[]> the values that variables of each name hold
 
 local MAX_DEPTH, MOST_ENTRIES = 4, 64
+-- LuaJIT rewrites loops and returns as they grow hot. Their opcodes start here, with ITERC.
+local FIRST_REWRITTEN_OPCODE = 69
 
 ---@type table<string, integer> how many sweeps each turn has had
 local counts = {}
@@ -39,6 +43,22 @@ local function holds(shared, name, value)
   return false
 end
 
+---What tells functions apart that start on one line, of one file or of several.
+---@param body function written in Lua
+---@return any[]
+local function code_of(body)
+  local info, code = util.funcinfo(body), {}
+  for place = 1, info.bytecodes - 1 do
+    local instruction = util.funcbc(body, place)
+    code[place] = bit.band(instruction, 0xff) < FIRST_REWRITTEN_OPCODE and instruction or 0
+  end
+  for index = -info.gcconsts, info.nconsts - 1 do
+    local constant = util.funck(body, index)
+    code[#code + 1] = (type(constant) == "string" or type(constant) == "number") and constant
+  end
+  return code
+end
+
 ---@param value any
 ---@param shared ropelab.Variables upvalues to leave out
 ---@param depth integer
@@ -54,7 +74,7 @@ local function sketch(value, shared, depth)
   if kind == "function" then
     local info = debug.getinfo(value, "Su")
     local is_library = errors.is_library(info.source)
-    parts[0] = is_library or info.linedefined
+    parts[0] = is_library or info.what == "C" or { info.linedefined, code_of(value) }
     for i = 1, info.what == "C" and 0 or info.nups do
       local name, inner = debug.getupvalue(value, i)
       if not (holds(shared, name, inner) or is_library and type(inner) == "function") then
@@ -75,15 +95,37 @@ local function sketch(value, shared, depth)
   return parts
 end
 
----@param item any
----@param shared ropelab.Variables
----@return any
-local function item_key(item, shared)
-  if type(item) ~= "table" and type(item) ~= "function" then
-    return sketch(item, shared, 0)
+---@class ropelab.Surroundings
+---@field name string the sweep's
+---@field shared ropelab.Variables
+
+---@param item table
+---@param name string
+---@return table? # the item's fields that are words of the name
+local function naming_fields(item, name)
+  local fields = {}
+  for key, inner in next, item do
+    local is_word = type(inner) == "string"
+      and inner:find "%w"
+      and (" " .. name .. " "):find("%W" .. inner:gsub("%W", "%%%0") .. "%W")
+    if is_word and (type(key) == "string" or type(key) == "number") then
+      fields[key] = inner
+    end
   end
-  items[item] = items[item] or host.digest(sketch(item, shared, 1))
-  return items[item]
+  return next(fields) and fields
+end
+
+---An item that gives the sweep its name is known by that, since its other fields may hold what
+---differs from run to run, such as a time or a temporary path.
+---@param item any
+---@param around ropelab.Surroundings
+---@return any
+local function item_key(item, around)
+  if type(item) ~= "table" and type(item) ~= "function" then
+    return sketch(item, around.shared, 0)
+  end
+  items[item] = items[item] or host.digest(sketch(item, around.shared, 1))
+  return type(item) == "table" and naming_fields(item, around.name) or items[item]
 end
 
 ---@class ropelab.Stack
@@ -122,14 +164,15 @@ end
 ---What a numeric loop is at: an item, if it counts through a list, which `pairs` may have filled.
 ---@param stack ropelab.Stack
 ---@param at integer the place of its hidden variables: index, limit and step
----@param shared ropelab.Variables
+---@param around ropelab.Surroundings
 ---@return any
-local function counted_key(stack, at, shared)
+local function counted_key(stack, at, around)
   local limit, index = stack.values[at + 1], stack.values[at + 3]
   for place = at - 1, 1, -1 do
     local list = stack.values[place]
-    if type(list) == "table" and type(rawget(list, index)) == "string" and #list == limit then
-      return item_key(list[index], shared)
+    local kind = type(list) == "table" and #list == limit and type(rawget(list, index))
+    if kind == "string" or kind == "table" or kind == "function" then
+      return item_key(list[index], around)
     end
   end
   return index
@@ -137,24 +180,25 @@ end
 
 ---@param stack ropelab.Stack
 ---@param at integer the place of a generic loop's hidden variables: generator, state and control
----@param shared ropelab.Variables
+---@param around ropelab.Surroundings
 ---@return any key
 ---@return boolean unordered
-local function generic_key(stack, at, shared)
+local function generic_key(stack, at, around)
   local generator, state, key = stack.values[at], stack.values[at + 1], stack.values[at + 3]
   local is_table = type(state) == "table"
   if is_table and type(key) == "number" and rawget(state, 1) ~= nil and key <= #state then
-    return item_key(rawget(state, key), shared), false
+    return item_key(rawget(state, key), around), false
   elseif generator == next and (type(key) == "table" or type(key) == "function") then
-    return { item_key(key, shared), item_key(rawget(state, key), shared) }, true
+    return { item_key(key, around), item_key(rawget(state, key), around) }, true
   end
-  return item_key(key, shared), generator == next
+  return item_key(key, around), generator == next
 end
 
 ---Identifies the sweep that the script is calling for. Call it once for each.
+---@param name string
 ---@param case function
 ---@return ropelab.Identity
-function identity.of(case)
+function identity.of(name, case)
   if not next(modules) then
     for _, module in pairs(package.loaded) do
       modules[module] = true
@@ -164,15 +208,16 @@ function identity.of(case)
   -- What is declared before the first loop is the same variable in every turn. It cannot tell them
   -- apart, and may be a counter or a cache that depends on what has run.
   local shared = {}
-  for at, name in ipairs(stack.names) do
-    if name == "(for index)" then
-      keys[#keys + 1] = { counted_key(stack, at, shared) }
-    elseif name == "(for generator)" then
-      local key, is_unordered = generic_key(stack, at, shared)
+  local around = { name = name, shared = shared }
+  for at, variable in ipairs(stack.names) do
+    if variable == "(for index)" then
+      keys[#keys + 1] = { counted_key(stack, at, around) }
+    elseif variable == "(for generator)" then
+      local key, is_unordered = generic_key(stack, at, around)
       keys[#keys + 1], unordered = { key }, is_unordered or unordered
     elseif not keys[1] then
-      shared[name] = shared[name] or {}
-      shared[name][#shared[name] + 1] = stack.values[at]
+      shared[variable] = shared[variable] or {}
+      shared[variable][#shared[variable] + 1] = stack.values[at]
     end
   end
   local turn = keys[1] and host.digest(keys)

@@ -99,6 +99,7 @@ local function report_doubt(sweep, identity)
 end
 
 ---Without stored identities there is only the running order, or else a name and points held alone.
+---The order also serves where a loop runs over other values than before, but the case is the same.
 ---@param sweep ropelab.Schedule
 ---@param content string
 ---@param identity ropelab.Identity
@@ -112,7 +113,13 @@ local function find_unidentified(sweep, content, identity)
     end
     return alike[1]
   end
-  return record and not record.identity and not claimed[record.number] and record or nil
+  local stored = record and record.identity
+  local is_alike = not stored
+    or contents[record] == content
+      and not stored.unordered
+      and stored.site == identity.site
+      and stored.closure == identity.closure
+  return record and is_alike and not claimed[record.number] and record or nil
 end
 
 ---@param sweep ropelab.Schedule

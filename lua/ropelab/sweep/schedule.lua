@@ -212,7 +212,7 @@ function schedule.run(sweep, run, case)
     device.sync() -- so that no point takes the blame for earlier work
   end
   out.begin(sweep.header)
-  sweep.identity = identity.of(case)
+  sweep.identity = identity.of(sweep.name, case)
   local place = locate(sweep, sweep.identity)
   if settings.dry_run then
     return list_points(sweep, place)

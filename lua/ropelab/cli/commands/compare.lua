@@ -103,8 +103,14 @@ local function verdict(found, options)
   shared = shared + #found.slower + #found.unresolved + #found.faster + #found.unchanged
   if shared + (options.correctness_only and #found.incomparable or 0) == 0 then
     status.stop(status.FAILED, "compare: the files share no row that can be compared")
-  elseif options.fail_on_removed and #found.removed > 0 then
-    status.stop(status.FAILED, "compare: --fail-on-removed, and rows removed: %d", #found.removed)
+  end
+  local removed, suffix = 0, require("ropelab.tune.tuned").FINAL_SUFFIX
+  for _, change in ipairs(found.removed) do
+    -- Luck picks among close finalists, and the search has a row for every candidate.
+    removed = removed + (change.sweep:sub(-#suffix) == suffix and 0 or 1)
+  end
+  if options.fail_on_removed and removed > 0 then
+    status.stop(status.FAILED, "compare: --fail-on-removed, and rows removed: %d", removed)
   end
   local regressions = #found.broken + (options.correctness_only and 0 or #found.slower)
   return regressions > 0 and status.FAILED or status.OK

@@ -55,6 +55,10 @@ local function read_files(paths, force)
       errors.warn("%s", complaint)
     end
   end
+  local edited = require("ropelab.report.merge").edited_input(files)
+  if edited then
+    errors.warn("report: the files' rows were made with different versions of %s", edited)
+  end
   return files
 end
 
