@@ -224,6 +224,39 @@ describe("an operator's conformance", function()
     assert.not_equal(sums[1][1], sums[1][2])
   end)
 
+  it("does not warn of a case whose other round shows something", function()
+    local round = 0
+    local verdict = unary({
+      fill = function(x)
+        round = round + 1
+        return x * 0 + (round % 2 == 0 and 1e12 or 1)
+      end,
+      reference = function(t)
+        return { y = t.x + 3 - t.x }
+      end,
+    }, function(t)
+      t.y:fill(3)
+    end)
+    assert(verdict.ok, tostring(verdict))
+    assert.same({}, verdict.warnings)
+  end)
+
+  it("warns of one output that zeros would pass, beside one that they would not", function()
+    local verdict = unary({
+      outputs = function(p)
+        return { y = { p.n }, z = { p.n } }
+      end,
+      reference = function(t)
+        return { y = t.x * 1, z = t.x * 3 + 1e12 - 1e12 }
+      end,
+    }, function(t)
+      t.y:copy(t.x)
+      t.z:fill(0)
+    end)
+    assert(verdict.ok, tostring(verdict))
+    assert.matches("zeros would pass", tostring(verdict))
+  end)
+
   it("is not ok when zeros would pass every case", function()
     local verdict = unary({
       reference = function(t)

@@ -136,7 +136,10 @@ local function exercise(prepared, scene, subject, session)
         local verdict = problem:judge(expected, contract.args, after)
         outcome.blank = outcome.blank ~= false and (is_blank or verdict.vacuous == true)
         for _, warning in ipairs(verdict.warnings) do
-          table.insert(outcome.warnings, warning)
+          -- The tally counts the cases that show nothing, and the other round may show something.
+          if not (verdict.vacuous and warning:find "zeros would pass") then
+            table.insert(outcome.warnings, warning)
+          end
           outcome.all_nan = outcome.all_nan or warning == nonfinite.ALL_NAN
         end
         return verdict

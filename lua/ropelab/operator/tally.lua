@@ -78,10 +78,7 @@ function Tally:close(suite, is_whole)
     table.insert(result.warnings, template:format(result.vacuous, trivial))
   end
   for _, entry in ipairs(self.warned) do
-    -- These two have been said: by the count of vacuous cases, and by the warning on NaN.
-    local is_said = entry.text == nonfinite.ALL_NAN
-      or result.vacuous > 0 and entry.text:find "zeros would pass"
-    if not is_said then
+    if entry.text ~= nonfinite.ALL_NAN then -- the warning on NaN has said it
       local others = entry.cases > 1 and (" (one of %d such cases)"):format(entry.cases) or ""
       table.insert(result.warnings, entry.text .. others)
     end
