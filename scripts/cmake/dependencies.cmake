@@ -61,6 +61,10 @@ find_or_advise(library BSD_ARCHIVE libbsd-dev libbsd.a)
 find_or_advise(library MD_ARCHIVE libmd-dev libmd.a)
 set(editor_archives ${EDIT_ARCHIVE} ${TINFO_ARCHIVE} ${BSD_ARCHIVE} ${MD_ARCHIVE})
 
+find_or_advise(library MINIZIP_ARCHIVE libminizip-dev libminizip.a)
+find_or_advise(library ZLIB_ARCHIVE zlib1g-dev libz.a)
+set(zip_archives ${MINIZIP_ARCHIVE} ${ZLIB_ARCHIVE})
+
 set(lua_folders /usr/local/share/lua/5.1 /usr/share/lua/5.1)
 set(lua_c_folders
   /usr/local/lib/lua/5.1 /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/lua/5.1 /usr/lib/lua/5.1)
@@ -86,9 +90,9 @@ endfunction()
 
 # Installs the notices that must travel with the libraries that are linked in or installed alongside.
 function(install_licences destination)
-  foreach(package libedit-dev libncurses-dev libbsd-dev libmd-dev lua-argparse
-      lua-dkjson lua-busted lua-cliargs lua-filesystem lua-luassert lua-mediator lua-penlight lua-say
-      lua-system lua-term)
+  foreach(package libedit-dev libncurses-dev libbsd-dev libmd-dev libminizip-dev zlib1g-dev
+      lua-argparse lua-dkjson lua-busted lua-cliargs lua-filesystem lua-luassert lua-mediator
+      lua-penlight lua-say lua-system lua-term)
     install(FILES /usr/share/doc/${package}/copyright
       DESTINATION ${destination} RENAME ${package} OPTIONAL)
   endforeach()

@@ -13,10 +13,10 @@ target_link_options(ropelab_core PUBLIC -fsanitize=address,fuzzer-no-link)
 target_compile_options(ropelab_core PRIVATE "-Dtarget_clones(...)=")
 
 add_executable(fuzz_files tests/fuzz/files.c src/host/embedded.c src/host/files.c src/host/state.c
-  src/host/system.c ${PROJECT_BINARY_DIR}/embedded_modules.c)
+  src/host/system.c src/host/zip.c ${PROJECT_BINARY_DIR}/embedded_modules.c)
 target_compile_definitions(fuzz_files PRIVATE
   FUZZ_READERS="${PROJECT_SOURCE_DIR}/tests/fuzz/readers.lua")
 target_include_directories(fuzz_files SYSTEM PRIVATE ${LUAJIT_INCLUDE_DIR})
-target_link_libraries(fuzz_files PRIVATE ropelab_core ${LUAJIT_ARCHIVE} ${openmp_runtime})
+target_link_libraries(fuzz_files PRIVATE ropelab_core ${LUAJIT_ARCHIVE} ${zip_archives} ${openmp_runtime})
 target_link_options(fuzz_files PRIVATE -fsanitize=fuzzer)
 set_target_properties(fuzz_files PROPERTIES ENABLE_EXPORTS ON)

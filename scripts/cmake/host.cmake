@@ -7,7 +7,8 @@ file(GLOB host_sources CONFIGURE_DEPENDS src/host/*.c)
 embed_lua_modules(${PROJECT_BINARY_DIR}/embedded_modules.c)
 add_executable(ropelab ${host_sources} ${PROJECT_BINARY_DIR}/embedded_modules.c)
 target_include_directories(ropelab SYSTEM PRIVATE ${LUAJIT_INCLUDE_DIR})
-target_link_libraries(ropelab PRIVATE ropelab_core ${LUAJIT_ARCHIVE} ${editor_archives} ${openmp_runtime})
+target_link_libraries(ropelab PRIVATE ropelab_core ${LUAJIT_ARCHIVE} ${editor_archives} ${zip_archives}
+  ${openmp_runtime})
 # The FFI and busted's C modules look their symbols up in the executable.
 set_target_properties(ropelab PROPERTIES ENABLE_EXPORTS ON)
 

@@ -51,6 +51,13 @@ def write(folder: Path) -> None:
         with open(folder / name, "wb") as file:
             np.lib.format.write_array(file, stored, (version, 0))
     save_file(arrays(), folder / "all.safetensors", metadata={"format": "np"})
+    plain = {name: stored for name, (_, stored, _) in npy_files().items()}
+    turns = np.arange(6).reshape(2, 3) * (1 - 2j)
+    plain |= {"c8": turns.astype(">c8"), "c16": np.asfortranarray(turns)}
+    (folder / "archives").mkdir()
+    np.savez(folder / "archives/stored.npz", **plain)
+    np.savez_compressed(folder / "archives/deflated.npz", **plain, zeros=np.zeros(2**22))
+    save_file({"c8": turns.astype("c8")}, folder / "archives/complex.safetensors")
 
 
 def require_same(name: str, got: np.ndarray, want: np.ndarray) -> None:

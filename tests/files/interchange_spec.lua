@@ -44,6 +44,17 @@ for device, title in devices.each "files shared with NumPy and safetensors" do
           assert.is_true(rl.compare(values, all["values_" .. name], exactly).ok, name)
         end
 
+        local turns = { { { 0, 0 }, { 1, -2 }, { 2, -4 } }, { { 3, -6 }, { 4, -8 }, { 5, -10 } } }
+        local options = { device = device, complex = true }
+        assert.same(turns, rl.load(theirs .. "/archives/complex.safetensors:c8", options):totable())
+        for _, archive in ipairs { "stored", "deflated" } do
+          local arrays = rl.load(("%s/archives/%s.npz"):format(theirs, archive), options)
+          assert.same({ turns, turns }, { arrays.c8:totable(), arrays.c16:totable() })
+          for _, form in ipairs { "plain", "fortran", "big" } do
+            assert.same(all.f16:totable(), arrays[("f16.%s.npy"):format(form)]:totable())
+          end
+        end
+
         for name in lfs.dir(theirs) do
           if name:find "%.%a+$" then
             rl.save(ours .. "/" .. name, rl.load(theirs .. "/" .. name, { device = device }))

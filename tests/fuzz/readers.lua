@@ -20,7 +20,7 @@ local function load(path, contents, name)
   assert(file:write(contents))
   assert(file:close())
   local held_before = rl.memory_in_use()
-  local ok, loaded = pcall(rl.load, path, { device = "cpu", name = name })
+  local ok, loaded = pcall(rl.load, path, { device = "cpu", name = name, complex = true })
   if not ok then
     require_refusal(loaded, "rl.load: " .. path)
     return false
@@ -33,7 +33,8 @@ local function load(path, contents, name)
     tensor:free()
   end
   assert(rl.memory_in_use() <= held_before, "memory leaked")
-  assert(total < #contents, "the tensors are larger than the file")
+  local ratio = contents:find "^PK" and 1032 or 1 -- the most that deflate gains
+  assert(total < ratio * #contents, "the tensors are larger than the file")
   return true
 end
 
@@ -71,6 +72,12 @@ local READERS = {
   end,
   function(folder, text)
     return load(folder .. "/input.safetensors", framed(bytes.safetensors, text), "a")
+  end,
+  function(folder, text)
+    return load(folder .. "/input.npz", text)
+  end,
+  function(folder, text)
+    return load(folder .. "/input.npz", bytes.zip { { "a.npy", text } }, "a")
   end,
 }
 
@@ -111,6 +118,8 @@ function readers.seeds()
     "\3" .. bytes.safetensors(header, data),
     "\4" .. bytes.npy_dict(">i8", "()") .. "\0" .. data:sub(1, 8),
     "\5" .. header .. "\0" .. data,
+    "\7" .. bytes.zip({ { "a.npy", bytes.npy(dict, data) }, { "b.txt", "" } }),
+    "\8" .. bytes.npy(bytes.npy_dict("<c8", "(3, 1)", true), data),
     "\6" .. header .. "\0" .. data,
   }
   -- Dtypes share their lines of code, so coverage alone would not lead from one to the next.

@@ -6,7 +6,8 @@ describe("the fuzz target", function()
     support.with_folder({}, function(folder)
       for i, seed in ipairs(readers.seeds()) do
         assert.is_true(readers.feed(folder, seed), "seed " .. i)
-        assert.is_false(readers.feed(folder, seed:sub(1, -2)), "seed " .. i)
+        local cut = seed:find "PK\5\6" or -2 -- an archive ends in zeros that it can do without
+        assert.is_false(readers.feed(folder, seed:sub(1, cut)), "seed " .. i)
       end
     end)
   end)

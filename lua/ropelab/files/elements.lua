@@ -3,6 +3,7 @@ local dtype = require "ropelab.base.dtype"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local memory = require "ropelab.base.memory"
+local merge = require("ropelab.base.tables").merge
 
 local C = require("ropelab.base.native").C
 
@@ -13,13 +14,15 @@ local C = require("ropelab.base.native").C
 ---@field offset integer of its first byte in the file
 ---@field big_endian? boolean
 ---@field column_major? boolean
+---@field complex? boolean each element is two of `dtype`, which become a last dimension
+---@field unusable? string what it has that ropelab cannot hold
 
 local elements = {}
 
----@param stored { dtype: ropelab.Dtype, shape: integer[] }
+---@param stored { dtype: ropelab.Dtype, shape: integer[], complex: boolean? }
 ---@return number # inexact past 2^53, which no file reaches
 function elements.bytes(stored)
-  local bytes = dtype.size(stored.dtype)
+  local bytes = dtype.size(stored.dtype) * (stored.complex and 2 or 1)
   for _, size in ipairs(stored.shape) do
     bytes = bytes * size
   end
@@ -54,11 +57,12 @@ local function dense_on(where, tensor, device_id)
 end
 
 ---@param tensor ropelab.Tensor dense, and freed here
+---@param stored ropelab.StoredTensor
 ---@return ropelab.Tensor # its storage, with the first index running fastest
-local function as_column_major(tensor)
-  local shape, strides, stride = tensor.shape, {}, 1
+local function as_column_major(tensor, stored)
+  local shape, strides, stride = tensor.shape, {}, stored.complex and 2 or 1
   for dim, size in ipairs(shape) do
-    strides[dim], stride = stride, stride * size
+    strides[dim], stride = stored.shape[dim] and stride or 1, stride * size
   end
   local view = tensor:as_strided(shape, strides)
   tensor:free()
@@ -67,12 +71,13 @@ end
 
 ---@param source ropelab.Source
 ---@param stored ropelab.StoredTensor
----@param device_id integer
+---@param request ropelab.LoadRequest
 ---@return ropelab.Tensor # dense
-function elements.read(source, stored, device_id)
+function elements.read(source, stored, request)
   local where, bytes = source.where, elements.bytes(stored)
   source:require("the data", stored.offset + bytes)
-  local ndim, sizes = handle.sizes(where, "shape", stored.shape)
+  local shape = merge(stored.shape, { [#stored.shape + 1] = stored.complex and 2 or nil })
+  local ndim, sizes = handle.sizes(where, "shape", shape)
   local raw = handle.allocate(where, ndim, sizes, dtype.id(stored.dtype), C.RL_CPU)
   local data = handle.of(where, "the tensor", raw).data
   source:read_into(data, stored.offset, bytes)
@@ -80,10 +85,11 @@ function elements.read(source, stored, device_id)
     reverse_each_element(data, bytes, dtype.size(stored.dtype))
   end
   if stored.column_major and bytes > 0 then
-    raw = as_column_major(raw)
+    raw = as_column_major(raw, stored)
   end
-  local tensor = dense_on(where, raw, device_id)
+  local tensor = dense_on(where, raw, request.device)
   raw:free()
+  request.found_complex = request.found_complex or stored.complex
   return tensor
 end
 

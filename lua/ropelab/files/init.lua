@@ -4,34 +4,31 @@ local disk = require "ropelab.base.disk"
 local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
 local npy = require "ropelab.files.npy"
+local npz = require "ropelab.files.npz"
+local pickles = require "ropelab.files.pickles"
 local safetensors = require "ropelab.files.safetensors"
 local validate = require "ropelab.base.validate"
 
 ---@class ropelab.LoadOptions
 ---@field device? string by default, the default device
----@field name? string gives this one tensor of a .safetensors file, and reads no other
+---@field name? string gives this one tensor of a .safetensors or .npz file, and reads no other
 ---@field names? string[] gives a table of these tensors, and reads no other
+---@field complex? boolean reads complex numbers, as a last dimension of 2: real, imaginary
 
 ---@class ropelab.LoadRequest
+---@field path string
 ---@field device integer
 ---@field names? string[]
+---@field single? boolean without `names`, the file must hold just one tensor
+---@field complex? boolean
+---@field found_complex? boolean set by the reader
 
 local files = {}
 
-local FORMATS = { npy = npy, safetensors = safetensors }
-local LOAD_OPTIONS = validate.set { "device", "name", "names" }
+local FORMATS = { npy = npy, npz = npz, safetensors = safetensors }
+local LOAD_OPTIONS = validate.set { "device", "name", "names", "complex" }
+local HOLD_NAMES = { ".safetensors:", ".npz:", ".pt:", ".pth:" }
 
--- Files that are often mistaken for ours, by their first bytes.
-local LOOKALIKES = {
-  ["PK\3\4\20\0"] = "zip",
-  ["PK\3\4\45\0"] = "zip",
-  ["PK\3\4\0\0\8\8"] = "zip",
-  ["version https://git-lfs"] = "pointer",
-}
-local ADVICE = {
-  zip = "this is a zip archive (.npz or torch.save); write it with numpy.save or safetensors",
-  pointer = "this is a Git LFS pointer; fetch the file with `git lfs pull`",
-}
 local SNIFFED_BYTES = 32
 
 ---@param where string
@@ -53,15 +50,16 @@ end
 ---@return any # the format's module
 local function format_to_load(source, path)
   local start = source:read("the header", 0, math.min(source.size, SNIFFED_BYTES))
-  for prefix, kind in pairs(LOOKALIKES) do
-    if start:sub(1, #prefix) == prefix then
-      source:fail("%s", ADVICE[kind])
-    end
+  if start:find "^version https://git%-lfs" then
+    source:fail "this is a Git LFS pointer; fetch the file with `git lfs pull`"
+  elseif start:sub(1, #pickles.OLD_MAGIC) == pickles.OLD_MAGIC then
+    source:fail("%s", pickles.advice(path))
   end
-  return format_by_extension(path)
+  return (start:find "^PK\3\4" or start:find "^PK\5\6") and npz
+    or format_by_extension(path)
     or start:sub(1, #npy.MAGIC) == npy.MAGIC and npy
     or start:find "^....%z%z%z%z{" and safetensors
-    or source:fail "this is neither a .npy nor a .safetensors file"
+    or source:fail "this is neither a .npy nor a .safetensors file, nor a .npz archive"
 end
 
 ---Splits "file.safetensors:name", unless a file is called just that.
@@ -69,14 +67,25 @@ end
 ---@return string path
 ---@return string? name
 local function split_name(path)
-  local _, colon = path:lower():find(".safetensors:", 1, true)
-  if not colon or host.real_path(path) then
-    return path, nil
+  for _, ending in ipairs(HOLD_NAMES) do
+    local _, colon = path:lower():find(ending, 1, true)
+    if colon and not host.real_path(path) then
+      return path:sub(1, colon - 1), path:sub(colon + 1)
+    end
   end
-  return path:sub(1, colon - 1), path:sub(colon + 1)
+  return path, nil
 end
 
----Reads a tensor from a .npy file, or a table of tensors by name from a .safetensors file.
+---@param where string
+---@param request ropelab.LoadRequest
+---@return any
+local function read(where, request)
+  return disk.read(where .. ": " .. request.path, request.path, function(source)
+    return format_to_load(source, request.path).load(source, request)
+  end)
+end
+
+---Reads a tensor from a .npy file, or a table of tensors by name from .safetensors or .npz.
 ---"file.safetensors:q" gives the tensor q alone, as `name` does.
 ---@param path string
 ---@param options? ropelab.LoadOptions
@@ -96,11 +105,27 @@ function files.load(path, options)
       validate.type(where, ("names[%d]"):format(i), each, "string")
     end
   end
-  local request = { device = device.id(options.device, where), names = name and { name } or names }
-  local loaded = disk.read(where .. ": " .. file, file, function(source)
-    return format_to_load(source, file).load(source, request)
-  end)
+  local loaded = read(where, {
+    path = file,
+    device = device.id(options.device, where),
+    names = name and { name } or names,
+    complex = validate.flag(where, "complex", options.complex),
+  })
   return name and loaded[name] or loaded
+end
+
+---The one tensor that a word of a command line stands for, on the default device.
+---@param where string
+---@param path string FILE, or FILE:NAME
+---@return ropelab.Tensor
+---@return boolean complex whether its last dimension is the two parts of a complex number
+function files.load_one(where, path)
+  require_path(where, path)
+  local file, name = split_name(path)
+  local request = { path = file, names = name and { name }, single = true, complex = true }
+  request.device = device.id(nil, where)
+  local loaded = read(where, request)
+  return getmetatable(loaded) and loaded or select(2, next(loaded)), request.found_complex or false
 end
 
 ---Writes a tensor to a .npy file, or a table of tensors by name to a .safetensors file. The file
@@ -111,8 +136,9 @@ function files.save(path, value)
   local where = "rl.save"
   require_path(where, path)
   local format = format_by_extension(path)
-    or validate.fail(where, "path", "a name that ends in .npy or .safetensors", path)
-  ---@cast format -nil
+  if not (format and format.save) then
+    validate.fail(where, "path", "a name that ends in .npy or .safetensors", path)
+  end
   format.save(where .. ": " .. path, path, value)
 end
 

@@ -5,6 +5,8 @@ local elements = require "ropelab.files.elements"
 local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
 
+local C = require("ropelab.base.native").C
+
 local npy = { MAGIC = "\147NUMPY" }
 
 local MAX_HEADER_BYTES = 64 * 1024
@@ -14,6 +16,7 @@ local ALIGNMENT = 64
 local LENGTH_BYTES = { 2, 4, 4 }
 
 local DTYPES = dtype.named_in "npy"
+local COMPLEX_PARTS = { c8 = "f32", c16 = "f64" }
 
 -- The Python literals that a header holds.
 local VALUE_PATTERNS = { "^(%b'')()", '^(%b"")()', "^(%b())()", "^(%b[])()", "^(%a+)()" }
@@ -83,8 +86,9 @@ local function numpy_names()
 end
 
 ---@param source ropelab.Source
+---@param request ropelab.LoadRequest
 ---@return ropelab.StoredTensor
-local function describe(source)
+function npy.describe(source, request)
   local header, offset = read_header(source)
   local fields = split_dict(header) or {}
   local shape, column_major = parse_shape(fields.shape or ""), BOOLEANS[fields.fortran_order]
@@ -92,17 +96,34 @@ local function describe(source)
     source:fail "the header is damaged: expected a dict of descr, fortran_order and shape"
   end
   local order, code = fields.descr:match "^['\"]([<>=|]?)(%w+)['\"]$"
-  if not DTYPES[code] then
-    local template = "dtype %s is not supported; convert it with astype to %s, or use .safetensors"
-    source:fail(template, fields.descr:sub(1, 80), numpy_names())
-  end
-  return {
-    dtype = DTYPES[code],
+  local part = request.complex and COMPLEX_PARTS[code]
+  local stored = {
+    dtype = part or DTYPES[code],
+    complex = part and true,
     shape = shape,
     offset = offset,
     big_endian = order == ">",
     column_major = column_major,
   }
+  if not stored.dtype then
+    stored.unusable = "dtype " .. fields.descr:sub(1, 80)
+  elseif #shape + (part and 1 or 0) > C.RL_MAX_DIMS then
+    stored.unusable = #shape .. " dimensions"
+  end
+  return stored
+end
+
+---@param source ropelab.Source
+---@param stored ropelab.StoredTensor
+---@param request ropelab.LoadRequest
+---@return ropelab.Tensor
+function npy.read(source, stored, request)
+  local tensor = elements.read(source, stored, request)
+  local unread = source.size - stored.offset - tensor:nbytes()
+  if unread > 0 then
+    errors.warn("%s: ignored %.0f bytes after the first array", source.where, unread)
+  end
+  return tensor
 end
 
 ---@param source ropelab.Source
@@ -112,13 +133,13 @@ function npy.load(source, request)
   if request.names then
     source:fail "a .npy file holds one tensor and no names, so give no name"
   end
-  local stored = describe(source)
-  local tensor = elements.read(source, stored, request.device)
-  local unread = source.size - stored.offset - tensor:nbytes()
-  if unread > 0 then
-    errors.warn("%s: ignored %.0f bytes after the first array", source.where, unread)
+  local stored = npy.describe(source, request)
+  if not stored.dtype then
+    local advice = COMPLEX_PARTS[stored.unusable:match "c%d+"] and "; complex = true reads it" or ""
+    local template = "%s is not supported; convert it with astype to %s, or use .safetensors%s"
+    source:fail(template, stored.unusable, numpy_names(), advice)
   end
-  return tensor
+  return npy.read(source, stored, request)
 end
 
 ---@param tensor ropelab.Tensor

@@ -5,6 +5,7 @@ local elements = require "ropelab.files.elements"
 local errors = require "ropelab.base.errors"
 local handle = require "ropelab.tensor.handle"
 local json = require "ropelab.base.json"
+local named = require "ropelab.files.named"
 local utf8 = require "ropelab.base.utf8"
 local validate = require "ropelab.base.validate"
 
@@ -17,22 +18,12 @@ local LENGTH_BYTES = 8
 local OPENING_BYTES = 64 -- room for padding before the header's brace
 local ALIGNMENT = 8
 local METADATA = "__metadata__"
-local MAX_NAMES_SHOWN = 8
 
 local DTYPES = dtype.named_in "safetensors"
 
 ---@class ropelab.SafetensorsEntry: ropelab.StoredTensor
 ---@field name string
 ---@field ending integer the offset just past its last byte
----@field unusable? string why ropelab cannot hold it
-
----@param names string[]
----@return string
-local function show_some(names)
-  local shown = table.concat(names, ", ", 1, math.min(#names, MAX_NAMES_SHOWN))
-  return #names > MAX_NAMES_SHOWN and ("%s and %d more"):format(shown, #names - MAX_NAMES_SHOWN)
-    or shown
-end
 
 ---@param value any
 ---@return boolean
@@ -52,8 +43,9 @@ end
 ---@param name string
 ---@param fields any the header's member
 ---@param data_start integer
+---@param request ropelab.LoadRequest
 ---@return ropelab.SafetensorsEntry
-local function read_entry(source, name, fields, data_start)
+local function read_entry(source, name, fields, data_start, request)
   local label = "tensor " .. validate.show(name)
   if type(fields) ~= "table" or type(fields.dtype) ~= "string" then
     source:fail("the header is damaged: %s has no dtype", label)
@@ -64,9 +56,11 @@ local function read_entry(source, name, fields, data_start)
   elseif not is_size_list(span) or #span ~= 2 or span[1] > span[2] then
     source:fail("the header is damaged: the data_offsets of %s must be [begin, end]", label)
   end
+  local complex = request.complex and fields.dtype == "C64"
   local entry = {
     name = name,
-    dtype = DTYPES[fields.dtype],
+    dtype = complex and "f32" or DTYPES[fields.dtype],
+    complex = complex,
     shape = shape,
     offset = data_start + span[1],
     ending = data_start + span[2],
@@ -74,7 +68,7 @@ local function read_entry(source, name, fields, data_start)
   source:require(label, entry.ending)
   if not entry.dtype then
     entry.unusable = "dtype " .. fields.dtype
-  elseif #shape > C.RL_MAX_DIMS then
+  elseif #shape + (complex and 1 or 0) > C.RL_MAX_DIMS then
     entry.unusable = #shape .. " dimensions"
   elseif elements.bytes(entry) ~= span[2] - span[1] then
     local template = "the header is damaged: %s is %s %s, which takes %.0f bytes, but it has %.0f"
@@ -110,8 +104,9 @@ local function require_exact_cover(source, entries, data_start)
 end
 
 ---@param source ropelab.Source
+---@param request ropelab.LoadRequest
 ---@return ropelab.SafetensorsEntry[] # in the file's order
-local function read_entries(source)
+local function read_entries(source, request)
   local length = source:read_integer("the header", 0, LENGTH_BYTES)
   local opening = math.min(length, OPENING_BYTES, math.max(source.size - LENGTH_BYTES, 1))
   if not source:read("the header", LENGTH_BYTES, opening):find "^%s*{" then
@@ -126,63 +121,22 @@ local function read_entries(source)
   header[METADATA] = nil
   local entries = {}
   for i, name in ipairs(validate.sorted_keys(header)) do
-    entries[i] = read_entry(source, name, header[name], data_start)
+    entries[i] = read_entry(source, name, header[name], data_start, request)
   end
   require_exact_cover(source, entries, data_start)
   return entries
 end
 
 ---@param source ropelab.Source
----@param entries ropelab.SafetensorsEntry[]
----@param names string[]
----@return ropelab.SafetensorsEntry[]
-local function select_named(source, entries, names)
-  local by_name, chosen = {}, {}
-  for _, entry in ipairs(entries) do
-    by_name[entry.name] = entry
-  end
-  for i, name in ipairs(names) do
-    chosen[i] = by_name[name]
-    if not chosen[i] then
-      local held = #entries > 0 and show_some(validate.sorted_keys(by_name)) or "none"
-      source:fail("there is no tensor %s; the file holds %s", validate.show(name), held)
-    elseif chosen[i].unusable then
-      local template = "tensor %s has %s, which ropelab does not support"
-      source:fail(template, validate.show(name), chosen[i].unusable)
-    end
-  end
-  return chosen
-end
-
----@param source ropelab.Source
----@param entries ropelab.SafetensorsEntry[]
----@return ropelab.SafetensorsEntry[]
-local function select_usable(source, entries)
-  local usable, skipped = {}, {}
-  for _, entry in ipairs(entries) do
-    if entry.unusable then
-      skipped[#skipped + 1] = ("%s (%s)"):format(validate.show(entry.name), entry.unusable)
-    else
-      usable[#usable + 1] = entry
-    end
-  end
-  if #skipped > 0 then
-    errors.warn("%s: skipped unsupported tensors: %s", source.where, show_some(skipped))
-  end
-  return usable
-end
-
----@param source ropelab.Source
 ---@param request ropelab.LoadRequest
 ---@return table<string, ropelab.Tensor>
 function safetensors.load(source, request)
-  local entries, tensors = read_entries(source), {}
-  local wanted = request.names and select_named(source, entries, request.names)
-    or select_usable(source, entries)
-  for _, entry in ipairs(wanted) do
-    tensors[entry.name] = elements.read(source, entry, request.device)
-  end
-  return tensors
+  return named.load(source, read_entries(source, request), request, function(entry)
+    if entry.unusable then
+      return nil, entry.unusable
+    end
+    return elements.read(source, entry, request)
+  end)
 end
 
 ---@param where string
