@@ -36,6 +36,8 @@ for device, title in devices.each "an explanation" do
         local y = rope:with(change):forward(x)
         local code = tostring(rope:explain(x, y)):match "[^\n]*$"
         assert.same(change, loadstring("return {" .. code .. "}")())
+        local option, value = next(change)
+        assert.same({ { option = option, value = value, of = "plan" } }, rope:explain(x, y).changes)
       end
     end)
 

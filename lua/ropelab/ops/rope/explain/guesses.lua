@@ -9,6 +9,7 @@ local merge = require("ropelab.base.tables").merge
 ---@field finding string what happened, in a sentence
 ---@field advice string what to change
 ---@field code? string the option that makes ropelab agree with the output
+---@field changes? ropelab.Change[]
 ---@field change? fun(subject: ropelab.ExplainCase): ropelab.ExplainCase what it says was computed
 ---@field bound? table additions to the bound that it is judged by
 ---@field original? boolean `change` takes the case as the user gave it, not its normal form
@@ -55,6 +56,7 @@ local function plan_guess(name, value, rope, changes)
     finding = ("The output was rotated with %s %s%s."):format(name, shown, expected),
     advice = "Change the kernel, or if it is right, give rl.rope:",
     code = ("%s = %s"):format(name, shown),
+    changes = { { option = name, value = value, of = "plan" } },
     change = with_plan(merge(changes or {}, { [name] = value })),
   }
 end
@@ -75,6 +77,7 @@ local function direction(evidence, add)
     ),
     advice = "Negate the kernel's sines, or if it is right, give the check:",
     code = "backward = " .. tostring(backward),
+    changes = { { option = "backward", value = backward, of = "check" } },
     change = function(subject)
       return merge(subject, { backward = backward })
     end,
@@ -144,6 +147,7 @@ local function offset(evidence, add)
       advice = "Change the kernel's positions, or if they are right, give the call:",
       code = is_scalar and ("offset = %d"):format(given + shift)
         or ("%s = %s %s %d"):format(name, name, shift > 0 and "+" or "-", math.abs(shift)),
+      changes = is_scalar and { { option = "offset", value = given + shift, of = "call" } } or nil,
       change = function(subject)
         return merge(subject, { positions = subject.positions + shift })
       end,

@@ -36,11 +36,18 @@ local verdicts = require "ropelab.check.verdict"
 ---@field channels integer[] of those inputs
 ---@field position? integer
 
+---Advice as data: an option that would make ropelab agree with the output.
+---@class ropelab.Change
+---@field option string
+---@field value any plain data; `false` removes an option of the plan, as in `rope:with`
+---@field of "plan"|"call"|"check"
+
 ---@class ropelab.Explanation: ropelab.Verdict
 ---@field cause ropelab.Cause
 ---@field value? number|string what was fitted
 ---@field finding string what happened, in a sentence
----@field advice? string
+---@field advice? string in words; `changes` has it as data
+---@field changes ropelab.Change[] what `code` sets; empty where it sets no option
 ---@field code? string the change, ready to paste
 ---@field where? ropelab.Profile absent where nothing is wrong
 ---@field atol? number with `rtol`, what a right output needs, where it failed the given ones
@@ -111,6 +118,10 @@ local function needed_tolerance(subject, arithmetic)
       .. "pair's two products nearly cancel, the result is small but its error is not.",
     advice = "Leave out atol and rtol to use the derived bound, or for these inputs give:",
     code = ("atol = %g, rtol = %g"):format(atol, rtol),
+    changes = {
+      { option = "atol", value = atol, of = "check" },
+      { option = "rtol", value = rtol, of = "check" },
+    },
     atol = atol,
     rtol = rtol,
   }
@@ -175,6 +186,7 @@ local function explain(rope, x, y, options)
   for _, field in ipairs { "cause", "value", "finding", "advice", "code", "atol", "rtol" } do
     result[field] = guess[field]
   end
+  result.changes = guess.changes or {}
   local count = subject.x:numel()
   return setmetatable(result, {
     __name = "explanation",

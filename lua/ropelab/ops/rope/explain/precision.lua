@@ -18,12 +18,14 @@ precision.LOOSER = {
     finding = "The kernel forms its angles in f32, so its error grows with the position.",
     advice = "Reduce the angles in f64 or integers, or accept the error by giving the check:",
     code = 'arithmetic = "f32_angles"',
+    changes = { { option = "arithmetic", value = "f32_angles", of = "check" } },
   },
   dtype = {
     cause = "low_precision_math",
     finding = "The tables or the products were rounded to the tensor's dtype along the way.",
     advice = "Compute in f32 and round once, or accept the error by giving the check:",
     code = 'arithmetic = "dtype"',
+    changes = { { option = "arithmetic", value = "dtype", of = "check" } },
     least_share = WIDESPREAD,
   },
 }
