@@ -37,9 +37,12 @@ describe("the PTX reader", function()
     local line = "Function properties for %s\n 0 bytes stack frame, %d bytes spill stores, "
       .. "0 bytes spill loads\n"
     local log = line:format("k", 4) .. line:format("put", 8) .. line:format("other", 16)
-    assert.same(
-      { load_bits = 64, store_bits = 64, spill_bytes = 12 },
-      inspect.code { ptx = TEXT, symbol = "k", log = log }
-    )
+    assert.same({
+      load_bits = 64,
+      store_bits = 64,
+      loads = { [16] = 1, [64] = 1 },
+      stores = { [64] = 1 },
+      spill_bytes = 12,
+    }, inspect.code { ptx = TEXT, symbol = "k", log = log })
   end)
 end)

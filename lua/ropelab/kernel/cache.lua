@@ -5,13 +5,13 @@ local disk = require "ropelab.base.disk"
 local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local sources = require "ropelab.kernel.sources"
+local validate = require "ropelab.base.validate"
 
 ffi.cdef 'int rl_make_folder(const char *path, unsigned mode) __asm__("mkdir");'
 
 local cache = {}
 
-local FORMAT = "ropelab kernel 1"
-local FIELDS = { "cubin", "ptx", "log", "symbol", "probe" }
+local FORMAT = "ropelab kernel 2"
 local OWNER_ONLY = tonumber("700", 8)
 
 local warned = false
@@ -59,7 +59,7 @@ function cache.key(parts)
 end
 
 ---@param key string
----@return ropelab.Program? # nil if it is missing or damaged
+---@return any # a table of strings; nil if it is missing or damaged
 function cache.get(key)
   local place = folder()
   local ok, entry = pcall(sources.read, "", ("%s/%s.kernel"):format(place, checksum(key)))
@@ -70,22 +70,22 @@ function cache.get(key)
   if entry:sub(#key + 1, #key + 8) ~= checksum(body) then
     return nil
   end
-  local program, position = {}, 1
-  for _, field in ipairs(FIELDS) do
-    local length, start = body:match("^(%d+)\n()", position)
-    if not length then
+  local strings, position = {}, 1
+  while position <= #body do
+    local field, length, start = body:match("^(%S+) (%d+)\n()", position)
+    if not field then
       return nil
     end
     position = start + length
-    program[field] = body:sub(start, position - 1)
+    strings[field] = body:sub(start, position - 1)
   end
-  return program
+  return strings
 end
 
----Stores a program. A cache that cannot be written costs only time, so it is only a warning.
+---Stores a result. A cache that cannot be written costs only time, so it is only a warning.
 ---@param key string
----@param program ropelab.Program
-function cache.put(key, program)
+---@param strings table by name
+function cache.put(key, strings)
   local place = folder()
   if not place then
     return
@@ -94,8 +94,8 @@ function cache.put(key, program)
     ffi.C.rl_make_folder(place:sub(1, ending - 1), OWNER_ONLY)
   end
   local pieces = {}
-  for i, field in ipairs(FIELDS) do
-    pieces[i] = with_length(program[field])
+  for i, field in ipairs(validate.sorted_keys(strings)) do
+    pieces[i] = field .. " " .. with_length(strings[field])
   end
   local body, path = table.concat(pieces), ("%s/%s.kernel"):format(place, checksum(key))
   local ok, failure = pcall(disk.replace, path, path, function(write)

@@ -1,21 +1,20 @@
 -- Turns CUDA source or PTX into a cubin, through the cache.
 local cache = require "ropelab.kernel.cache"
-local errors = require "ropelab.base.errors"
-local ffi = require "ffi"
-local finally = require "ropelab.base.finally"
 local headers = require "ropelab.kernel.headers"
-local host = require "ropelab.host"
-local native = require "ropelab.base.native"
+local messages = require "ropelab.kernel.messages"
+local nvcc = require "ropelab.kernel.nvcc"
+local nvrtc = require "ropelab.kernel.nvrtc"
 local sources = require "ropelab.kernel.sources"
-
-local C = native.C
+local tools = require "ropelab.kernel.tools"
 
 ---@class ropelab.Program
+---@field compiler? "nvrtc"|"nvcc"|"ptxas" nil for a cubin that was given
 ---@field cubin string
 ---@field ptx string empty where there is none, as are the next
 ---@field log string the compiler's messages
 ---@field probe string the symbol that spells out the parameters
 ---@field symbol string the kernel's name in the code
+---@field manifest? string every file that nvcc read, from `sources.manifest`
 
 ---@class ropelab.CompileJob
 ---@field where string
@@ -23,112 +22,80 @@ local C = native.C
 ---@field path? string the file that holds the text
 ---@field name string the kernel's
 ---@field arch string such as "sm_90"
+---@field compiler? "nvrtc"|"nvcc" nil for the first that takes it
 ---@field flags string[]
 ---@field defines string lines of `#define`
 ---@field include_dirs string[]
 
 local compile = {}
 
--- From here on NVRTC has a cache of its own, and a hit there would leave out the spill counts.
-local NVRTC_WITH_CACHE = 12090
-
----@param where string
----@return { toolkit: string, identity: string, version: integer }
-local function compiler(where)
-  ---@type any
-  local info = ffi.new "rl_compiler_info"
-  native.check(C.rl_compiler_describe(info), where)
-  return {
-    toolkit = ffi.string(info.toolkit),
-    identity = ffi.string(info.identity),
-    version = info.version,
-  }
-end
-
----The log without the assembler's statistics, and with places written as `file:line:`.
----@param log string
----@return string
-function compile.messages(log)
-  local text = ("\n" .. log)
-    :gsub("\nptxas info[^\n]*", "")
-    :gsub("\n[ptxas. ]+%d+ bytes stack[^\n]*", "")
-  return (text:gsub("\n(%S[^\n]-)%((%d+)%): ", "\n%1:%2: "):gsub("^%s+", ""):gsub("%s+$", ""))
-end
-
+---NVRTC is the faster, so it goes first. Its errors cannot tell a slip from what only nvcc has,
+---such as a host header's typedef, so nvcc decides.
 ---@param job ropelab.CompileJob
----@param log string
-local function fail(job, log)
-  local messages = compile.messages(log)
-  local first_place = messages:match "([^\n]*): [%a ]*error" or ""
-  if first_place:find "^__nv_name_map" then
-    local template = '%s: name "%s" must be one __global__ function of %s, with any template '
-      .. "arguments: %s"
-    local reason = messages:match "error: ([^\n]*)" or messages
-    errors.raise(template, job.where, job.name, job.path or "the source", reason)
-  end
-  messages = messages:gsub("\n__nv_name_map.*", "") -- these follow from the errors before them
-  errors.raise("%s: %s does not compile:\n%s", job.where, job.path or "the source", messages)
-end
-
----@param list string[] which must outlive the result
----@return any
-local function c_strings(list)
-  return ffi.new("const char *[?]", #list, list)
-end
-
----@param job ropelab.CompileJob
----@param flags string[]
+---@param texts string[]
 ---@return ropelab.Program
-local function run_nvrtc(job, flags)
-  local names, texts = headers.all(job.defines)
-  -- This table keeps alive what the struct points to.
-  local fields = {
-    strings = { flags, names, texts },
-    text = job.text,
-    name = job.path or "source",
-    options = c_strings(flags),
-    option_count = #flags,
-    header_names = c_strings(names),
-    header_texts = c_strings(texts),
-    header_count = #names,
-    expressions = { "&" .. job.name, headers.probe(job.name) },
-  }
-  ---@type any
-  local program = ffi.new "rl_program"
-  return finally(function()
-    local status = C.rl_program_compile(program, ffi.new("rl_source", fields))
-    local log = program.log ~= nil and ffi.string(program.log) or ""
-    if status ~= 0 and compile.messages(log) ~= "" then
-      fail(job, log)
+local function compile_kernel(job, texts)
+  local program, log = (job.compiler == "nvcc" and nvcc or nvrtc).kernel(job)
+  if not (program or job.compiler or messages.blame_name(log)) then
+    local second_log = nvcc.objection(job)
+    if not second_log then
+      program, second_log = nvcc.kernel(job)
     end
-    native.check(status, job.where)
-    return {
-      cubin = ffi.string(program.cubin, program.cubin_bytes),
-      ptx = ffi.string(program.ptx),
-      log = log,
-      symbol = ffi.string(program.symbols[0]),
-      probe = ffi.string(program.symbols[1]),
-    }
-  end, function()
-    C.rl_program_release(program)
-  end)
+    if messages.first_error(second_log) then
+      log = second_log
+    elseif not program then -- nvcc never got to the source, so it may be all that is missing
+      messages.fail(job, log, texts, second_log)
+    end
+  end
+  if not program then
+    messages.fail(job, log, texts)
+  end
+  return program --[[@as ropelab.Program]]
 end
 
+---Gives what `build` makes of a source, from the cache if none of its inputs has changed.
+---@generic T: table
 ---@param job ropelab.CompileJob
----@param toolkit { toolkit: string, version: integer }
----@return string[]
-local function nvrtc_flags(job, toolkit)
-  local flags = { "-arch=" .. job.arch, "-lineinfo", "-Xptxas=-v", "-include=" .. headers.PRELUDE }
-  flags[#flags + 1] = toolkit.version >= NVRTC_WITH_CACHE and "--no-cache" or nil
-  for _, flag in ipairs(job.flags) do
-    flags[#flags + 1] = flag
+---@param recipe string[] all else that the result depends on
+---@param build fun(job: ropelab.CompileJob, texts: string[]): T a table of strings
+---@return T
+---@return boolean cached
+---@return string[] texts the source and its headers
+function compile.cached(job, recipe, build)
+  local toolkit, folder = tools.toolkit(job.where), sources.folder_of(job.path or "")
+
+  ---@return string key
+  ---@return string[] texts
+  ---@return boolean complete whether these are all the user's headers
+  local function survey()
+    local texts, complete = sources.headers(job.text, folder, job.include_dirs)
+    table.insert(texts, 1, job.text)
+    local key = cache.key {
+      toolkit.identity,
+      nvcc.environment(),
+      job.arch,
+      job.defines,
+      job.path or "",
+      sources.absolute(job.path or "source"),
+      cache.key(job.flags),
+      cache.key(job.include_dirs),
+      cache.key(recipe),
+      cache.key(texts),
+    }
+    return key, texts, complete
   end
-  for _, folder in ipairs(job.include_dirs) do
-    flags[#flags + 1] = "-I" .. folder
+
+  local key, texts, complete = survey()
+  local result = cache.get(key)
+  if result and (result.manifest == nil or sources.is_current(result.manifest)) then
+    return result, true, texts
   end
-  flags[#flags + 1] = "-I" .. toolkit.toolkit .. "/include"
-  flags[#flags + 1] = "-I" .. toolkit.toolkit .. "/include/cccl"
-  return flags
+  result = build(job, texts)
+  -- The key differs now if a header was saved while the compiler ran.
+  if (complete or result.manifest) and key == survey() then
+    cache.put(key, result)
+  end
+  return result, false, texts
 end
 
 ---@param job ropelab.CompileJob
@@ -136,87 +103,40 @@ end
 ---@return boolean cached
 ---@return string[] texts the source and its headers
 function compile.source(job)
-  local toolkit = compiler(job.where)
-  local flags = nvrtc_flags(job, toolkit)
-  local folder = sources.folder_of(job.path or "")
-
-  ---@return string? key nil where the headers cannot all be known
-  ---@return string[] texts
-  local function survey()
-    local texts, complete = sources.headers(job.text, folder, job.include_dirs)
-    table.insert(texts, 1, job.text)
-    local place = job.path and job.path .. "\0" .. tostring(host.real_path(job.path)) or ""
-    local parts = { toolkit.identity, table.concat(flags, "\0"), job.name, place }
-    parts[#parts + 1] = cache.key(select(2, headers.all(job.defines)))
-    parts[#parts + 1] = cache.key(texts)
-    return complete and cache.key(parts) or nil, texts
-  end
-
-  local key, texts = survey()
-  local program = key and cache.get(key)
-  if program then
-    return program, true, texts
-  end
-  program = run_nvrtc(job, flags)
-  if key and key == survey() then -- or else a header was saved while the compiler ran
-    cache.put(key, program)
-  end
-  return program, false, texts
-end
-
----@param word string
----@return string
-local function quote(word)
-  return "'" .. word:gsub("'", [['\'']]) .. "'"
+  local own_headers = cache.key(select(2, headers.all ""))
+  return compile.cached(job, { job.compiler or "", job.name, own_headers }, compile_kernel)
 end
 
 ---NVRTC cannot read PTX and the driver needs a GPU, so this runs the toolkit's assembler.
 ---@param job ropelab.CompileJob
----@param ptxas string its path
 ---@return ropelab.Program
-local function run_ptxas(job, ptxas)
-  local input, output = os.tmpname(), os.tmpname()
-  return finally(function()
-    local file = assert(io.open(input, "wb"))
-    assert(file:write(job.text))
-    assert(file:close())
-    local words = { ptxas, "-v", "-arch=" .. job.arch, input, "-o", output, unpack(job.flags) }
-    for i, word in ipairs(words) do
-      words[i] = quote(word)
-    end
-    local pipe = assert(io.popen(table.concat(words, " ") .. " 2>&1 && echo assembled"))
-    local log, assembled = pipe:read("*a"):gsub("assembled\n$", "")
-    pipe:close()
+local function run_ptxas(job)
+  return tools.with_folder(job.where, function(folder)
+    local input, output = tools.write(folder .. "/in.ptx", job.text), folder .. "/out.cubin"
+    local ptxas = tools.require(job.where, "ptxas")
+    local ok, log = tools.run({ ptxas, "-v", "-arch=" .. job.arch, input, "-o", output }, job.flags)
     log = log:gsub("ptxas " .. input:gsub("%p", "%%%0") .. ", line (%d+);", function(line)
       return ("%s:%s:"):format(job.path or "ptx", line)
     end)
-    if assembled == 0 then
-      fail(job, log)
+    if not ok then
+      messages.fail(job, log)
     end
     local cubin = sources.read(job.where, output)
-    return { cubin = cubin, ptx = job.text, log = log, symbol = job.name, probe = "" }
-  end, function()
-    os.remove(input)
-    os.remove(output)
+    return { compiler = "ptxas", cubin = cubin, ptx = job.text, log = log, symbol = "", probe = "" }
   end)
 end
 
 ---@param job ropelab.CompileJob
----@return ropelab.Program
+---@return ropelab.Program # with every kernel of the PTX, and no symbol chosen
 ---@return boolean cached
 function compile.ptx(job)
-  local toolkit = compiler(job.where)
-  local flags = table.concat(job.flags, "\0")
-  local key = cache.key { "ptx", toolkit.identity, job.arch, flags, job.name, job.text }
+  local identity = tools.toolkit(job.where).identity
+  local key = cache.key { "ptx", identity, job.arch, cache.key(job.flags), job.text }
   local program = cache.get(key)
   if program then
     return program, true
   end
-  local ptxas = toolkit.toolkit .. "/bin/ptxas"
-  if not host.real_path(ptxas) then
-    errors.raise("%s: PTX needs %s, which is missing; pass a cubin instead", job.where, ptxas)
-  end
-  program = run_ptxas(job, ptxas)
+  program = run_ptxas(job)
   cache.put(key, program)
   return program, false
 end

@@ -1,5 +1,6 @@
 -- Reads what a cubin, which is an ELF file, says of one kernel.
 local errors = require "ropelab.base.errors"
+local symbols = require "ropelab.kernel.symbols"
 local validate = require "ropelab.base.validate"
 
 local cubin = {}
@@ -14,6 +15,8 @@ local SIZED_RECORD, STACK, PARAMETER, REGISTERS, LARGE_PARAMETER = 4, 0x11, 0x17
 local RESERVED_SHARED_BYTES = 1024
 
 ---@class ropelab.CubinFacts
+---@field symbol string
+---@field index integer the symbol's
 ---@field arch integer 90 for sm_90
 ---@field registers integer
 ---@field stack_bytes integer
@@ -88,9 +91,9 @@ end
 ---@param sections table
 ---@return table<string, integer> # each kernel's number among the symbols
 function Elf:kernels(sections)
-  local symbols, kernels = sections[".symtab"], {}
-  for index = 0, math.floor(symbols.size / SYMBOL_BYTES) - 1 do
-    local at = symbols.offset + index * SYMBOL_BYTES
+  local listed, kernels = sections[".symtab"], {}
+  for index = 0, math.floor(listed.size / SYMBOL_BYTES) - 1 do
+    local at = listed.offset + index * SYMBOL_BYTES
     if self:integer(at + 5, 1) % (2 * ENTRY_POINT) >= ENTRY_POINT then
       kernels[self:string(sections[".strtab"].offset + self:integer(at, 4))] = index
     end
@@ -100,25 +103,20 @@ end
 
 ---@param where string
 ---@param bytes string
----@param symbol string
+---@param name string the kernel's symbol, or its name in the source
 ---@return ropelab.CubinFacts
-function cubin.describe(where, bytes, symbol)
+function cubin.describe(where, bytes, name)
   local elf = setmetatable({ where = where, bytes = bytes }, Elf)
   local sections = elf:sections()
   local kernels = elf:kernels(sections)
-  if not kernels[symbol] then
-    errors.raise(
-      '%s: there is no kernel "%s"; %s',
-      where,
-      symbol,
-      validate.suggest(symbol, kernels)
-    )
-  end
+  local symbol = symbols.find(where, "kernel", name, kernels)
   -- Version 8 of NVIDIA's ABI moved the architecture up a byte in the flags.
   local arch = elf:integer(elf:integer(8, 1) >= 8 and 49 or 48, 1)
   local shared = sections[".nv.shared." .. symbol]
   local reserved = arch >= 90 and RESERVED_SHARED_BYTES or 0
   local facts = {
+    symbol = symbol,
+    index = kernels[symbol],
     arch = arch,
     registers = 0,
     stack_bytes = 0,

@@ -1,11 +1,11 @@
--- The headers that ropelab gives NVRTC, which has no C library.
+-- The headers that ropelab gives the compilers: a probe of types, and a C library for NVRTC.
 local dtype = require "ropelab.base.dtype"
 local validate = require "ropelab.base.validate"
 
 local headers = {}
 
 -- The types are spelled as libcu++ spells them under NVRTC, so that both can be included.
-local PRELUDE = [[
+local INTEGERS = [[
 #pragma once
 typedef signed char int8_t;
 typedef short int16_t;
@@ -17,7 +17,9 @@ typedef unsigned int uint32_t;
 typedef unsigned long long uint64_t;
 typedef int64_t intptr_t;
 typedef uint64_t uintptr_t;
+]]
 
+local PROBE = [[
 %s
 
 // Spells a kernel's parameters out as numbers in a symbol's name: for each, a tag that is odd for
@@ -26,7 +28,7 @@ typedef uint64_t uintptr_t;
 namespace ropelab_probe {
 template <int...> struct list {};
 template <class...> struct all {};
-template <class T> __device__ char signature;
+template <class T> __device__ char ropelab_signature;
 
 template <class T, class = void> struct layout { enum { size = 0, align = 1 }; };
 template <class T> struct layout<T, decltype(void(sizeof(T)))> {
@@ -40,7 +42,7 @@ template <class T> struct kind<T, true> : kind<__underlying_type(T)> {};
     template <> struct kind<T, false> { enum { id = ID, lanes = LANES }; };
 %s
 #undef ROPELAB_KIND
-template <class T> struct kind<T *, false> : kind<uint64_t> {};
+template <class T> struct kind<T *, false> : kind<unsigned long> {};
 
 template <int tag, class T> struct code {
     typedef list<tag, kind<T>::id, layout<T>::size, layout<T>::align, kind<T>::lanes> type;
@@ -55,14 +57,8 @@ template <int at, class... T> struct walk { typedef void type; };
 template <int at, class T, class... Rest> struct walk<at, T, Rest...> {
     typedef all<typename parameter<at, T>::type, typename walk<at + 1, Rest...>::type> type;
 };
-template <class... T> __device__ all<typename walk<0, T...>::type> describe(void (*)(T...));
+template <class... T> __device__ all<typename walk<0, T...>::type> ropelab_describe(void (*)(T...));
 }
-]]
-
--- The types that are no dtype's own, with the letters of their kinds.
-local PLAIN_KINDS = [[
-  void:v  char:i  int8_t:i  short:i  int:i  long:i  int64_t:i
-  uint8_t:u  uint16_t:u  uint32_t:u  size_t:u  uint64_t:u
 ]]
 
 local STDINT = [[
@@ -95,9 +91,12 @@ local function define(lines)
 end
 
 ---@return string
-local function prelude()
-  local declarations = {}
-  local kinds = { (PLAIN_KINDS:gsub("(%S+):(%a)", "ROPELAB_KIND(%1, '%2', 1)")) }
+local function probe_text()
+  local declarations, kinds = {}, { "ROPELAB_KIND(void, 'v', 1)", "ROPELAB_KIND(char, 'i', 1)" }
+  for _, integer in ipairs { "char", "short", "int", "long", "long long" } do
+    kinds[#kinds + 1] = ("ROPELAB_KIND(signed %s, 'i', 1)"):format(integer)
+    kinds[#kinds + 1] = ("ROPELAB_KIND(unsigned %s, 'u', 1)"):format(integer)
+  end
   for _, name in ipairs(validate.sorted_keys(dtype.TRAITS)) do
     local types = dtype.TRAITS[name].cuda or {}
     for _, ctype in ipairs(validate.sorted_keys(types)) do
@@ -106,13 +105,14 @@ local function prelude()
       kinds[#kinds + 1] = ("ROPELAB_KIND(%s, %d, %d)"):format(ctype, dtype.id(name), types[ctype])
     end
   end
-  return PRELUDE:format(table.concat(declarations, "\n"), table.concat(kinds, "\n"))
+  return PROBE:format(table.concat(declarations, "\n"), table.concat(kinds, "\n"))
 end
 
 headers.PRELUDE = "ropelab_prelude.h"
+headers.PROBE = probe_text()
 
 ---@type table<string, string> by name
-local TEXTS = { [headers.PRELUDE] = prelude() }
+local TEXTS = { [headers.PRELUDE] = INTEGERS .. headers.PROBE }
 
 -- NVRTC has the contents of the empty ones built in.
 for name, text in pairs {
@@ -144,7 +144,9 @@ end
 ---@param name string the kernel's
 ---@return string
 function headers.probe(name)
-  return ("&ropelab_probe::signature<decltype(ropelab_probe::describe(&%s))>"):format(name)
+  local template =
+    "&ropelab_probe::ropelab_signature<decltype(ropelab_probe::ropelab_describe(&%s))>"
+  return template:format(name)
 end
 
 return headers

@@ -6,9 +6,11 @@ local device = require "ropelab.base.device"
 local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local inspect = require "ropelab.kernel.inspect"
+local messages = require "ropelab.kernel.messages"
 local native = require "ropelab.base.native"
 local request = require "ropelab.kernel.request"
 local signature = require "ropelab.kernel.signature"
+local symbols = require "ropelab.kernel.symbols"
 local validate = require "ropelab.base.validate"
 
 local C = native.C
@@ -21,10 +23,11 @@ local kernel = {}
 ---@field source? string CUDA source
 ---@field ptx? string PTX, or its path
 ---@field cubin? string a cubin's bytes, or its path
----@field signature? string[] for PTX or a cubin, such as `{ "bf16*", "i32" }`
+---@field signature? string[] for PTX or a cubin with C linkage, such as `{ "bf16*", "i32" }`
+---@field compiler? "nvrtc"|"nvcc" by default, nvcc for a source that NVRTC cannot take
 ---@field defines? table<string, number|string|boolean> macros
 ---@field include_dirs? string[] where headers are, other than beside the file that includes them
----@field options? string[] flags for NVRTC, or for ptxas with PTX
+---@field options? string[] flags for the compiler, or for ptxas with PTX
 ---@field arch? integer|string such as 90 or "sm_90a"; the GPU's by default
 ---@field device? string the GPU to load it on
 
@@ -37,11 +40,14 @@ local kernel = {}
 ---@class ropelab.KernelInfo
 ---@field signature string such as "scale(f32* x, i32 n)"
 ---@field arch integer 90 for sm_90
+---@field compiler? "nvrtc"|"nvcc"|"ptxas" nil for a cubin
 ---@field cached boolean whether the code came from the disk cache
 ---@field registers integer of one thread
 ---@field stack_bytes integer one thread's local memory: spills, and arrays kept out of registers
 ---@field shared_bytes integer static shared memory
----@field spill_bytes? integer of spill stores; nil for a cubin, as are the next two
+---@field spill_bytes? integer of spill stores; nil for a cubin, as are the next four
+---@field loads? table<integer, integer> how many global loads the code has, by their bits
+---@field stores? table<integer, integer> likewise
 ---@field load_bits? integer the widest global load; 0 without one
 ---@field store_bits? integer the widest global store; 0 without one
 ---@field occupancy? number from 0 to 1; nil without a GPU, as are the next two
@@ -62,6 +68,7 @@ Kernel.__index = Kernel
 local INFO_OPTIONS = validate.set { "block", "shared_bytes" }
 local INFO_FIELDS = {
   "arch",
+  "compiler",
   "registers",
   "spill_bytes",
   "stack_bytes",
@@ -78,6 +85,16 @@ function Info.__tostring(info)
   local lines = { info.signature }
   for _, field in ipairs(INFO_FIELDS) do
     lines[#lines + 1] = ("  %-13s %s"):format(field, info[field] or "unknown")
+  end
+  for _, field in ipairs(info.loads and { "loads", "stores" } or {}) do
+    local parts = {}
+    for bits = 256, 8, -8 do
+      parts[#parts + 1] = info[field][bits] and ("%d of %d bits"):format(info[field][bits], bits)
+    end
+    lines[#lines + 1] = ("  %-13s %s"):format(
+      field,
+      parts[1] and table.concat(parts, ", ") or "none"
+    )
   end
   if info.occupancy then
     local template = "  occupancy     %.0f%% with %d blocks of %d threads on a multiprocessor"
@@ -115,8 +132,25 @@ local function load_on_gpu(job, program, arch)
 end
 
 ---@param job ropelab.KernelRequest
+---@param facts ropelab.CubinFacts
+---@return ropelab.Parameter[]
+local function parameters_of_symbol(job, facts)
+  local parameters, types = {}, symbols.describe(facts.symbol).types
+  if not types then
+    local template = '%s: the symbol "%s" does not tell its parameters; give a signature, such as '
+      .. '{ "bf16*", "i32" }'
+    errors.raise(template, job.where, facts.symbol)
+  end
+  for i, ctype in ipairs(types or {}) do
+    parameters[i] = signature.from_c_type(ctype, facts.parameter_sizes[i])
+  end
+  return parameters
+end
+
+---@param job ropelab.KernelRequest
 ---@param declared any the `signature` option
 ---@return ropelab.Program
+---@return ropelab.CubinFacts
 ---@return ropelab.Parameter[]
 ---@return boolean cached
 local function build(job, declared)
@@ -124,14 +158,16 @@ local function build(job, declared)
     local program, cached, texts = compile.source(job)
     local parameters = signature.from_probe(program.probe)
     signature.add_names(parameters, job.name, texts)
-    return program, parameters, cached
+    return program, cubin.describe(job.where, program.cubin, program.symbol), parameters, cached
   end
-  local parameters = signature.from_list(job.where, declared)
+  local parameters = declared ~= nil and signature.from_list(job.where, declared)
+  local program, cached = { cubin = job.text, symbol = "", ptx = "", log = "", probe = "" }, false
   if job.kind == "ptx" then
-    local program, cached = compile.ptx(job)
-    return program, parameters, cached
+    program, cached = compile.ptx(job)
   end
-  return { cubin = job.text, symbol = job.name, ptx = "", log = "", probe = "" }, parameters, false
+  local facts = cubin.describe(job.where, program.cubin, job.name)
+  program.symbol = facts.symbol
+  return program, facts, parameters or parameters_of_symbol(job, facts), cached
 end
 
 ---Compiles CUDA source, or loads PTX or a cubin. Files are read at each call, so calling it again
@@ -143,15 +179,14 @@ function kernel.new(options)
     native.check(C.rl_compiler_describe(ffi.new "rl_compiler_info"), "rl.kernel")
   end
   local job = request.read(options)
-  local program, parameters, cached = build(job, options.signature)
-  local facts = cubin.describe(job.where, program.cubin, program.symbol)
+  local program, facts, parameters, cached = build(job, options.signature)
   if job.kind == "cubin" and job.arch and tonumber(job.arch:match "%d+") ~= facts.arch then
     errors.raise("%s: arch is %s, but the cubin is for sm_%d", job.where, job.arch, facts.arch)
   elseif #parameters > C.RL_MAX_ARGUMENTS then
     errors.raise("%s: a kernel can have at most %d parameters", job.where, C.RL_MAX_ARGUMENTS)
   end
   signature.require_sizes(job.where, parameters, facts.parameter_sizes)
-  local warnings = compile.messages(program.log)
+  local warnings = messages.warnings(program.log)
   if warnings ~= "" and not cached then
     errors.warn("%s: %s", job.where, warnings)
   end
@@ -204,7 +239,7 @@ function Kernel:info(options)
   for _, field in ipairs(INFO_FIELDS) do
     info[field] = info[field] or self._facts[field]
   end
-  info.signature, info.cached = self._signature, self._cached
+  info.signature, info.cached, info.compiler = self._signature, self._cached, self._program.compiler
   if self._loaded then
     ---@type any
     local found = ffi.new "rl_occupancy"
@@ -221,6 +256,12 @@ function Kernel:ptx()
     errors.raise "kernel:ptx: a cubin holds no PTX"
   end
   return self._program.ptx
+end
+
+---@return string # the kernel's machine code, from the toolkit's nvdisasm
+function Kernel:sass()
+  require_kernel("kernel:sass", self)
+  return inspect.sass("kernel:sass", self._program.cubin, self._facts.index)
 end
 
 ---@return string

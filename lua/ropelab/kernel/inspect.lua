@@ -1,9 +1,11 @@
--- What a kernel's PTX and the assembler's log say of it.
+-- What a kernel's code and the assembler's log say of it.
+local errors = require "ropelab.base.errors"
 local ptx = require "ropelab.kernel.ptx"
+local tools = require "ropelab.kernel.tools"
 
 local inspect = {}
 
-local FIELDS = { ld = "load_bits", ldu = "load_bits", cp = "load_bits", st = "store_bits" }
+local FIELDS = { ld = "load", ldu = "load", cp = "load", st = "store" }
 
 ---The code of a kernel and of every function that it calls.
 ---@param program ropelab.Program
@@ -35,24 +37,43 @@ local function global_bits(access)
 end
 
 ---@param program ropelab.Program
----@return { load_bits: integer?, store_bits: integer?, spill_bytes: integer? }
+---@return table # the fields of a `ropelab.KernelInfo` that need PTX
 function inspect.code(program)
   if program.ptx == "" then
     return {}
   end
   local spills, spilled = ptx.spills(program.log), 0
-  local found = { load_bits = 0, store_bits = 0 }
+  local found = { load_bits = 0, store_bits = 0, loads = {}, stores = {} }
   for name, instructions in pairs(reachable(program)) do
     spilled = spilled + (spills[name] and spills[name].stores or 0)
     for _, instruction in ipairs(instructions) do
-      local field = FIELDS[instruction.operation]
-      if field then
-        found[field] = math.max(found[field], global_bits(instruction))
+      local kind = FIELDS[instruction.operation]
+      local bits = kind and global_bits(instruction) or 0
+      if bits > 0 then
+        local counts = found[kind .. "s"]
+        counts[bits] = (counts[bits] or 0) + 1
+        found[kind .. "_bits"] = math.max(found[kind .. "_bits"], bits)
       end
     end
   end
   found.spill_bytes = spills[program.symbol] and spilled
   return found
+end
+
+---@param where string
+---@param cubin string
+---@param index integer of a kernel's symbol
+---@return string # its machine code, and that of what it calls
+function inspect.sass(where, cubin, index)
+  local nvdisasm = tools.require(where, "nvdisasm")
+  return tools.with_folder(where, function(folder)
+    local path = tools.write(folder .. "/kernel.cubin", cubin)
+    local ok, text = tools.run { nvdisasm, "--print-code", "-fun", tostring(index), path }
+    if not ok then
+      errors.raise("%s: %s", where, text)
+    end
+    return (text:gsub("nvdisasm warning[^\n]*\n", ""))
+  end)
 end
 
 return inspect

@@ -11,13 +11,14 @@ local request = {}
 
 local WHERE = "rl.kernel"
 local COMMON = { "name", "device" }
-local FOR_SOURCE = { "arch", "options", "defines", "include_dirs" }
+local FOR_SOURCE = { "arch", "options", "defines", "include_dirs", "compiler" }
 local APPLIES = {
   file = validate.set(COMMON, FOR_SOURCE),
   source = validate.set(COMMON, FOR_SOURCE),
   ptx = validate.set(COMMON, { "arch", "options", "signature" }),
   cubin = validate.set(COMMON, { "arch", "signature" }),
 }
+local COMPILERS = { nvcc = "nvcc", nvrtc = "nvrtc" }
 local OPTIONS = validate.set(APPLIES, APPLIES.file, APPLIES.ptx)
 
 -- Flags that would hide something from the cache, each with what to use in its place.
@@ -36,6 +37,8 @@ local RESERVED_FLAGS = {
 local function text(name, value)
   if type(value) ~= "string" or value == "" then
     validate.fail(WHERE, name, "a string that is not empty", value)
+  elseif value:find "^\255\254" or value:find "^\254\255" then
+    errors.raise("%s: %s must be UTF-8, not UTF-16", WHERE, name)
   elseif value:find "%z" then
     errors.raise("%s: %s must be text, but it has a zero byte", WHERE, name)
   end
@@ -183,6 +186,10 @@ function request.read(options)
     inputs.file(job.path, job.text)
   else
     inputs.kernel(job.name, job.text)
+  end
+  job.text = job.text:gsub("^\239\187\191", "") -- a byte-order mark, which only nvcc passes over
+  if options.compiler ~= nil then
+    job.compiler = validate.choice(WHERE, "compiler", options.compiler, COMPILERS)
   end
   job.gpu = gpu_of(options.device)
   if kind ~= "cubin" or options.arch ~= nil then

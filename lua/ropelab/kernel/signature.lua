@@ -1,4 +1,5 @@
 -- A kernel's parameters: their types, from the compiler or the user, and their names.
+local declared = require "ropelab.kernel.declared"
 local dtype = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
 local validate = require "ropelab.base.validate"
@@ -39,6 +40,43 @@ function signature.from_probe(symbol)
     }
   end
   return parameters
+end
+
+-- By their names in C++, as a demangler writes them.
+---@type table<string, { [1]: string, [2]: integer }> a type, and its lanes
+local C_TYPES = { void = { "void", 1 }, char = { "i8", 1 }, ["signed char"] = { "i8", 1 } }
+for name, bits in pairs { char = 8, short = 16, int = 32, long = 64, ["long long"] = 64 } do
+  C_TYPES[name], C_TYPES["unsigned " .. name] = { "i" .. bits, 1 }, { "u" .. bits, 1 }
+end
+for name, traits in pairs(dtype.TRAITS) do
+  for ctype, lanes in pairs(traits.cuda or {}) do
+    C_TYPES[ctype] = { name, lanes }
+  end
+end
+
+---@param ctype string such as "float const*"
+---@param size? integer of the parameter, for a type that only its source knows
+---@return ropelab.Parameter
+function signature.from_c_type(ctype, size)
+  local plain = ctype
+  for _, qualifier in ipairs { "const", "volatile", "restrict" } do
+    plain = plain:gsub(" " .. qualifier .. "%f[^%w_]", "")
+  end
+  local target = plain:match "^(.*)%*$" or plain:match "%(%*%)"
+  local known = C_TYPES[target or plain] or (target or ""):find "%*$" and C_TYPES["unsigned long"]
+  if not known then
+    local pointer = target ~= nil
+    size = not pointer and size or 0
+    return { type = "struct", pointer = pointer, size = size, alignment = 1, lanes = 1 }
+  end
+  local scalar, lanes = SIZES[known[1]], known[2]
+  return {
+    type = known[1],
+    pointer = target ~= nil,
+    size = scalar * lanes,
+    alignment = lanes == 3 and scalar or scalar * lanes,
+    lanes = lanes,
+  }
 end
 
 ---Reads a list such as `{ "bf16* x", "i32" }`.
@@ -127,12 +165,10 @@ end
 ---@param name string the kernel's
 ---@param texts string[] the source and its headers
 function signature.add_names(parameters, name, texts)
-  local bare = name:gsub("%b<>", ""):match "([%w_]+)%s*$" or ""
-  local code = table.concat(texts, "\n"):gsub("//[^\n]*", ""):gsub("/%*.-%*/", " ")
-  local found
-  for list in code:gmatch("__global__[^;{]-%f[%w_]" .. bare .. "%s*(%b())%s*{") do
-    local names = names_in(list:sub(2, -2))
-    if #names == #parameters then
+  local bare, found = name:gsub("%b<>", ""):match "([%w_]+)%s*$", nil
+  for _, kernel in ipairs(declared.kernels(texts)) do
+    local names = kernel.name:match "[%w_]*$" == bare and names_in(kernel.parameters)
+    if names and #names == #parameters then
       if found then
         return -- there is no telling which was compiled
       end

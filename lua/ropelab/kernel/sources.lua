@@ -20,6 +20,34 @@ function sources.folder_of(path)
   return path:match "^(.*)/" or "."
 end
 
+---@param path string
+---@return string # from the root; a link keeps its own name, and so its neighbours
+function sources.absolute(path)
+  return (host.real_path(sources.folder_of(path) .. "/") or "") .. "/" .. path:match "[^/]*$"
+end
+
+---@param paths string[]
+---@return string # a line for each file, with a hash of what it holds now
+function sources.manifest(paths)
+  local lines = {}
+  for _, path in ipairs(paths) do
+    local hash = inputs.hash_of(path) -- nvcc also lists what `#line` names, which may be no file
+    lines[#lines + 1] = hash and ("%s %s\n"):format(hash, path)
+  end
+  return table.concat(lines)
+end
+
+---@param manifest string
+---@return boolean # whether every file is as it was
+function sources.is_current(manifest)
+  for hash, path in manifest:gmatch "(%S+) ([^\n]*)\n" do
+    if inputs.hash_of(path) ~= hash then
+      return false
+    end
+  end
+  return true
+end
+
 ---Every header of the user's that a source may include, whatever its `#if`s decide.
 ---@param text string
 ---@param folder string the source's own
