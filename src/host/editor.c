@@ -5,6 +5,7 @@
 #include <histedit.h>
 #include <locale.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { HISTORY_LINES = 1000 };
 
@@ -74,7 +75,8 @@ static int edit_line(lua_State *L) {
     int count = 0;
     const char *line = el_gets(editor, &count);
     if (line) {
-        luaL_gsub(L, line, "\n", "");
+        const size_t length = strlen(line); /* a recalled entry keeps its inner line breaks */
+        lua_pushlstring(L, line, length - (length > 0 && line[length - 1] == '\n'));
     } else if (count < 0 && errno == EINTR) {
         lua_pushboolean(L, 0);
     } else {

@@ -20,6 +20,7 @@ lua_State *rl_host_new_state(void);
 void rl_host_open_embedded(lua_State *L);
 void rl_host_open_digest(lua_State *L);
 void rl_host_open_editor(lua_State *L);
+void rl_host_open_folders(lua_State *L);
 void rl_host_open_interrupt(lua_State *L);
 void rl_host_open_log(lua_State *L);
 void rl_host_open_supervise(lua_State *L);

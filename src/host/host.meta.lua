@@ -14,6 +14,16 @@ function host.sources() end
 ---@return string? # the absolute path without links; nil if nothing is there
 function host.real_path(path) end
 
+---@param path string
+---@return string[] # its names in any order, a folder's with a slash; none if it cannot be read
+function host.list_folder(path) end
+
+---@param path string
+---@return string? stamp which every save changes; nil unless a regular file is there
+---@return number age_s since it last changed
+---@return integer bytes
+function host.stamp(path) end
+
 ---@param descriptor integer
 ---@return boolean
 function host.is_terminal(descriptor) end

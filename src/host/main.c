@@ -28,6 +28,7 @@ static void open_host_module(lua_State *L) {
     rl_host_open_embedded(L);
     rl_host_open_digest(L);
     rl_host_open_editor(L);
+    rl_host_open_folders(L);
     rl_host_open_interrupt(L);
     rl_host_open_log(L);
     rl_host_open_supervise(L);

@@ -15,6 +15,17 @@ describe("the REPL, with piped input", function()
     assert.same({ status = 0, stdout = "21\tnil\ta\ntrue\n", stderr = "" }, result)
   end)
 
+  it("keeps the last value as _", function()
+    local entries =
+      "6, 1\n_ * 7\nx = 1\nnil\nerror()\n_\n0 / 0\nfalse\n_\nlocal _, b = 1, 2\nb + 1\n_"
+    assert.matches("^6\t1\n42\nnil\n42\n%-?nan\nfalse\nfalse\n3\n3\n$", feed(entries).stdout)
+  end)
+
+  it("leaves alone a global _ of the user's, and a local one that a function holds", function()
+    assert.equal("1\nmine\n2\n2\n", feed("_ = 'mine'\n1\n_\n_ = nil\n2\n_").stdout)
+    assert.equal("1\n5\n", feed("local _ = 5; function f() return _ end\n1\nf()").stdout)
+  end)
+
   it("joins the lines of an unfinished entry", function()
     assert.equal(
       "3\n3\n",
@@ -102,6 +113,43 @@ describe("the REPL, on a terminal", function()
           assert.equal(0, repl:status())
         end, folder .. "/history")
       end
+    end)
+  end)
+
+  on_terminal("recalls a whole entry: at once, in a later run, and after restart()", function()
+    local entry = "(function() -- a comment\nreturn #[[\\n\n]] * 14\nend)()\n"
+    local function enter(repl, keys)
+      repl:type(keys)
+      repl:expect "42\n> "
+    end
+    support.with_folder({ history = "_HiStOrY_V2_\n40\\040+\\0402\n" }, function(folder)
+      terminal.run({}, function(repl)
+        repl:expect "> "
+        enter(repl, UP .. "\n")
+        enter(repl, entry)
+        enter(repl, UP .. "\n")
+      end, folder .. "/history")
+      terminal.run({}, function(repl)
+        repl:expect "> "
+        enter(repl, UP .. "\n")
+        repl:type(UP .. UP)
+        repl:expect "40 + 2"
+      end, folder .. "/history")
+    end)
+    terminal.run({}, function(repl)
+      repl:expect "> "
+      enter(repl, entry)
+      repl:type "restart()\n"
+      repl:expect "Ctrl-D leaves.\n> "
+      enter(repl, UP .. UP .. "\n")
+    end)
+  end)
+
+  on_terminal("completes an option on a later line of the entry", function()
+    terminal.run({}, function(repl)
+      repl:expect "> "
+      repl:type "rl.rope({\n\thead_\t = 42 }).head_dim\n"
+      repl:expect "\n42\n> "
     end)
   end)
 

@@ -45,27 +45,46 @@ local function compile(text)
 end
 
 ---Reads lines until they compile or cannot. Gives nothing at the end of input.
----@param read_line ropelab.LineReader
+---@param source ropelab.EntrySource
 ---@return function? chunk
 ---@return string? problem
-local function read_entry(read_line)
+local function read_entry(source)
   local text, chunk, problem
-  repeat
-    local line = read_line(text and ">> " or "> ")
-    if line == nil then
-      return nil, problem
-    elseif line then
+  while true do
+    local line = source.read(text)
+    if line then
       text = text and text .. "\n" .. line or line
       chunk, problem = compile(text)
-    else
+    end
+    if not (line and is_unfinished(problem)) then
+      if text and text:find "%S" then
+        source.remember(text) -- even one that is dropped, so that it can be mended
+      end
+      if line ~= false then
+        return chunk, problem
+      end
       text, problem = nil, nil
     end
-  until chunk or problem and not is_unfinished(problem)
-  return chunk, problem
+  end
+end
+
+local last_value
+
+---Makes a value `_`, unless the user has a global of that name.
+---@param value any
+local function keep_last(value)
+  local held = rawget(_G, "_")
+  local is_ours = rawequal(held, last_value) or type(held) == "number" and held ~= held
+  if type(value) ~= "nil" and (is_ours or type(held) == "nil") then
+    scope.forget "_" -- as in `local _, problem = pcall(f)`, which would hide it for good
+    last_value = value
+    rawset(_G, "_", value)
+  end
 end
 
 ---@param ... any
 local function print_values(...)
+  keep_last((...))
   local texts = {}
   for index = 1, select("#", ...) do
     texts[index] = show((select(index, ...)))
@@ -161,10 +180,10 @@ function repl.run(restart_args)
   if is_on_terminal() then
     print(("ropelab %s. The library is `rl`; help() explains, Ctrl-D leaves."):format(host.version))
   end
-  local read_line = is_on_terminal() and input.from_terminal() or input.from_stream()
+  local source = is_on_terminal() and input.from_terminal() or input.from_stream()
   while true do
     check_gpu()
-    local chunk, problem = read_entry(read_line)
+    local chunk, problem = read_entry(source)
     local ok = false
     if chunk then
       jit.off(chunk, true) -- a compiled loop would not notice Ctrl-C

@@ -121,6 +121,12 @@ function scope.load_script(code, chunk_name)
   return load_keeping(plain, chunk_name, {})
 end
 
+---Hides a kept local from later entries. Functions that use it still have it.
+---@param name string
+function scope.forget(name)
+  holders[name] = nil
+end
+
 ---@return table<string, any> # the value of each global and kept local; false stands in for nil
 function scope.variables()
   local variables = {}
