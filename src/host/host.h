@@ -18,6 +18,7 @@ lua_State *rl_host_new_state(void);
 
 /* Also lets `require` find the embedded modules. */
 void rl_host_open_embedded(lua_State *L);
+void rl_host_open_children(lua_State *L);
 void rl_host_open_digest(lua_State *L);
 void rl_host_open_editor(lua_State *L);
 void rl_host_open_folders(lua_State *L);
@@ -25,6 +26,9 @@ void rl_host_open_interrupt(lua_State *L);
 void rl_host_open_log(lua_State *L);
 void rl_host_open_supervise(lua_State *L);
 void rl_host_open_system(lua_State *L);
+
+/* For execv, from a function's first two arguments: a list of words, and the executable. */
+const char **rl_host_command_line(lua_State *L);
 
 /* A monotonic clock that all processes share. A signal handler may call it. */
 int64_t rl_host_now_ns(void);

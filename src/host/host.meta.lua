@@ -128,6 +128,24 @@ function host.set_variable(name, value) end
 ---@return string # why it could not
 function host.restart(args, executable) end
 
+---Starts a program that dies with this process.
+---@param args string[]
+---@param executable string
+---@param descriptor integer which it inherits
+---@return integer id
+function host.spawn(args, executable, descriptor) end
+
+---@param id integer from `spawn`; not to be used again once this has given a value
+---@return integer|string|nil # nil while it runs; else its exit status, or a signal in words
+function host.reap(id) end
+
+---@param id integer
+---@param name "interrupt"|"terminate"|"kill"
+function host.signal(id, name) end
+
+---@param seconds number under 1; Ctrl-C cuts it short
+function host.sleep(seconds) end
+
 ---Discards standard output and error, or brings them back.
 ---@param on boolean
 ---@return boolean # whether they were discarded before

@@ -26,6 +26,7 @@ static void open_host_module(lua_State *L) {
     lua_getfield(L, LUA_REGISTRYINDEX, "_LOADED");
     lua_newtable(L);
     rl_host_open_embedded(L);
+    rl_host_open_children(L);
     rl_host_open_digest(L);
     rl_host_open_editor(L);
     rl_host_open_folders(L);

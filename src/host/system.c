@@ -54,16 +54,7 @@ static int set_variable(lua_State *L) {
 
 /* host.restart(args, executable): returns only if it fails, with the reason. */
 static int restart(lua_State *L) {
-    luaL_checktype(L, 1, LUA_TTABLE);
-    const int count = (int)lua_objlen(L, 1);
-    luaL_checkstack(L, count + 3, "too many arguments");
-    const char **words = (const char **)lua_newuserdata(L, (size_t)(count + 2) * sizeof *words);
-    words[0] = luaL_checkstring(L, 2);
-    for (int i = 1; i <= count; i++) {
-        lua_rawgeti(L, 1, i);
-        words[i] = luaL_checkstring(L, -1);
-    }
-    words[count + 1] = NULL;
+    const char **words = rl_host_command_line(L);
     /* A descriptor of the GPU's driver that stayed open would keep the dead context's memory. */
     for (int descriptor = STDERR_FILENO + 1; descriptor < DESCRIPTORS_TO_CLOSE; descriptor++)
         (void)fcntl(descriptor, F_SETFD, FD_CLOEXEC);

@@ -1,5 +1,5 @@
 -- The code that a run reads besides its script: kernels, headers and Lua modules. A results file
--- records it, so that `--resume` can tell when it has been edited.
+-- records it, so that `--resume` can tell when it has been edited, and `--watch` waits for that.
 local disk = require "ropelab.base.disk"
 local host = require "ropelab.host"
 local paths = require "ropelab.base.paths"
@@ -12,11 +12,22 @@ local inputs = {}
 ---@field kernel? string the name of one that was given as a string
 ---@field hash string
 
+---@class ropelab.Access
+---@field path string absolute, with its links
+---@field written? boolean by the script; else it was read, or looked for
+---@field stamp? string nil if it was absent
+---@field changed_at? number on the clock of `host.seconds`
+
 local SUFFIXES = { "cu", "cuh", "c", "cc", "cpp", "h", "hpp", "inc", "inl", "ptx", "cubin", "lua" }
 
 local watching = false
 ---@type ropelab.Input[], table<string, true>
 local fresh, seen = {}, {}
+
+---@type fun(access: ropelab.Access)?
+local listener
+---@type table<string, string>, table<string, true> the stamps and writes told, by path
+local told, written = {}, {}
 
 ---Set while a point runs. A string made there is not made again once the point is finished.
 inputs.within_point = false
@@ -63,8 +74,27 @@ function inputs.is_code(path)
 end
 
 ---@param path string
+---@return string
+function inputs.absolute(path)
+  return path:find "^/" and path or (host.real_path "." or "") .. "/" .. path
+end
+
+---Tells `--watch` of a file that is about to be read, whether or not it is there.
+---@param path string
+function inputs.sought(path)
+  if listener and path:find(paths.lua_modules .. "/", 1, true) ~= 1 then
+    local place, stamp, age_s = inputs.absolute(path), host.stamp(path)
+    if told[place] ~= (stamp or "") then
+      told[place] = stamp or ""
+      listener { path = place, stamp = stamp, changed_at = stamp and host.seconds() - age_s }
+    end
+  end
+end
+
+---@param path string
 ---@param text? string what was read from it
 function inputs.file(path, text)
+  inputs.sought(path)
   local real = watching and host.real_path(path)
   if not real or real:find(paths.lua_modules .. "/", 1, true) == 1 or real:find "^/dev/" then
     return
@@ -99,33 +129,56 @@ end
 
 ---@param holder table
 ---@param name string a function of it whose first argument is a path
----@param wanted fun(path: string, mode: any): any
-local function intercept(holder, name, wanted)
+---@param before fun(path: string, mode: any)
+local function intercept(holder, name, before)
   local original = holder[name]
   holder[name] = function(...)
     local path, mode = ...
-    if type(path) == "string" and wanted(path, mode) then
-      inputs.file(path)
+    if type(path) == "string" then
+      before(path, mode)
     end
     return original(...)
   end
 end
 
----Starts to take notes, also of what `require`, `dofile`, `loadfile` and `io` read.
-function inputs.watch()
-  watching = true
-  table.insert(package.loaders, 2, function(name)
-    local path = package.searchpath(name, package.path)
-    if path then
+---@param path string
+---@param mode? any
+local function note_opened(path, mode)
+  if mode == nil or mode == "r" or mode == "rb" then
+    if inputs.is_code(path) then
       inputs.file(path)
     end
+  elseif listener and not written[path] then
+    written[path] = true
+    listener { path = inputs.absolute(path), written = true }
+  end
+end
+
+---@param name string
+local function note_module(name)
+  local path, tried = package.searchpath(name, package.path)
+  if path then
+    inputs.file(path)
+  end
+  for absent in (tried or ""):gmatch "no file '([^\n]*)'" do
+    inputs.sought(absent)
+  end
+end
+
+---Starts to take notes, also of what `require`, `dofile`, `loadfile` and `io` read. Call it once.
+---@param on_access? fun(access: ropelab.Access)
+function inputs.watch(on_access)
+  watching, listener = true, on_access
+  table.insert(package.loaders, 2, note_module)
+  for _, name in ipairs { "dofile", "loadfile" } do
+    intercept(_G, name, function(path)
+      inputs.file(path)
+    end)
+  end
+  intercept(io, "lines", function(path)
+    note_opened(path)
   end)
-  intercept(_G, "dofile", host.real_path)
-  intercept(_G, "loadfile", host.real_path)
-  intercept(io, "lines", inputs.is_code)
-  intercept(io, "open", function(path, mode)
-    return (mode == nil or mode == "r" or mode == "rb") and inputs.is_code(path)
-  end)
+  intercept(io, "open", note_opened)
 end
 
 return inputs

@@ -12,7 +12,7 @@ local validate = require "ropelab.base.validate"
 ---@field repeats? boolean every use counts, not just the last
 ---@field for_sweeps? boolean it is an error where no sweep runs
 ---@field uses_device? boolean it may start CUDA, so it waits for the process that does the work
----@field apply fun(text: string, origin: string) `origin` is the flag or the variable
+---@field apply? fun(text: string, origin: string) `origin` is the flag or the variable
 
 ---@param text string
 ---@return number|string|boolean
@@ -128,6 +128,7 @@ return {
       settings.dry_run = true
     end,
   },
+  { name = "watch", help = "Run the script again whenever it, or code that it read, is saved." },
   {
     name = "device",
     value = "DEVICE",

@@ -12,6 +12,7 @@ local settings = require "ropelab.base.settings"
 local status = require "ropelab.base.status"
 local supervisor = require "ropelab.cli.supervisor"
 local traceback = require "ropelab.base.traceback"
+local watch = require "ropelab.cli.watch"
 
 local cli = {}
 
@@ -34,7 +35,7 @@ end
 ---@param uses_device? boolean which of the flags
 local function apply_flags(options, uses_device)
   for _, flag in ipairs(flags) do
-    if flag.uses_device == uses_device then
+    if flag.apply and flag.uses_device == uses_device then
       apply_flag(options, flag)
     end
   end
@@ -160,6 +161,9 @@ local function run(words)
     return status.OK
   end
   apply_flags(request.options)
+  if request.options.watch[1] and not watch.join() then
+    return watch.run(request, words)
+  end
   local text = request.script and script.read(request.script)
   settings.origin = origin_of(request, text)
   return session.run(request, function()
