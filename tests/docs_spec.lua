@@ -25,6 +25,7 @@ local SPECIAL = {
   ["docs/getting-started/command-line.md"] = { { "example.lua", "512", "--device", "cpu" } },
   ["docs/guides/explain.md"] = { { "example.lua", shows_failure = true } },
   ["docs/reference/kernels.md"] = { { "example.lua", "--device", "cuda", tag = "#cuda" } },
+  ["docs/reference/launchers.md"] = { { "example.lua", "--device", "cuda", tag = "#cuda" } },
   ["docs/guides/testing.md"] = {
     { "test", "example.lua", "--exclude-tags=cuda" },
     { "test", "example.lua", "--tags=cuda", tag = "#cuda" },

@@ -40,6 +40,7 @@ local rl = {
 
   operator = require("ropelab.operator").new,
   kernel = require("ropelab.kernel").new,
+  library = require("ropelab.kernel.library").new,
 
   bench = timing.bench,
   race = timing.race,

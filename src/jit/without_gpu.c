@@ -1,5 +1,5 @@
 /* Users' kernels in a build that has no CUDA. */
-#include "core/error.h"
+#include "jit/launcher.h"
 
 #ifndef ROPELAB_CUDA
 static rl_status needs_cuda(void) {
@@ -35,6 +35,16 @@ rl_status rl_kernel_occupancy(rl_kernel *kernel, int32_t block_size, uint32_t sh
                               rl_occupancy *occupancy) {
     (void)kernel, (void)block_size, (void)shared_bytes, (void)occupancy;
     return needs_cuda();
+}
+
+bool rl_launcher_allow_wait(rl_device device) {
+    (void)device;
+    return true;
+}
+
+rl_status rl_launcher_check_capture(rl_device device) {
+    (void)device;
+    return RL_OK;
 }
 
 void rl_range_push(const char *name) {

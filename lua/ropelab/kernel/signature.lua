@@ -5,7 +5,7 @@ local errors = require "ropelab.base.errors"
 local validate = require "ropelab.base.validate"
 
 ---@class ropelab.Parameter
----@field type string a scalar such as "i32", "void", or "struct" for any other type
+---@field type string a scalar such as "i32", "void", "stream", or "struct" for any other type
 ---@field pointer boolean whether it points to that type
 ---@field size integer of that type, in bytes
 ---@field alignment integer of that type
@@ -63,6 +63,9 @@ function signature.from_c_type(ctype, size)
     plain = plain:gsub(" " .. qualifier .. "%f[^%w_]", "")
   end
   local target = plain:match "^(.*)%*$" or plain:match "%(%*%)"
+  if target == "CUstream_st" then
+    return { type = "stream", pointer = true, size = 0, alignment = 1, lanes = 1 }
+  end
   local known = C_TYPES[target or plain] or (target or ""):find "%*$" and C_TYPES["unsigned long"]
   if not known then
     local pointer = target ~= nil
@@ -79,32 +82,42 @@ function signature.from_c_type(ctype, size)
   }
 end
 
+---Reads a type such as "bf16* x".
+---@param where string
+---@param label string
+---@param text any
+---@return ropelab.Parameter
+function signature.from_text(where, label, text)
+  local base, star, name = tostring(text):match "^%s*([%w_]+)%s*(%*?)%s*([%w_]*)%s*$"
+  local known, canonical = pcall(dtype.canonical, base)
+  base = known and canonical or base
+  if not SIZES[base] or base == "void" and star == "" then
+    local types = table.concat(validate.sorted_keys(SIZES), ", "):gsub("void", "void*")
+    validate.fail(where, label, ("one of %s, or a pointer to one"):format(types), text)
+  end
+  return {
+    type = base,
+    pointer = star == "*",
+    size = SIZES[base],
+    alignment = SIZES[base],
+    lanes = 1,
+    name = name ~= "" and name or nil,
+  }
+end
+
 ---Reads a list such as `{ "bf16* x", "i32" }`.
 ---@param where string
 ---@param list any
+---@param allow_stream? boolean whether an entry may be "stream"
 ---@return ropelab.Parameter[]
-function signature.from_list(where, list)
+function signature.from_list(where, list, allow_stream)
   if not validate.is_list(list) then
     validate.fail(where, "signature", 'a list of types such as { "bf16*", "i32" }', list)
   end
   local parameters = {}
   for i, entry in ipairs(list) do
-    local base, star, name = tostring(entry):match "^%s*([%w_]+)%s*(%*?)%s*([%w_]*)%s*$"
-    local known, canonical = pcall(dtype.canonical, base)
-    base = known and canonical or base
-    if not SIZES[base] or base == "void" and star == "" then
-      local types = table.concat(validate.sorted_keys(SIZES), ", "):gsub("void", "void*")
-      local expected = ("one of %s, or a pointer to one"):format(types)
-      validate.fail(where, ("signature[%d]"):format(i), expected, entry)
-    end
-    parameters[i] = {
-      type = base,
-      pointer = star == "*",
-      size = SIZES[base],
-      alignment = SIZES[base],
-      lanes = 1,
-      name = name ~= "" and name or nil,
-    }
+    parameters[i] = allow_stream and entry == "stream" and signature.from_c_type "CUstream_st*"
+      or signature.from_text(where, ("signature[%d]"):format(i), entry)
   end
   return parameters
 end
@@ -114,7 +127,7 @@ end
 ---@return string
 function signature.show_type(parameter)
   local lanes = parameter.lanes > 1 and "x" .. parameter.lanes or ""
-  return parameter.type .. lanes .. (parameter.pointer and "*" or "")
+  return parameter.type .. lanes .. (parameter.pointer and parameter.type ~= "stream" and "*" or "")
 end
 
 ---Such as "scale(f32* x, i32 n)".
