@@ -51,5 +51,6 @@ return {
     { "files/safetensors_spec.lua", line = "has dtype BOOL", why = "bool now loads" },
     { "files/safetensors_spec.lua", why = "bool now loads",
       example = "gives its usable tensors in a plain table, and a warning that names the rest" },
+    { "model/config_spec.lua", line = '"ernie4_5_vl_moe"', why = "a plan now expresses it" },
   },
 }

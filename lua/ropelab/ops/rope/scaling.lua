@@ -1,5 +1,7 @@
 -- The `scaling` option of a plan, which takes Hugging Face's keys.
 local errors = require "ropelab.base.errors"
+local merge = require("ropelab.base.tables").merge
+local params = require "ropelab.base.params"
 local validate = require "ropelab.base.validate"
 
 local C = require("ropelab.base.native").C
@@ -39,6 +41,73 @@ scaling.TYPES = {
 }
 
 local ZERO_MEANS_ABSENT = validate.set { "mscale", "mscale_all_dim" }
+
+-- Names in transformers that say how positions are read, and scale nothing.
+local UNSCALED = validate.set { "mrope", "axial" }
+
+---@param where string
+---@param block table loses the keys that are no part of a scaling
+---@param head_dim any
+---@return table # those keys, as options of a plan
+local function take_options(where, block, head_dim)
+  local name, taken = block.rope_type or block.type, {}
+  ---@param key string
+  ---@param check fun(where: string, name: string, value: any): any
+  ---@return any
+  local function take(key, check)
+    local value = block[key]
+    block[key] = nil
+    if value ~= nil then
+      return check(where, "scaling." .. key, value)
+    end
+  end
+  taken.base = take("rope_theta", validate.positive)
+  local share = name ~= "proportional" and take("partial_rotary_factor", validate.positive)
+  if share or name == "axial" then
+    local width = math.floor(validate.integer(where, "head_dim", head_dim, 2) * (share or 1))
+    taken.rotary_dim = width
+    if name == "axial" then
+      taken.sections, taken.section_freqs = { width / 4, width / 4 }, "restart"
+    end
+  end
+  taken.sections = take("mrope_section", validate.list) or taken.sections
+  local thirds, again = take("mrope_interleaved", validate.flag), take("interleaved", validate.flag)
+  taken.section_order = (thirds or again) and "interleaved" or nil
+  if take("llama_4_scaling_beta", validate.number) then
+    errors.warn("%s: ignored scaling.llama_4_scaling_beta, which scales Q after RoPE", where)
+  end
+  return taken
+end
+
+---Lets `scaling` be transformers' `rope_parameters`, which also holds the base, the slice and the
+---sections.
+---@param where string
+---@param options table of a plan
+---@param head_dim? integer where the options lack it
+---@return table # options that mean the same, and whose `scaling` is only a scaling
+function scaling.lift(where, options, head_dim)
+  if type(options.scaling) ~= "table" or getmetatable(options.scaling) then
+    return options
+  end
+  local block = merge(options.scaling)
+  for _, key in ipairs(validate.sorted_keys(block)) do
+    if type(block[key]) == "table" and (block[key].rope_type or block[key].rope_theta) then
+      errors.raise("%s: scaling is keyed by kind of layer; give one entry, such as %s", where, key)
+    end
+  end
+  local taken = take_options(where, block, options.head_dim or head_dim)
+  for key, value in pairs(taken) do
+    if options[key] and params.show(options[key]) ~= params.show(value) then
+      local template = "%s: %s is %s, but scaling makes it %s; give one of them"
+      errors.raise(template, where, key, params.show(options[key]), params.show(value))
+    end
+  end
+  for _, key in ipairs { "type", "rope_type" } do
+    block[key] = UNSCALED[block[key]] and "default" or block[key]
+  end
+  block.type = block.type or next(taken) and not next(block) and "default" or nil
+  return merge(options, taken, { scaling = block })
+end
 
 ---Fills in a C scaling.
 ---@param where string

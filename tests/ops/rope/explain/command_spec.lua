@@ -1,3 +1,4 @@
+local json = require "ropelab.base.json"
 local rl = require "ropelab"
 local support = require "support"
 
@@ -46,6 +47,18 @@ describe("ropelab explain", function()
     assert.matches("cause: ", result.stdout)
   end)
 
+  it("gives one JSON object", function()
+    local result = run("x.npy", "y.npy", "--offset", "-4", "--format", "json")
+    local said = json.decode(result.stdout, "stdout")
+    assert.same({ 1, false, "base", 5e5 }, { result.status, said.ok, said.cause, said.value })
+    assert.matches("^rope: ", said.plan)
+  end)
+
+  it("takes a model's folder, and lets none remove an option", function()
+    local result = run("x.npy", "y.npy", "--model", ".", "--offset=-4", "--scaling", "none")
+    assert.equal(0, result.status, result.stderr)
+  end)
+
   it("refuses wrong usage by name", function()
     for expected, result in pairs {
       ["two tensors"] = run "x.npy",
@@ -54,6 +67,11 @@ describe("ropelab explain", function()
       ["explain: pairing must be one of"] = run("x.npy", "y.npy", "--pairing", "odd"),
       ["--scaling: invalid JSON"] = run("x.npy", "y.npy", "--scaling", "{"),
       ["explain: positions must have shape"] = run("x.npy", "y.npy", "--positions", "1,2"),
+      ["z.npy: cannot read the file"] = run("x.npy", "z.npy"),
+      ["neither a .npy"] = run("x.npy", "y.npy", "--cos-sin", "config.json"),
+      ["cannot read absent.json"] = run("x.npy", "y.npy", "--model", "absent.json"),
+      ["not the same tokens"] = run("x.npy", "all.safetensors:ids", "--head-dim", "32"),
+      ["unless it is json"] = run("x.npy", "y.npy", "--format", "csv"),
       ["--pairing"] = run("x.npy", "y.npy", "--paring", "half"),
     } do
       assert.equal(2, result.status)

@@ -1,33 +1,10 @@
+local helpers = require "ops.rope.model.helpers"
 local json = require "ropelab.base.json"
 local model = require "ropelab.ops.rope.model"
-local refuses = require "support.refuses"
-local rl = require "ropelab"
 local support = require "support"
 
-local function with_config(config, body)
-  local text = type(config) == "string" and config or json.encode(config)
-  return support.with_folder({ ["config.json"] = text }, function(folder)
-    return body(folder .. "/config.json")
-  end)
-end
-
-local function read(config, options)
-  return with_config(config, function(path)
-    return rl.rope_from_config(path, options)
-  end)
-end
-
-local function assert_refused(text, config, options)
-  with_config(config, function(path)
-    refuses(text, function()
-      rl.rope_from_config(path, options)
-    end)
-  end)
-end
-
-local function summary(rope)
-  return { rope.head_dim, rope.rotary_dim, rope.rotary_offset, rope.pairing, rope.base }
-end
+local read, summary, assert_refused = helpers.read, helpers.summary, helpers.assert_refused
+local with_config = helpers.with_config
 
 local function assert_shows(text, rope)
   assert.matches(text, tostring(rope), 1, true)
@@ -137,7 +114,7 @@ describe("rope_from_config", function()
     assert_refused("does not use RoPE", { model_type = "gpt2" })
     assert_refused("turns RoPE off", { model_type = "falcon", alibi = true })
     assert_refused("turns RoPE off", { model_type = "zamba2" })
-    assert_refused("no plan can express", { model_type = "ernie4_5_vl_moe" })
+    assert_refused("no plan can express", { model_type = "hunyuan_vl" })
     assert_refused("rope_theta must be a positive", { model_type = "llama", rope_theta = "1e4" })
     assert_refused("rope_scaling must be an object", { model_type = "llama", rope_scaling = 2 })
     assert_refused("head_dim must be an integer", { model_type = "llama", head_dim = 1.5 })

@@ -1,181 +1,137 @@
 -- The command `ropelab explain`.
-local argparse = require "argparse"
+local angles = require "ropelab.ops.rope.dump.angles"
+local attempt = require "ropelab.base.attempt"
+local dump = require "ropelab.ops.rope.dump"
 local files = require "ropelab.files"
-local native = require "ropelab.base.native"
-local validate = require "ropelab.base.validate"
+local flags = require "ropelab.ops.rope.dump.flags"
 local json = require "ropelab.base.json"
+local merge = require("ropelab.base.tables").merge
 local model = require "ropelab.ops.rope.model"
 local plans = require "ropelab.ops.rope.plan"
-local reference = require "ropelab.ops.rope.reference"
-local tensor = require "ropelab.tensor"
+local printable = require "ropelab.base.printable"
+local scaling = require "ropelab.ops.rope.scaling"
+local settings = require "ropelab.base.settings"
 local status = require "ropelab.base.status"
+local validate = require "ropelab.base.validate"
 
--- How each option's text becomes a value, and whether the plan or the call takes it.
-local PLAN = {
-  head_dim = "number",
-  rotary_dim = "number",
-  rotary_offset = "number",
-  pairing = "word",
-  layout = "word",
-  base = "number",
-  scaling = "json",
-  seq_len = "number",
-  inv_freq = "values",
-  freqs = "values",
-  cos = "values",
-  sin = "values",
-  cos_sin = "values",
-  angles = "word",
-  amplitude = "number",
-  sections = "values",
-  section_order = "word",
-  layer_type = "word",
-}
-local CALL = {
-  positions = "values",
-  offset = "values",
-  cu_seqlens = "values",
-  cp = "values",
-  arithmetic = "word",
-  atol = "number",
-  rtol = "number",
-}
-
-local HELP = [[
-Usage: ropelab explain X Y [OPTIONS]
-
-Says whether Y is the RoPE of X and, if not, why. X and Y are FILE.npy or
-FILE.safetensors:NAME. The exit status is 1 if Y fails the check, and 2 if the
-options are wrong or do not fit the tensors.
-
-   --model config.json   take the plan from a model, with --layer-type if need be
-   --backward            Y is a gradient
-
-The other options are those of rl.rope and rope:check, with hyphens. head_dim
-defaults to the last dimension of X, and the layout to bshd, or thd for three
-dimensions.
-
-   numbers   --head-dim --rotary-dim --rotary-offset --base --amplitude
-             --seq-len --atol --rtol
-   words     --pairing --layout --angles --section-order --arithmetic
-   N,N,...   --offset --positions --cu-seqlens --cp --sections --inv-freq
-   or files  --freqs --cos --sin --cos-sin
-   JSON      --scaling '{"type": "linear", "factor": 4}']]
-
----@param name string
----@return string
-local function flag_of(name)
-  return "--" .. name:gsub("_", "-")
-end
-
----Calls a function whose refusal of its arguments means that the command line is wrong.
----@param body function
----@param ... any
----@return any
-local function as_usage(body, ...)
-  native.last_status = native.C.RL_ERROR_ARGUMENT -- stays so if Lua refuses them
-  local ok, result = pcall(body, ...)
-  if not ok and native.last_status == native.C.RL_ERROR_ARGUMENT then
-    status.stop(status.USAGE, "%s", result)
-  end
-  return ok and result or error(result, 0)
-end
+local WHERE = "explain"
+local LAYOUTS = validate.set { "bshd", "bhsd", "sbhd", "thd" }
+local WIDE_HEAD = 256
 
 ---@param path string
----@return ropelab.Tensor
-local function load_tensor(path)
-  local loaded = files.load(path)
-  if tensor.is_tensor(loaded) then
-    return loaded --[[@as ropelab.Tensor]]
+---@return ropelab.Tensor # a complex number is two channels
+local function load_activations(path)
+  local tensor, complex = files.load_one(WHERE, path)
+  local shape = tensor.shape
+  if complex and #shape > 1 then
+    table.remove(shape)
+    shape[#shape] = 2 * shape[#shape]
   end
-  local names = validate.sorted_keys(loaded)
-  if #names ~= 1 then
-    local listed = table.concat(names, ", ", 1, math.min(#names, 12))
-    status.stop(status.USAGE, "explain: name one tensor, as in %s:NAME; it holds %s", path, listed)
-  end
-  return loaded[names[1]]
+  return tensor:reshape(shape)
 end
 
----@param name string
----@param kind string
----@param text string
----@return any
-local function convert(name, kind, text)
-  if kind == "word" then
-    return text
-  elseif kind == "json" then
-    return as_usage(json.decode, text, flag_of(name))
-  elseif kind == "values" and text:lower():find "%.[ns]%a" then
-    return load_tensor(text)
+---@param options table
+---@return table # without those that are false
+local function without_removed(options)
+  local kept = {}
+  for key, value in pairs(options) do
+    kept[key] = value or nil
   end
-  local numbers = {}
-  for item in (text .. ","):gmatch "(.-)," do
-    numbers[#numbers + 1] = tonumber(item)
-    if not tonumber(item) or kind == "number" and #numbers > 1 then
-      local expected = kind == "number" and "a number" or "numbers or a tensor's file"
-      status.stop(status.USAGE, 'explain: %s must be %s, got "%s"', flag_of(name), expected, text)
-    end
-  end
-  return (kind == "number" or name == "offset" and #numbers == 1) and numbers[1] or numbers
+  return kept
 end
 
----@param kinds table<string, string>
----@param given table
----@return table
-local function read_options(kinds, given)
-  local options = {}
-  for name, kind in pairs(kinds) do
-    options[name] = given[name] and convert(name, kind, given[name])
+---@param given table the command line
+---@param x ropelab.Tensor
+---@param y ropelab.Tensor
+---@return ropelab.Dump # but for X, Y and the call
+local function read_plan(given, x, y)
+  local options, complex = flags.read(flags.PLAN, given)
+  local tables = {}
+  for name in pairs(angles.OPTIONS) do
+    tables[name], options[name] = options[name] or nil, nil
   end
-  return options
+  local read = given.model and model.read(WHERE, given.model, options, "--layer-type")
+  local head_dim = read and read.rope.head_dim
+    or options.head_dim
+    or math.min(x.shape[#x.shape] or 0, y.shape[#y.shape] or 0)
+  validate.integer(WHERE, "head_dim", head_dim, 2)
+  local implied
+  tables, implied = angles.unpack(WHERE, tables, complex, head_dim)
+  ---@param changes table
+  ---@return ropelab.Rope
+  local function with(changes)
+    local own = without_removed(merge({ head_dim = head_dim }, options, changes))
+    return read and read.with(changes)
+      or plans.make(WHERE, merge(implied, scaling.lift(WHERE, own)))
+  end
+  return {
+    head_dim = head_dim,
+    layout = options.layout or nil,
+    tables = tables,
+    rope = with {},
+    with = with,
+    by_length = not options.seq_len,
+  }
 end
 
----@param args string[]
----@return table
-local function parse(args)
-  local parser = argparse("ropelab explain"):add_help(false)
-  parser:argument("files"):args "*"
-  parser:flag "-h --help"
-  parser:flag "--backward"
-  parser:option "--model"
-  for name in pairs(validate.set(PLAN, CALL)) do
-    parser:option(flag_of(name))
+---@param given table the command line
+---@return { settled: ropelab.Settled, explanation: ropelab.Explanation }
+local function explain(given)
+  local x, y = load_activations(given.files[1]), load_activations(given.files[2])
+  local options = without_removed((flags.read(flags.CALL, given)))
+  options.backward = given.backward
+  local ids = options.positions
+  if type(ids) == "table" and (ids.dtype == "bf16" or ids.dtype == "f16") then
+    options.positions = ids:to { dtype = "f32" }
   end
-  local joined = {}
-  for i, word in ipairs(args) do -- argparse would take a negative number for an option
-    local negative = i > 1 and word:find "^%-%d" and args[i - 1]:find "^%-%-[^=]*$"
-    joined[#joined + (negative and 0 or 1)] = negative and args[i - 1] .. "=" .. word or word
+  validate.choice(WHERE, "--y-layout", given.y_layout or "bshd", LAYOUTS)
+  local facts = { x = x, y = y, options = options, y_layout = given.y_layout }
+  facts.packed = options.cu_seqlens ~= nil
+  local settled = dump.settle(WHERE, merge(read_plan(given, x, y), facts))
+  local explanation = settled.rope:explain(settled.x, settled.y, settled.options)
+  local width, guessed = settled.rope.head_dim, not (given.head_dim or given.model)
+  if guessed and not explanation.ok and #x.shape < 4 and (#x.shape < 3 or width >= WIDE_HEAD) then
+    local note = "If the last dimension, %d, holds several heads, give --head-dim or --model."
+    table.insert(settled.notes, note:format(width))
   end
-  local ok, given = parser:pparse(joined)
-  if not ok or not given.help and #given.files ~= 2 then
-    local problem = ok and "it takes two tensors, X and Y" or given
-    status.stop(status.USAGE, "explain: %s\nSee ropelab explain --help.", problem)
-  elseif given.layer_type and not given.model then
-    status.stop(status.USAGE, "explain: --layer-type needs --model")
+  return { settled = settled, explanation = explanation }
+end
+
+---@param settled ropelab.Settled
+---@param explanation ropelab.Explanation|{ changes: table? }
+---@return string
+local function render(settled, explanation)
+  local advice = flags.advice(explanation.changes or {})
+  if settings.format == "json" then
+    local more = { plan = tostring(settled.rope), notes = settled.notes, flags = advice }
+    return json.encode(merge(flags.plain(explanation), more))
   end
-  return given
+  local text = tostring(explanation)
+  if advice then
+    local before, code = text:match "^(.*\n)    ([^\n]*)$"
+    text = before and ("%s    %s   # in Lua: %s"):format(before, advice, code) or text
+  end
+  local lines = { tostring(settled.rope), unpack(settled.notes) }
+  return printable.lines(table.concat(lines, "\n") .. "\n" .. text)
 end
 
 ---@param args string[]
 ---@return integer
 local function run(args)
-  local given = parse(args)
+  local given = flags.parse(args)
   if given.help then
-    print(HELP)
+    print(flags.HELP)
     return status.OK
+  elseif settings.format and settings.format ~= "json" and settings.format ~= "table" then
+    status.stop(status.USAGE, "--format does not apply to explain, unless it is json or table")
   end
-  local x, y = load_tensor(given.files[1]), load_tensor(given.files[2])
-  local plan, call = read_options(PLAN, given), read_options(CALL, given)
-  plan.layout = plan.layout or #x.shape == 3 and "thd" or "bshd"
-  plan.head_dim = plan.head_dim or not given.model and x.shape[#x.shape] or nil
-  call.backward = given.backward
-  local rope = given.model and model.read("explain", given.model, plan, "--layer-type").rope
-    or as_usage(plans.make, "explain", plan)
-  as_usage(reference.check, "explain", rope, x, y, call)
-  local explanation = rope:explain(x, y, call)
-  print(rope)
-  print(explanation)
-  return explanation.ok and status.OK or status.FAILED
+  -- Status 1 says that Y is wrong, so whatever prevents a verdict has another.
+  local ok, result = attempt(explain, given)
+  if not ok then
+    status.stop(status.USAGE, "%s", (tostring(result):gsub("^rope:explain:", "explain:")))
+  end
+  print(render(result.settled, result.explanation))
+  return result.explanation.ok and status.OK or status.FAILED
 end
 
 ---@type ropelab.Command
@@ -184,5 +140,6 @@ return {
   usage = "X Y [OPTIONS]",
   summary = "is Y the RoPE of X, and if not, why",
   own_help = true,
+  takes_format = true,
   run = run,
 }

@@ -1,15 +1,17 @@
 -- What a model's code decides and its config does not say, by model_type.
 local defaults = require "ropelab.ops.rope.model.defaults"
+local matrices = require "ropelab.ops.rope.model.matrices"
 local names = require "ropelab.ops.rope.model.names"
+local validate = require "ropelab.base.validate"
 
 local families = {}
 
 ---@class ropelab.Family
 ---@field name? string absent for a model_type that is not known
 ---@field defaults table values for keys that a config leaves out
----@field pairing? "interleaved"
+---@field pairing? "half"|"interleaved"|"section_half"
 ---@field trailing? boolean the slice ends the head
----@field reversed? boolean it turns the other way
+---@field matrix? ropelab.MatrixRule gives `inv_freq`, in place of a base and sections
 ---@field order? "interleaved" of M-RoPE's sections
 ---@field block? table the scaling block of a config that has none
 ---@field layers? table<string, ropelab.LayerRule> kinds of layer that may differ
@@ -20,6 +22,12 @@ local families = {}
 ---@field head_factor? integer attention is this many times as wide as hidden_size
 ---@field multi_query? boolean K has one head unless the config says otherwise
 ---@field caveat? string
+---@field keys? table<string, string[]> the only spellings of these keys
+---@field own_block? fun(reader: ropelab.ConfigReader): table? the scaling, from keys of its own
+---@field settled? string[] keys that speak of RoPE, and change no plan
+---@field tokens? string where it places its tokens; {key} stands for the config's value
+---@field spatial? boolean it is a ropelab.SpatialFamily
+---@field unknown_spatial? boolean it is no language model, and nothing more is known
 
 ---@class ropelab.LayerRule
 ---@field base_key? string read in place of rope_theta
@@ -59,11 +67,11 @@ end
 
 rule(
   [[axk1 axk2 chatglm codegen cohere cohere2 cohere2_moe deepseek_v2 deepseek_v3 deepseek_v32
-  deepseek_v4 ernie4_5 ernie4_5_moe glm glm4 glm4_moe_lite glm4v_text glm_moe_dsa glm_ocr_text gptj
-  helium llama4_text longcat_flash mistral4 roformer youtu]],
+  deepseek_v4 ernie4_5 ernie4_5_moe ernie4_5_vl_moe_text glm glm4 glm4_moe_lite glm4v_text
+  glm_moe_dsa glm_ocr_text gptj helium llama4_text longcat_flash mistral4 roformer youtu]],
   { pairing = "interleaved" }
 )
-rule("nanochat", { reversed = true })
+rule("nanochat", { matrix = matrices.reversed })
 
 -- The slice.
 default(
@@ -99,6 +107,9 @@ default(
   "paddleocr_vl_text qwen2_vl_text qwen2_5_vl_text qwen2_5_omni_text",
   { mrope_section = { 16, 24, 24 } }
 )
+default("cohere_compass_text ernie4_5_vl_moe_text", { mrope_section = { 22, 22, 20 } })
+rule("ernie4_5_vl_moe_text", { matrix = matrices.ernie, settled = { "rope_3d" } })
+rule("cohere_compass_text", { matrix = matrices.compass })
 
 -- Scaling.
 ---@param factor number
@@ -172,6 +183,18 @@ rule("llama4_text", {
 })
 
 -- Switches.
+rule("llama4_text smollm3", {
+  settled = { "no_rope_layers", "no_rope_layer_interval", "nope_layer_interval" },
+})
+rule("codegen gptj", { settled = { "rotary" } })
+rule("granitemoehybrid", { settled = { "position_embedding_type" } })
+rule("zamba2", { settled = { "use_mem_rope" } })
+rule("baichuan", {
+  caveat = "the code of the 7B models",
+  rotates = function(config)
+    return config.hidden_size ~= 5120 -- the 13B models use ALiBi, and do not say so
+  end,
+})
 rule("zamba2", {
   rotates = function(config)
     return config.use_mem_rope
@@ -192,7 +215,15 @@ rule("olmo_hybrid", {
 rule("chatglm", {
   caveat = "the code of ChatGLM3 and GLM-4: interleaved pairing, and rope_ratio times the base",
 })
-local BORROWED = { kimi_k2 = true, phi3_v = true, stablelm_epoch = true }
+local BORROWED = validate.set {
+  "deepseek_ref",
+  "ernie4_5_moe_vl",
+  "hunyuan",
+  "kimi_k2",
+  "minimax_m3",
+  "phi3_v",
+  "stablelm_epoch",
+}
 
 ---@param name string
 ---@return boolean
@@ -229,6 +260,20 @@ function families.find(model_type)
     family.caveat = ("that the model's own code rotates as %s does"):format(name)
   end
   return family
+end
+
+---The model_type that a class such as MiniCPM3ForCausalLM belongs to, if it is known.
+---@param class string
+---@return string?
+function families.of_class(class)
+  local stem = class:sub(1, 128):gsub("For%u.*", ""):gsub("LMHeadModel$", ""):gsub("Model$", "")
+  for _, name in
+    ipairs(validate.sorted_keys(validate.set(defaults, rules, names.aliases, names.without_rope)))
+  do
+    if name:gsub("_text$", ""):gsub("[_-]", "") == stem:lower():gsub("_", "") then
+      return name
+    end
+  end
 end
 
 return families

@@ -1,81 +1,37 @@
--- Reads a Hugging Face config.json into a RoPE plan.
+-- Reads a model's config into a RoPE plan.
 local errors = require "ropelab.base.errors"
-local families = require "ropelab.ops.rope.model.families"
-local json = require "ropelab.base.json"
 local layers = require "ropelab.ops.rope.model.layers"
-local names = require "ropelab.ops.rope.model.names"
 local params = require "ropelab.base.params"
+local parts = require "ropelab.ops.rope.model.parts"
 local plan = require "ropelab.ops.rope.plan"
+local refusals = require "ropelab.ops.rope.model.refusals"
+local scaling = require "ropelab.ops.rope.scaling"
 local tables = require "ropelab.base.tables"
 local translate = require "ropelab.ops.rope.model.translate"
 local validate = require "ropelab.base.validate"
 
 local model = {}
 
-local OPTIONS = validate.set(plan.OPTIONS, { "layer_type" })
-local TEXT_PARTS = { "thinker_config", "text_config", "llm_config", "language_config", "decoder" }
+local OWN_OPTIONS = validate.set { "layer_type", "tower" }
+local OPTIONS = validate.set(plan.OPTIONS, OWN_OPTIONS)
+local TOWERS = validate.set { "text", "vision", "audio" }
 local ANGLE_SOURCES = { "inv_freq", "freqs", "cos", "cos_sin" }
 local NOTE_WIDTH = 88
+local M_ROPE = "positions (t, y, x); a text token has the same on all three, and an image's start "
+  .. "after the text before it"
 
 ---@class ropelab.ConfigOptions: ropelab.RopeOptions
 ---@field head_dim? integer
 ---@field layer_type? string the kind of layer, where kinds rotate differently
+---@field tower? "text"|"vision"|"audio" the part of a multimodal model; its text by default
 
 ---@class ropelab.Model
 ---@field rope ropelab.Rope
 ---@field heads fun(): integer, integer of Q and of K
 ---@field dtype any as the config spells it
-
----@param where string
----@param file any
----@return table config the language model's part
----@return string model_type "" if there is none
-local function text_part(where, file)
-  if type(file) ~= "table" or file[1] ~= nil or file == json.null then
-    errors.raise("%s: a config must be a JSON object", where)
-  end
-  local config, model_type = file, file.model_type
-  for _, key in ipairs(TEXT_PARTS) do
-    if type(config[key]) == "table" then
-      config = config[key]
-      model_type = config.model_type ~= "" and config.model_type or model_type
-    end
-  end
-  if type(config.attn_config) == "table" then
-    config = tables.merge(config.attn_config, config)
-  end
-  return config, validate.type(where, "model_type", model_type or "", "string")
-end
-
----@param where string
----@param config table
----@param model_type string
----@return ropelab.Family
-local function find_family(where, config, model_type)
-  local family = families.find(model_type)
-  if names.unsupported[family.name] then
-    local reason = names.unsupported[family.name]
-    errors.raise('%s: no plan can express model_type "%s": %s', where, model_type, reason)
-  end
-  -- Models with their own code reuse the names of families that have no RoPE.
-  local embedding = config.position_embedding_type
-  local claims_rope = embedding == "rope" or embedding == "rotary"
-  if names.without_rope[family.name] and claims_rope then
-    return families.find ""
-  elseif names.without_rope[family.name] then
-    errors.raise('%s: model_type "%s" does not use RoPE', where, model_type)
-  elseif
-    config.alibi == true
-    or embedding == "alibi"
-    or embedding == "absolute" and not family.name
-    or family.rotates and not family.rotates(config)
-  then
-    errors.raise('%s: this config of model_type "%s" turns RoPE off', where, model_type)
-  elseif not family.name and config.rope_local_base_freq then
-    family.layers = families.find("gemma3_text").layers
-  end
-  return family
-end
+---@field spatial boolean it is a model of images, video or sound, and has no decode
+---@field axes integer how many coordinates a token has
+---@field with fun(changes: table): ropelab.Rope the plan under further options
 
 ---The kind of layer to read: the one asked for, else any, provided that all rotate alike.
 ---@param where string
@@ -113,9 +69,10 @@ end
 ---@param notes string[]
 ---@param label string
 ---@param items string[]
-local function add_note(notes, label, items)
+---@param separator? string a comma by default
+local function add_note(notes, label, items, separator)
   for i, item in ipairs(items) do
-    item = item .. (i < #items and "," or "")
+    item = item .. (i < #items and (separator or ",") or "")
     if i > 1 and #notes[#notes] + #item < NOTE_WIDTH then
       notes[#notes] = notes[#notes] .. " " .. item
     else
@@ -132,11 +89,15 @@ local function override(options, given)
   for _, key in ipairs(ANGLE_SOURCES) do
     if given[key] then
       options.base, options.scaling, options.amplitude = given.base, given.scaling, nil
+      if options.section_freqs and options.pairing ~= "section_half" then
+        options.sections = nil
+      end
+      options.section_freqs = nil
     end
   end
   local keys = {}
   for _, key in ipairs(validate.sorted_keys(given)) do
-    if key ~= "layer_type" then
+    if not OWN_OPTIONS[key] then
       keys[#keys + 1] = key
       options[key] = given[key] and (key == "scaling" and options.scaling or given[key]) or nil
     end
@@ -154,7 +115,111 @@ local function check_options(where, options)
   end
   validate.positive(where, "base", given.base or 1)
   validate.type(where, "scaling", given.scaling or {}, "table")
+  validate.choice(where, "tower", given.tower or "text", TOWERS)
   return given
+end
+
+---Replaces a base, its scaling and its sections by the family's matrix.
+---@param settings table
+---@param family ropelab.Family
+---@param layer ropelab.Layer
+---@param reader ropelab.ConfigReader
+local function use_matrix(settings, family, layer, reader)
+  local where, sections = reader.where, settings.sections
+  settings.sections, settings.section_order, settings.section_freqs = nil, nil, nil
+  local plain = plan.make(where, settings)
+  settings.inv_freq = assert(family.matrix) {
+    where = where,
+    plain = plain:inv_freq({ device = "cpu" }):totable(),
+    base = assert(plain.base),
+    sections = sections,
+    reader = reader,
+    heads = function()
+      return (translate.heads(where, family, layer))
+    end,
+  }
+  settings.amplitude = plain.amplitude ~= 1 and plain.amplitude or nil
+  settings.base, settings.scaling, settings.seq_len = nil, nil, nil
+end
+
+---@param family ropelab.Family
+---@param reader ropelab.ConfigReader
+---@param has_sections boolean
+---@return string[] # the words that say where the model places its tokens
+local function describe_tokens(family, reader, has_sections)
+  local text = family.tokens or has_sections and not family.spatial and M_ROPE or ""
+  text = text:gsub("{([%w_]+)}", function(key)
+    reader.used[key] = true
+    return params.show(reader.config[key] or reader.defaults[key])
+  end)
+  local words = {}
+  for word in text:gmatch "%S+" do
+    words[#words + 1] = word
+  end
+  return words
+end
+
+---@param where string
+---@param path string
+---@param part ropelab.Part
+---@param given table
+---@param layer_option string what the user calls layer_type
+---@return ropelab.Rope
+---@return ropelab.Layer
+---@return ropelab.ConfigReader
+---@return integer axes
+local function make_plan(where, path, part, given, layer_option)
+  local config, family = part.config, part.family
+  local layer, kinds = choose_layer(where, config, family, given, layer_option)
+  if given.scaling then
+    local head_dim = translate.options(where, family, layer, given).head_dim
+    given = scaling.lift(where, given, head_dim)
+  end
+  local settings, reader = translate.options(where, family, layer, given)
+  if family.caveat then
+    reader:assume(family.caveat)
+  elseif not family.name then
+    local first, width = settings.rotary_offset + 1, settings.rotary_dim
+    reader:assume(("channels %d to %d rotate"):format(first, first + width - 1))
+  end
+  local overridden = override(settings, given)
+  local axes = settings.sections and #settings.sections or family --[[@as any]].axes or 1
+  local tokens = describe_tokens(family, reader, settings.sections ~= nil)
+  if family.matrix and settings.base and given.sections ~= false then
+    use_matrix(settings, family, layer, reader)
+  end
+  reader:ignore_unread(layers.keys(where, config, family), part)
+
+  local label = part.name ~= "" and part.name or family.name or "no model_type"
+  local notes = {}
+  add_note(notes, "model", { label .. (family.name and "" or " (not known)"), path })
+  add_note(notes, "tower", { given.tower })
+  add_note(notes, "layers", kinds)
+  add_note(notes, "tokens", tokens, "")
+  add_note(notes, "read", reader.read)
+  add_note(notes, "assumed", reader.assumed)
+  add_note(notes, "ignored", reader.ignored)
+  add_note(notes, "given", overridden)
+  return plan.make(where, settings, notes), layer, reader, axes
+end
+
+---@param part ropelab.Part
+---@param reader ropelab.ConfigReader
+local function warn(part, reader)
+  local where, family = reader.where, part.family
+  local kind = part.config._class_name and "_class_name" or "model_type"
+  local ignored = table.concat(reader.ignored, ", ")
+  local assumed = table.concat(reader.assumed, ", ")
+    .. (ignored ~= "" and "; ignored " or "")
+    .. ignored
+  if not family.name then
+    errors.warn('%s: unknown %s "%s"; assumed %s', where, kind, part.name, assumed)
+  elseif family.caveat then
+    local name = part.name ~= "" and ('%s "%s"'):format(kind, part.name) or family.name
+    errors.warn("%s: the code for %s varies; assumed %s", where, name, assumed)
+  elseif ignored ~= "" then
+    errors.warn("%s: ignored %s, which may bear on RoPE", where, ignored)
+  end
 end
 
 ---@param caller string
@@ -163,55 +228,30 @@ end
 ---@param layer_flag? string what a command calls layer_type
 ---@return ropelab.Model
 function model.read(caller, path, options, layer_flag)
-  local given = check_options(caller, options)
-  local file = json.read_file(validate.type(caller, "path", path, "string"), caller)
-  local where = ("%s: %s"):format(caller, path)
-  local config, model_type = text_part(where, file)
-  local family = find_family(where, config, model_type)
-  local layer, kinds = choose_layer(where, config, family, given, layer_flag or "layer_type")
-  local settings, reader = translate.options(where, family, layer, given)
-  reader:ignore_unread(layers.keys(family))
-  if family.caveat then
-    reader:assume(family.caveat)
-  elseif not family.name then
-    local first, width = settings.rotary_offset + 1, settings.rotary_dim
-    reader:assume(("channels %d to %d rotate"):format(first, first + width - 1))
-  end
-  local overridden = override(settings, given)
-  local forward = family.reversed and plan.make(where, settings)
-  if forward and forward.base then
-    settings.inv_freq, settings.amplitude =
-      forward:inv_freq { device = "cpu" } * -1, forward.amplitude
-    settings.base, settings.scaling = nil, nil
-    reader:assume "negative frequencies, since this family turns the other way"
-  end
-
-  local notes, label = {}, model_type == "" and "no model_type" or model_type
-  add_note(notes, "model", { label .. (family.name and "" or " (not known)"), path })
-  add_note(notes, "layers", kinds)
-  add_note(notes, "read", reader.read)
-  add_note(notes, "assumed", reader.assumed)
-  add_note(notes, "ignored", reader.ignored)
-  add_note(notes, "given", overridden)
-  local rope = plan.make(where, settings, notes)
-  local ignored = reader.ignored[1] and "; ignored " .. table.concat(reader.ignored, ", ") or ""
-  local assumed = table.concat(reader.assumed, ", ") .. ignored
-  if not family.name then
-    errors.warn('%s: unknown model_type "%s"; assumed %s', where, model_type, assumed)
-  elseif family.caveat then
-    errors.warn('%s: model_type "%s" brings its own code; assumed %s', where, model_type, assumed)
-  end
+  local given, layer_option = check_options(caller, options), layer_flag or "layer_type"
+  local file, found = parts.read_file(caller, validate.type(caller, "path", path, "string"))
+  local where = ("%s: %s"):format(caller, found)
+  local part = parts.find(where, file, given.tower)
+  refusals.check(where, part)
+  local rope, layer, reader, axes = make_plan(where, found, part, given, layer_option)
+  warn(part, reader)
   return {
     rope = rope,
+    spatial = part.family.spatial or false,
+    axes = axes,
+    dtype = part.config.dtype or part.config.torch_dtype or file.dtype or file.torch_dtype,
     heads = function()
-      return translate.heads(where, family, layer)
+      return translate.heads(where, part.family, layer)
     end,
-    dtype = config.dtype or config.torch_dtype or file.dtype or file.torch_dtype,
+    with = function(changes)
+      return (make_plan(where, found, part, tables.merge(given, changes), layer_option))
+    end,
   }
 end
 
----The plan of the model that a Hugging Face `config.json` describes. Options win over the file,
----and `false` removes what the file set. Printing the plan shows what was read and assumed.
+---The plan of the model that a config describes: the `config.json` of transformers or diffusers,
+---a `params.json`, or a folder that holds one. Options win over the file, and `false` removes what
+---the file set. Printing the plan shows what was read and assumed, and where the tokens are.
 ---@param path string
 ---@param options? ropelab.ConfigOptions
 ---@return ropelab.Rope

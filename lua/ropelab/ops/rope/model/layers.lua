@@ -1,10 +1,12 @@
 -- A config's kinds of layer, and the config as one kind sees it.
 local errors = require "ropelab.base.errors"
+local json = require "ropelab.base.json"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
 
 local layers = {}
 
+local BLOCKS = { "rope_scaling", "rope_parameters" }
 local NOT_ATTENTION = validate.set { "linear_attention", "mamba", "conv", "recurrent" }
 local USUAL_KINDS = { "full_attention", "sliding_attention" }
 
@@ -15,20 +17,6 @@ local LISTS = {
   { "partial_rotary_factors", "partial_rotary_factor" },
   { "num_attention_heads_per_layer", "num_attention_heads" },
 }
-
----The keys that choosing a layer reads.
----@param family ropelab.Family
----@return table<string, true>
-function layers.keys(family)
-  local keys = validate.set { "rope_scaling", "rope_parameters" }
-  for _, list in ipairs(LISTS) do
-    keys[list[1]] = true
-  end
-  for _, rule in pairs(family.layers or {}) do
-    keys[rule.base_key or "rope_theta"] = true
-  end
-  return keys
-end
 
 ---@class ropelab.Layer
 ---@field config table
@@ -41,7 +29,7 @@ end
 ---@return table? block
 ---@return table<string, true>? kinds its keys, if it is keyed by layer type
 local function find_block(where, config)
-  for _, key in ipairs { "rope_scaling", "rope_parameters" } do
+  for _, key in ipairs(BLOCKS) do
     local block = config[key] or {}
     if type(block) ~= "table" or block[1] ~= nil then
       validate.fail(where, key, "an object", block)
@@ -53,6 +41,26 @@ local function find_block(where, config)
       return block, next(kinds) and kinds or nil
     end
   end
+end
+
+---The keys that choosing a layer reads.
+---@param where string
+---@param config table
+---@param family ropelab.Family
+---@return table<string, true>
+function layers.keys(where, config, family)
+  local keys = validate.set(family.settled or {}, { "per_layer_config" })
+  local block = json.encode((find_block(where, config)))
+  for _, key in ipairs(BLOCKS) do
+    keys[key] = json.encode(config[key]) == block or nil
+  end
+  for _, list in ipairs(LISTS) do
+    keys[list[1]] = validate.is_list(config[list[1]]) or nil
+  end
+  for _, rule in pairs(family.layers or {}) do
+    keys[rule.base_key or "rope_theta"] = true
+  end
+  return keys
 end
 
 ---@param where string

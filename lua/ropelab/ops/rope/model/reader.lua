@@ -1,5 +1,6 @@
 -- Looks values up in a config, checks them, and remembers where each came from.
 local errors = require "ropelab.base.errors"
+local json = require "ropelab.base.json"
 local params = require "ropelab.base.params"
 local validate = require "ropelab.base.validate"
 
@@ -7,6 +8,7 @@ local validate = require "ropelab.base.validate"
 ---@field where string
 ---@field config table
 ---@field defaults table
+---@field keys table<string, string[]> the family's only spellings of some keys
 ---@field used table<string, true> the keys that gave a value
 ---@field read string[]
 ---@field assumed string[]
@@ -20,22 +22,58 @@ Reader.__index = Reader
 local SPELLINGS = {
   hidden_size = { "n_embd", "d_model" },
   num_attention_heads = { "n_head", "n_heads", "num_heads" },
-  num_key_value_heads = { "num_kv_heads", "n_head_kv", "kv_n_heads" },
+  num_key_value_heads = { "num_kv_heads", "n_kv_heads", "n_head_kv", "kv_n_heads" },
   head_dim = { "attention_head_dim", "kv_channels" },
   max_position_embeddings = { "n_positions", "max_seq_len", "seq_length" },
-  rope_theta = { "rotary_emb_base" },
-  partial_rotary_factor = { "rotary_pct", "rope_pct", "rotary_emb_fraction" },
+  rope_theta = {
+    "rotary_emb_base",
+    "rotary_base",
+    "rope_base",
+    "rope_embedding_base",
+    "rope_freq_constant",
+  },
+  partial_rotary_factor = {
+    "rotary_pct",
+    "rope_pct",
+    "rotary_emb_fraction",
+    "rotary_percent",
+    "rotary_percentage",
+  },
   rope_interleave = { "rotary_emb_interleaved" },
 }
+
+-- Parts of the keys that bear on RoPE. "rope" must start or end a word: "properties" has it too.
+local ABOUT_ROPE =
+  [[%f[%a]rope rope%f[%A] rotary yarn %f[%a]ntk theta xpos %f[%a]nope%f[%A] neox_style
+  llama_4_scaling logn_attn position_scal position_embedding_type ^interleaved$ freq_allocation]]
 
 ---@param where string
 ---@param config table
 ---@param defaults table
+---@param keys? table<string, string[]>
 ---@return ropelab.ConfigReader
-function Reader.new(where, config, defaults)
-  local self = { where = where, config = config, defaults = defaults, used = {} }
+function Reader.new(where, config, defaults, keys)
+  local self = { where = where, config = config, defaults = defaults, keys = keys or {}, used = {} }
   self.read, self.assumed, self.ignored = {}, {}, {}
   return setmetatable(self, Reader)
+end
+
+---@param a any
+---@param b any
+---@return boolean
+local function same(a, b)
+  return a == b or type(a) == "table" and type(b) == "table" and json.encode(a) == json.encode(b)
+end
+
+---@param key any
+---@return boolean
+function Reader.bears_on_rope(key)
+  for pattern in ABOUT_ROPE:gmatch "%S+" do
+    if tostring(key):lower():find(pattern) then
+      return true
+    end
+  end
+  return false
 end
 
 ---The check for a size or a count.
@@ -51,10 +89,13 @@ end
 ---@return any
 function Reader:given(key, check, block)
   local source = block and block[key] ~= nil and block or self.config
-  for _, name in ipairs { key, unpack(SPELLINGS[key] or {}) } do
+  local spellings = self.keys[key] or { key, unpack(SPELLINGS[key] or {}) }
+  for _, name in ipairs(spellings) do
     if source[name] ~= nil then
       local value = check(self.where, name, source[name])
-      self.used[name] = true
+      for _, other in ipairs(spellings) do -- a repetition is no loss
+        self.used[other] = self.used[other] or same(self.config[other], source[name]) or nil
+      end
       table.insert(self.read, name .. " " .. params.show(value))
       return value
     end
@@ -67,7 +108,7 @@ end
 function Reader:default(key)
   local value = self.defaults[key]
   if value ~= nil then
-    self:assume(key .. " " .. params.show(value))
+    self:assume((self.keys[key] or { key })[1] .. " " .. params.show(value))
   end
   return value
 end
@@ -92,13 +133,43 @@ function Reader:need(key)
   return value
 end
 
----Lists as ignored the keys at the top that speak of RoPE and gave no value.
+---@param object table
+---@param prefix string
+---@param found string[] gets the paths of the keys inside that bear on RoPE
+local function find_nested(object, prefix, found)
+  for _, key in ipairs(object[1] == nil and validate.sorted_keys(object) or {}) do
+    if Reader.bears_on_rope(key) then
+      found[#found + 1] = object[key] and prefix .. key or nil
+    elseif type(object[key]) == "table" and not object[key].model_type then
+      find_nested(object[key], prefix .. key .. ".", found)
+    end
+  end
+end
+
+---Lists as ignored the keys that bear on RoPE and gave no value. One that is false is off.
 ---@param handled table<string, true> keys that are read by other means
-function Reader:ignore_unread(handled)
-  for _, key in ipairs(validate.sorted_keys(self.config)) do
-    local about_rope = key:find "%f[%a]rope%f[%A]" or key:find "rotary"
-    if about_rope and not self.used[key] and not handled[key] then
-      table.insert(self.ignored, key)
+---@param part ropelab.Part
+function Reader:ignore_unread(handled, part)
+  local config = part.config
+  for _, key in ipairs(validate.sorted_keys(config)) do
+    local value = config[key]
+    local says_rope = key == "position_embedding_type" and Reader.bears_on_rope(value)
+    local unread = value and not (self.used[key] or handled[key] or says_rope)
+    if unread and Reader.bears_on_rope(key) then
+      self.ignored[#self.ignored + 1] = (type(value) ~= "table" or next(value)) and key or nil
+    elseif
+      unread
+      and type(value) == "table"
+      and not (value.model_type or key:find "vis" or key:find "audio")
+    then
+      find_nested(value, key .. ".", self.ignored)
+    end
+  end
+  for _, outer in ipairs(part.outer) do
+    for _, key in ipairs(validate.sorted_keys(outer)) do
+      if outer[key] and Reader.bears_on_rope(key) and not same(outer[key], config[key]) then
+        table.insert(self.ignored, "the outer " .. key)
+      end
     end
   end
 end

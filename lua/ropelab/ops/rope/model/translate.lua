@@ -2,6 +2,7 @@
 local Reader = require "ropelab.ops.rope.model.reader"
 local errors = require "ropelab.base.errors"
 local scaling = require "ropelab.ops.rope.scaling"
+local spatial = require "ropelab.ops.rope.model.spatial"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
 
@@ -45,7 +46,11 @@ local function rotated_width(reader, block, head_dim)
     and (reader:given("qk_rope_head_dim", count) or reader:get("rotary_dim", count))
   part = part or not width and reader:default "partial_rotary_factor"
   -- No margin for the product's rounding: the model was trained with int(head_dim * factor).
-  return width or math.floor(head_dim * (part or 1))
+  width = width or math.floor(head_dim * (part or 1))
+  for _, key in ipairs { "rotary_dim", "qk_rope_head_dim" } do
+    reader.used[key] = reader.used[key] or reader.config[key] == width
+  end
+  return width
 end
 
 ---@param reader ropelab.ConfigReader
@@ -144,6 +149,7 @@ local function read_scaling(reader, family, block, options)
   end
 
   options.scaling = name ~= "default" and chosen or nil
+  used.interleaved = block.interleaved == block.mrope_interleaved
   for _, key in ipairs(validate.sorted_keys(block)) do
     reader.ignored[#reader.ignored + 1] = not used[key] and key or nil
   end
@@ -155,6 +161,8 @@ end
 ---@param options table
 local function read_sections(reader, family, block, options)
   options.sections = reader:get("mrope_section", validate.list, block)
+  local slowest = options.sections and options.sections[3]
+  reader.used.freq_allocation = reader.config.freq_allocation == slowest
   if options.sections then
     local interleaved = reader:given("mrope_interleaved", validate.flag, block)
     options.section_order = interleaved and "interleaved" or "blocks"
@@ -172,8 +180,12 @@ end
 ---@return table options for a plan, before the caller's are laid over them
 ---@return ropelab.ConfigReader
 function translate.options(where, family, layer, given)
-  local reader, block = Reader.new(where, layer.config, layer.defaults), layer.block
-  if layer.block_assumed then
+  local reader, block = Reader.new(where, layer.config, layer.defaults, family.keys), layer.block
+  if family.spatial then
+    return spatial.options(reader, family --[[@as ropelab.SpatialFamily]], block, given), reader
+  elseif family.own_block and not next(block) then
+    block = family.own_block(reader) or block
+  elseif layer.block_assumed then
     reader:assume "the family's usual scaling block"
   end
   local options, latent = read_slice(reader, family, block, given)
@@ -195,6 +207,31 @@ function translate.options(where, family, layer, given)
   return options, reader
 end
 
+---The K heads of a model whose layers each give their own, as the commonest count.
+---@param where string
+---@param config table
+---@param heads integer
+---@return integer?
+local function usual_kv_heads(where, config, heads)
+  local key = config.block_configs and "block_configs" or "num_key_value_heads_per_layer"
+  local tally, usual = {}, nil
+  for i, entry in ipairs(validate.list(where, key, config[key] or {})) do
+    local attention = type(entry) == "table" and entry.attention
+    local group = type(attention) == "table" and attention.n_heads_in_group
+    local label = ("%s[%d]"):format(key, i)
+    local found = group and math.ceil(heads / count(where, label .. "'s n_heads_in_group", group))
+      or type(entry) == "number" and count(where, label, entry)
+    if found then
+      tally[found] = (tally[found] or 0) + 1
+      usual = tally[found] > (tally[usual] or 0) and found or usual
+    end
+  end
+  if usual and next(tally, (next(tally))) then
+    errors.warn("%s: its layers differ in K heads; took the commonest count, %d", where, usual)
+  end
+  return usual
+end
+
 ---How many heads of Q and of K a layer rotates.
 ---@param where string
 ---@param family ropelab.Family
@@ -203,8 +240,12 @@ end
 ---@return integer kv_heads
 function translate.heads(where, family, layer)
   local config = layer.config
-  local reader = Reader.new(where, config, layer.defaults)
-  local heads = count(where, "num_attention_heads", reader:get("num_attention_heads", count))
+  local reader = Reader.new(where, config, layer.defaults, family.keys)
+  local heads = reader:get("num_attention_heads", count)
+  if not heads and family.spatial then
+    heads = reader:need "hidden_size" / translate.options(where, family, layer, {}).head_dim
+  end
+  count(where, "num_attention_heads", heads)
   local multi_query = config.multi_query or config.multi_query == nil and family.multi_query
   if config.qk_nope_head_dim or layer.defaults.qk_nope_head_dim then
     return heads, 1
@@ -212,7 +253,11 @@ function translate.heads(where, family, layer)
     return heads, 1
   end
   local groups = config.multi_query_attention and reader:given("multi_query_group_num", count)
-  return heads, groups or reader:get("num_key_value_heads", count) or heads
+  return heads,
+    groups
+      or usual_kv_heads(where, config, heads)
+      or reader:get("num_key_value_heads", count)
+      or heads
 end
 
 return translate
