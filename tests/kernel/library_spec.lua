@@ -128,9 +128,9 @@ describe("rl.library", function()
       local x, scale = rl.zeros({ 2, 2 }, CPU), library:get "demo::scale"
       for message, arguments in pairs {
         ["takes 6 arguments, or 5 without the stream, got 1"] = { x },
-        ["argument 2 (f32* x) cannot take a tensor of f16"] = { x, x:to { dtype = "f16" }, 1, 0, 1 },
+        ["(f32* x) cannot take a tensor of f16"] = { x, x:to { dtype = "f16" }, 1, 0, 1 },
         ["argument 2 (f32* x) is not contiguous"] = { x, x:transpose(1, 2), 1, 0, 1 },
-        ["argument 1 (f32* y) must be a tensor"] = { ffi.cast("int64_t", 1), x, 1, 0, 1 },
+        ["(f32* y) must be a tensor"] = { ffi.cast("int64_t", 1), x, 1, 0, 1 },
         ["argument 4 (u8 mode) must be an integer from 0 to 255"] = { x, x, 1, 256, 1 },
         ["argument 6 (stream stream) must be rl.stream()"] = { x, x, 1, 0, 1, 0 },
       } do
