@@ -278,10 +278,12 @@ rl_status rl_tensor_compare_within(const rl_tensor *got, const rl_tensor *want,
 
 /* ---- RoPE ---- */
 
-enum { RL_PAIRING_HALF, RL_PAIRING_INTERLEAVED };
+enum { RL_PAIRING_HALF, RL_PAIRING_INTERLEAVED, RL_PAIRING_SECTION_HALF };
 enum { RL_LAYOUT_BSHD, RL_LAYOUT_SBHD, RL_LAYOUT_BHSD, RL_LAYOUT_THD };
 enum { RL_ANGLES_EXACT, RL_ANGLES_F32 };
 enum { RL_SECTIONS_BLOCKS, RL_SECTIONS_INTERLEAVED };
+enum { RL_SECTION_FREQS_SHARED, RL_SECTION_FREQS_RESTART };
+enum { RL_ROPE_MAX_AXES = 4 };
 enum {
     RL_SCALING_NONE,
     RL_SCALING_LINEAR,
@@ -311,11 +313,16 @@ typedef struct rl_rope_options {
     double base, amplitude;
     rl_rope_scaling scaling;
     int64_t seq_len;
-    const rl_tensor *inv_freq;                    /* copied into the plan */
+    /* [pairs], or a matrix [axes, pairs] or [axes, heads, pairs]; copied into the plan. */
+    const rl_tensor *inv_freq;
     const rl_tensor *freqs, *cos, *sin, *cos_sin; /* shared with the plan, and read at each call */
     int64_t sections[3];
     int32_t section_order;
-    int64_t reserved[8];
+    int64_t fourth_section;
+    int32_t section_count; /* 1 to 4; 0 means 3 if any section has pairs, else none */
+    int32_t section_freqs;
+    double xpos_scale_base, xpos_center; /* no xPos with a scale_base of 0; x[1] is the key */
+    int64_t reserved[4];
 } rl_rope_options;
 
 /* An immutable plan. Threads may share one. */
@@ -324,7 +331,10 @@ typedef struct rl_rope rl_rope;
 rl_status rl_rope_create(rl_rope **out, const rl_rope_options *options);
 void rl_rope_destroy(rl_rope *rope);
 double rl_rope_amplitude(const rl_rope *rope);
-/* rotary_dim / 2 frequencies that live as long as the plan; NULL for a plan that reads tables. */
+/* The coordinates of one token. */
+int32_t rl_rope_axis_count(const rl_rope *rope);
+/* rotary_dim / 2 frequencies, or the matrix that was given, which live as long as the plan; NULL
+ * for a plan that reads tables. */
 const double *rl_rope_inv_freq(const rl_rope *rope);
 
 /* Launch parameters of the fused kernels; 0 leaves the choice to the library. */
@@ -334,8 +344,20 @@ typedef struct rl_rope_config {
     int32_t block_size;       /* GPU: threads in a block */
     int32_t overlap;          /* GPU: 1 starts the launch while the kernel before it drains */
     int32_t threads;          /* CPU */
-    int32_t reserved[6];
+    int32_t stage_bytes;      /* GPU: asks for a kernel that stages this much in shared memory */
+    int32_t no_bulk;          /* GPU: 1 stages without bulk copies, as cards before sm_90 do */
+    int32_t reserved[4];
 } rl_rope_config;
+
+/* Token `prefix` + t has the row-major index of t in `shape`. Its coordinate on axis a is
+ * start[a] + step[a] * (that index along dimension axes[a], from 0). Other tokens keep their bits.
+ * Nothing here has a default: each of the plan's axes needs its dimension and its step. */
+typedef struct rl_rope_grid {
+    int32_t ndim, axes[RL_ROPE_MAX_AXES];
+    int64_t shape[RL_ROPE_MAX_AXES], prefix;
+    double start[RL_ROPE_MAX_AXES], step[RL_ROPE_MAX_AXES];
+    int64_t reserved[4];
+} rl_rope_grid;
 
 enum { RL_ROPE_MAX_TENSORS = 2 };
 enum { RL_IMPL_FUSED, RL_IMPL_NAIVE, RL_IMPL_UNFUSED, RL_IMPL_COUNT };
@@ -355,7 +377,8 @@ typedef struct rl_rope_call {
      * the legacy default stream, but not with a per-thread one: pass cudaStreamPerThread for that.
      */
     void *stream;
-    int64_t reserved[8];
+    const rl_rope_grid *grid; /* in place of positions */
+    int64_t reserved[7];
 } rl_rope_call;
 
 const char *rl_rope_impl_name(int32_t impl);
@@ -369,6 +392,8 @@ rl_status rl_rope_validate(const rl_rope *rope, const rl_rope_call *call);
 /* The launch parameters that the fused kernel would use. Without y, outputs count as dense. */
 rl_status rl_rope_choose_config(const rl_rope *rope, const rl_rope_call *call,
                                 rl_rope_config *config);
+/* Likewise the name of that kernel, which lasts for the process. */
+rl_status rl_rope_choose_kernel(const rl_rope *rope, const rl_rope_call *call, const char **name);
 
 /* The next three take one tensor, x[0], and wait for the device. */
 
@@ -377,8 +402,8 @@ rl_status rl_rope_reference(const rl_rope *rope, const rl_rope_call *call);
 /* Judges y[0]. `wrong` is NULL, or a tensor of y's shape that gets 1 at each mismatch, else 0. */
 rl_status rl_rope_check(const rl_rope *rope, const rl_rope_call *call,
                         const rl_tolerance *tolerance, const rl_tensor *wrong, rl_verdict *verdict);
-/* Makes an i64 CPU tensor [axes, batch, seq] of each token's positions; axes is 3 for M-RoPE, else
- * 1. A packed row that is in no sequence gets INT64_MIN. */
+/* Makes a CPU tensor [axes, batch, seq] of each token's positions. It is i64, with INT64_MIN for a
+ * token in no sequence or off the grid; or, where positions may have fractions, f64 with NaN. */
 rl_status rl_rope_positions(rl_tensor *out, const rl_rope *rope, const rl_rope_call *call);
 
 /* ---- Timing ---- */

@@ -24,6 +24,7 @@ constexpr int32_t default_block = 256;
 struct Launch : rl_visit {
     void *stream = nullptr; // null for the library's
     int32_t block = default_block;
+    uint32_t shared_bytes = 0;
     bool overlap = false;
 
     Launch() : rl_visit{} {}
@@ -50,6 +51,7 @@ struct Launch : rl_visit {
         cudaLaunchConfig_t config = {};
         config.gridDim = grid;
         config.blockDim = threads;
+        config.dynamicSmemBytes = shared_bytes;
         config.stream = stream ? (cudaStream_t)stream : gpu->stream;
         config.attrs = &early_start;
         config.numAttrs = overlap;

@@ -59,7 +59,15 @@ RL_INLINE rl_sincos rl_sincos_of_quadrant(float x, uint32_t quadrant) {
     return result;
 }
 
-RL_INLINE rl_sincos rl_sincos_of_phase(uint32_t phase) {
+/* With `coarse`, a GPU uses its hardware's sine, which is good to about 2^-21 on [-pi, pi]: enough
+ * for 16-bit outputs only. */
+RL_INLINE rl_sincos rl_sincos_of_phase(uint32_t phase, bool coarse) {
+    if (coarse) {
+#ifdef __CUDA_ARCH__
+        const float angle = (float)(int32_t)phase * RL_RADIANS_PER_PHASE;
+        return {__sinf(angle), __cosf(angle)};
+#endif
+    }
     const uint32_t quadrant = (phase + 0x20000000) >> 30;
     const int32_t rest = (int32_t)(phase - (quadrant << 30));
     return rl_sincos_of_quadrant((float)rest * RL_RADIANS_PER_PHASE, quadrant);
@@ -75,8 +83,14 @@ RL_INLINE float rl_reduce_angle(float angle, float quarters, uint32_t *multiple)
                   rl_fma(count, -0x1.921fb6p0f * quarters, angle));
 }
 
-RL_INLINE rl_sincos rl_sincos_of_moderate_angle(float angle) {
+RL_INLINE rl_sincos rl_sincos_of_moderate_angle(float angle, bool coarse) {
     uint32_t quadrant;
+    if (coarse) {
+#ifdef __CUDA_ARCH__
+        const float reduced = rl_reduce_angle(angle, 4, &quadrant);
+        return {__sinf(reduced), __cosf(reduced)};
+#endif
+    }
     const float rest = rl_reduce_angle(angle, 1, &quadrant);
     return rl_sincos_of_quadrant(rest, quadrant);
 }

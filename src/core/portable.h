@@ -14,6 +14,14 @@
 #define RL_INLINE static inline __attribute__((always_inline))
 #endif
 
+#ifdef __CUDA_ARCH__
+#define RL_UNROLL _Pragma("unroll")
+#define RL_ROLLED _Pragma("unroll 1")
+#else
+#define RL_UNROLL
+#define RL_ROLLED
+#endif
+
 #ifdef __cplusplus
 #define RL_BEGIN_C extern "C" {
 #define RL_END_C }

@@ -20,9 +20,11 @@ static void test_widths(void) {
                 assert(plan_of(&problem).width == width);
             }
         }
+        /* With more heads, such slices would be staged. */
         problem = dense, problem.slice.pairs = 32 + width;
+        problem.operand[0].heads = 2;
         assert(plan_of(&problem).width == width);
-        problem = dense, problem.slice.pairs = 32, problem.slice.offset = width;
+        problem.slice.pairs = 32, problem.slice.offset = width;
         assert(plan_of(&problem).width == width);
     }
     for (int64_t stride = 0; stride <= 2; stride += 2) {
@@ -58,8 +60,40 @@ static void test_angle_paths(void) {
         {address(4), 0, 128, 1}, {address(0), 0, 130, 1}, {address(0), 0, 256, 2}};
     for (size_t i = 0; i < sizeof awkward / sizeof *awkward; i++) {
         problem.angles.cos = awkward[i];
-        assert(plan_of(&problem).path == RL_PATH_GATHER && plan_of(&problem).width > 1);
+        assert(plan_of(&problem).kernel == RL_KERNEL_STAGED);
     }
+}
+
+static const char *kernel_of(const rl_rope_problem *problem, rl_rope_config config) {
+    rl_fused_plan plan;
+    const rl_status status = rl_fused_plan_make(&plan, problem, &config, limits);
+    return status == RL_OK ? rl_fused_kernel_name(&plan) : "refused";
+}
+
+static void test_choice_of_kernel(void) {
+    const rl_rope_problem dense = large_problem(RL_BF16, bshd, bshd);
+    rl_rope_problem awkward = dense, few_heads, unknown = dense, long_rows;
+    awkward.slice.pairs = 18;
+    few_heads = awkward, few_heads.operand[0].heads = 1;
+    unknown.uses = UINT32_C(1) << 31; /* a feature that the others have never heard of */
+    long_rows = make_problem((shape){1, 2, {1}, {1 << 16, 0, 1 << 15, false}}, RL_F32, bshd, bshd);
+    long_rows.uses = RL_USES_XPOS;
+    const struct {
+        const rl_rope_problem *problem;
+        rl_rope_config config;
+        const char *kernel;
+    } rows[] = {{&dense, {0}, "general"},
+                {&dense, {.stage_bytes = 4096}, "bulk"},
+                {&dense, {.stage_bytes = 4096, .no_bulk = 1}, "staged"},
+                {&dense, {.stage_bytes = 4096, .vector_bytes = 8}, "staged"},
+                {&awkward, {0}, "bulk"},
+                {&awkward, {.vector_bytes = 4}, "general"},
+                {&few_heads, {0}, "general"},
+                {&unknown, {0}, "bulk"},
+                {&long_rows, {0}, "naive"},
+                {&long_rows, {.stage_bytes = 4096}, "refused"}};
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+        assert(strcmp(kernel_of(rows[i].problem, rows[i].config), rows[i].kernel) == 0);
 }
 
 static void test_refusals(void) {
@@ -75,6 +109,7 @@ static void test_refusals(void) {
                 {{.heads_per_thread = 64}, RL_ERROR_ARGUMENT},
                 {{.block_size = 48}, RL_ERROR_ARGUMENT},
                 {{.block_size = 2 * RL_MAX_BLOCK_SIZE}, RL_ERROR_ARGUMENT},
+                {{.stage_bytes = 2 * RL_MAX_STAGE_BYTES}, RL_ERROR_ARGUMENT},
                 {{.threads = 1}, RL_ERROR_ARGUMENT}};
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
         rl_fused_plan plan;
@@ -102,6 +137,7 @@ static void test_batch_as_heads(void) {
     /* Heads share their angles, so sequences that differ in theirs must stay sequences. */
     rl_rope_problem kept[] = {plain, plain, plain};
     kept[0].uses = RL_USES_IDS;
+    kept[0].positions.ids_batch_stride = 3;
     kept[1].uses = RL_USES_TOKEN_TABLES;
     kept[2].operand[1].heads = 2;
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++) {
@@ -119,7 +155,7 @@ static void test_direct_plans(void) {
     const rl_rope_problem plain = counted(large_problem(RL_BF16, sbhd, sbhd));
     const rl_fused_plan plan = plan_of(&plain);
     const rl_direct_plan direct = plan.direct;
-    assert(plan.is_direct);
+    assert(plan.kernel == RL_KERNEL_DIRECT);
     assert(direct.block[0] == 16 && direct.block[1] == 2 && direct.problem.groups == 10);
     assert(direct.grid[0] == 5 && direct.grid[1] == 64 && direct.grid[2] == 4096);
     assert(direct.problem.ids.inner == 0 && direct.problem.ids.outer == 1);
@@ -130,7 +166,7 @@ static void test_direct_plans(void) {
     const rl_rope_table table = {address(0), 0, 128, 1};
     rl_rope_problem tabled = counted(large_problem(RL_F16, bshd, bshd));
     tabled.angles = (rl_rope_angles){.source = RL_FROM_COS_SIN, .cos = table, .sin = table};
-    assert(plan_of(&tabled).is_direct && plan_of(&tabled).direct.problem.seq_is_inner);
+    assert(plan_of(&tabled).kernel == RL_KERNEL_DIRECT && plan_of(&tabled).direct.problem.seq_is_inner);
 
     rl_rope_problem others[] = {plain,
                                 plain,
@@ -147,7 +183,7 @@ static void test_direct_plans(void) {
     others[4].uses = UINT32_C(1) << 31; /* a feature that it has never heard of */
     others[5].angles.sin.column_stride = 2;
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
-        assert(!plan_of(&others[i]).is_direct);
+        assert(plan_of(&others[i]).kernel != RL_KERNEL_DIRECT);
 }
 
 /* Users start from what `rope:config` reports, so giving it back must change nothing. */
@@ -160,9 +196,8 @@ static void test_config_round_trip(void) {
                 const rl_fused_plan plan = plan_of(&problem);
                 rl_fused_plan again;
                 const rl_status status = rl_fused_plan_make(&again, &problem, &plan.config, limits);
-                assert(status == RL_OK && again.is_direct == plan.is_direct);
-                assert(again.width == plan.width && again.size[RL_HEAD] == plan.size[RL_HEAD]);
-                assert(again.config.block_size == plan.config.block_size);
+                assert(status == RL_OK && again.kernel == plan.kernel);
+                assert(memcmp(&again.config, &plan.config, sizeof plan.config) == 0);
             }
 }
 
@@ -172,6 +207,7 @@ int main(void) {
     test_widths();
     test_swapped_sides();
     test_angle_paths();
+    test_choice_of_kernel();
     test_refusals();
     test_batch_as_heads();
     puts("launch plans: ok");

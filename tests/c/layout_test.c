@@ -18,7 +18,7 @@ static bool names_reserved(rl_status status) {
 
 int main(void) {
     rl_rope *rope;
-    const rl_rope_options options[] = {{.head_dim = 2, .reserved[7] = 1},
+    const rl_rope_options options[] = {{.head_dim = 2, .reserved[3] = 1},
                                        {.head_dim = 2, .scaling.reserved = {1, 1, 1, 1}},
                                        {.head_dim = 2}};
     assert(names_reserved(rl_rope_create(&rope, &options[0])));
@@ -29,7 +29,7 @@ int main(void) {
     rl_tensor x;
     assert(rl_tensor_wrap(&x, data, 4, (int64_t[]){1, 1, 1, 2}, NULL, RL_F32, RL_CPU) == RL_OK);
     const rl_rope_call calls[] = {{.x = {&x}, .inplace = true, .reserved[0] = 1},
-                                  {.x = {&x}, .inplace = true, .config.reserved[5] = 1},
+                                  {.x = {&x}, .inplace = true, .config.reserved[3] = 1},
                                   {.x = {&x}, .inplace = true}};
     assert(names_reserved(rl_rope_apply(rope, &calls[0])));
     assert(names_reserved(rl_rope_apply(rope, &calls[1])));

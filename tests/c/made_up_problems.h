@@ -61,7 +61,8 @@ static inline rl_fused_plan plan_of(const rl_rope_problem *problem) {
     rl_fused_plan plan;
     const rl_status status = rl_fused_plan_make(&plan, problem, &automatic, limits);
     assert(status == RL_OK);
-    assert(plan.config.vector_bytes == plan.width * rl_size_of(problem->dtype));
+    assert(plan.kernel == RL_KERNEL_STAGED ||
+           plan.config.vector_bytes == plan.width * rl_size_of(problem->dtype));
     assert(plan.config.block_size > 0 && plan.config.block_size <= RL_MAX_BLOCK_SIZE);
     return plan;
 }

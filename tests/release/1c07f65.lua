@@ -52,5 +52,7 @@ return {
     { "files/safetensors_spec.lua", why = "bool now loads",
       example = "gives its usable tensors in a plain table, and a warning that names the rest" },
     { "model/config_spec.lua", line = '"ernie4_5_vl_moe"', why = "a plan now expresses it" },
+    { "rope/bad_positions_spec.lua", line = "a list of three", why = "two sections now work" },
+    { "rope/bad_positions_spec.lua", line = "{ 0, 1.5, 2 }", why = "fractions now work" },
   },
 }

@@ -1,7 +1,18 @@
-/* Chooses the inner loop for a tensor. */
+/* Chooses the inner loop for each tensor. */
 #include "cpu/rope/rows.h"
 
 #include <stdlib.h>
+
+/* Sorting the coefficients pays where this many rows share them. */
+enum { SPLIT_ROWS = 4 };
+
+/* Whether every stretch of channels that a loop walks is a multiple of `channels` long. */
+static bool has_runs_of(const rl_rope_problem *problem, int32_t channels) {
+    const int32_t *ends = problem->axes.run_ends;
+    const int32_t lengths =
+        problem->slice.interleaved ? 2 * ends[0] : ends[0] | ends[1] | ends[2] | ends[3];
+    return lengths % channels == 0;
+}
 
 /* Streaming stores skip the read of each output line, but only pay where they fill whole lines. */
 static bool should_stream(const rl_rope_problem *problem, const rl_rope_operand *operand) {
@@ -17,22 +28,31 @@ static bool should_stream(const rl_rope_problem *problem, const rl_rope_operand 
         rows_abut |= operand->y_strides[axis] == slice.head_dim;
     }
     return edges % (rows_abut ? RL_STREAM_BYTES : RL_CACHE_LINE) == 0 &&
-           slice.offset * size % RL_STREAM_BYTES == 0 &&
-           slice.pairs * (slice.interleaved ? 2 : 1) % RL_LANES == 0;
+           slice.offset * size % RL_STREAM_BYTES == 0 && has_runs_of(problem, RL_LANES);
 }
 
-rl_status rl_choose_rows(rl_rotate_rows **chosen, const rl_rope_problem *problem) {
+static bool has_adjacent_channels(const rl_rope_operand *operand) {
+    return !operand->heads ||
+           (operand->x_strides[RL_CHANNEL] == 1 && operand->y_strides[RL_CHANNEL] == 1);
+}
+
+rl_status rl_choose_rows(rl_row_kernels *chosen, const rl_rope_problem *problem, int64_t sharers) {
     const char *setting = getenv("ROPELAB_PORTABLE");
     const bool portable = setting && strcmp(setting, "1") == 0;
     RL_REQUIRE(portable || !setting || !*setting || strcmp(setting, "0") == 0,
                "ROPELAB_PORTABLE must be 0 or 1, got \"%s\"", setting);
+    const bool has_avx2 = !portable && rl_avx2_rows(false, false);
+    const bool split = has_avx2 && problem->dtype == RL_BF16 && sharers >= SPLIT_ROWS &&
+                       has_runs_of(problem, 2 * RL_LANES) &&
+                       has_adjacent_channels(&problem->operand[0]) &&
+                       has_adjacent_channels(&problem->operand[1]);
     for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS; i++) {
         const rl_rope_operand *operand = &problem->operand[i];
-        const bool adjacent =
-            operand->x_strides[RL_CHANNEL] == 1 && operand->y_strides[RL_CHANNEL] == 1;
-        rl_rotate_rows *fast =
-            adjacent && !portable ? rl_avx2_rows(should_stream(problem, operand)) : NULL;
-        chosen[i] = fast ? fast : rl_rotate_rows_portable;
+        chosen->rotate[i] = has_avx2 && has_adjacent_channels(operand)
+                                ? rl_avx2_rows(should_stream(problem, operand), split)
+                                : rl_rotate_rows_portable;
     }
+    chosen->name = chosen->rotate[0] == rl_rotate_rows_portable ? "portable" : "avx2";
+    chosen->arrange = split ? rl_avx2_split : NULL;
     return RL_OK;
 }

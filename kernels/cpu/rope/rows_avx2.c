@@ -8,7 +8,7 @@
 
 #define AVX2 __attribute__((target("avx2,f16c,fma")))
 
-enum { SPLIT_CHANNELS = 2 * RL_LANES, SPLIT_ROWS = 4 };
+enum { SPLIT_CHANNELS = 2 * RL_LANES };
 
 /* Constant in each copy of the loops. */
 typedef struct variant {
@@ -17,7 +17,7 @@ typedef struct variant {
     bool split; /* bf16, with each 16 coefficients sorted into even and odd channels */
 } variant;
 
-/* One row's slice. */
+/* One run of a row's pairs. */
 typedef struct row {
     const void *x;
     void *y;
@@ -139,14 +139,14 @@ AVX2 RL_INLINE void rotate_split(variant kind, row row, int64_t pairs) {
     }
 }
 
-AVX2 RL_INLINE void split_coefficients(float *to, const float *from, int64_t count) {
+AVX2 void rl_avx2_split(float *coefficients, int64_t count) {
     const __m256i order = _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7);
-    for (int64_t at = 0; at < count; at += SPLIT_CHANNELS) {
-        const __m256 a = _mm256_loadu_ps(from + at), b = _mm256_loadu_ps(from + at + RL_LANES);
+    for (float *at = coefficients; at < coefficients + count; at += SPLIT_CHANNELS) {
+        const __m256 a = _mm256_loadu_ps(at), b = _mm256_loadu_ps(at + RL_LANES);
         const __m256 even = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0));
         const __m256 odd = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1));
-        _mm256_storeu_ps(to + at, _mm256_permutevar8x32_ps(even, order));
-        _mm256_storeu_ps(to + at + RL_LANES, _mm256_permutevar8x32_ps(odd, order));
+        _mm256_storeu_ps(at, _mm256_permutevar8x32_ps(even, order));
+        _mm256_storeu_ps(at + RL_LANES, _mm256_permutevar8x32_ps(odd, order));
     }
 }
 
@@ -174,32 +174,43 @@ AVX2 RL_INLINE void stream_bytes(char *y, const char *x, int64_t begin, int64_t 
         _mm_stream_si128((__m128i *)(y + at), _mm_loadu_si128((const __m128i *)(x + at)));
 }
 
+AVX2 RL_INLINE void rotate_runs(variant kind, row slice, const int32_t *run_ends, int64_t pairs) {
+    for (int64_t first = 0; first < pairs; first = *run_ends++) {
+        const row run = {rl_element_at(slice.x, kind.dtype, 2 * first),
+                         rl_element_at(slice.y, kind.dtype, 2 * first), slice.own + 2 * first,
+                         slice.other + 2 * first};
+        if (kind.split)
+            rotate_split(kind, run, *run_ends - first);
+        else
+            rotate_slice(kind, run, *run_ends - first);
+    }
+}
+
 AVX2 RL_INLINE void rotate_rows(variant kind, const rl_rope_problem *problem, const rl_rows *from) {
     const rl_rows rows = *from; /* a copy, which the stores cannot alias */
     const int64_t size = rl_size_of(kind.dtype), pairs = problem->slice.pairs;
     const int64_t begin = problem->slice.offset * size, end = begin + 2 * pairs * size;
     const int64_t row_bytes = problem->slice.head_dim * size;
     const bool passes = !problem->inplace && end - begin < row_bytes;
-    if (kind.split)
-        split_coefficients(rows.scratch, rows.coefficients, 4 * pairs);
-    for (int64_t i = 0; i < rows.count; i++) {
-        const char *x = rl_element_at(rows.x, kind.dtype, i * rows.x_step);
-        char *y = rl_element_at(rows.y, kind.dtype, i * rows.y_step);
-        const float *own =
-            kind.split ? rows.scratch : rows.coefficients + i * rows.coefficient_step;
-        for (int64_t at = 0; kind.streams && at < row_bytes; at += RL_CACHE_LINE)
-            __builtin_prefetch(x + at + rows.prefetch_bytes);
-        if (kind.streams)
-            stream_bytes(y, x, 0, begin);
-        const row slice = {x + begin, y + begin, own, own + 2 * pairs};
-        if (kind.split)
-            rotate_split(kind, slice, pairs);
-        else
-            rotate_slice(kind, slice, pairs);
-        if (kind.streams)
-            stream_bytes(y, x, end, row_bytes);
-        else if (passes)
-            rl_pass_channels(problem, from, y, x);
+    for (int64_t i = 0; i < rows.outer.count; i++) {
+        const char *x = rl_element_at(rows.x, kind.dtype, i * rows.outer.x_step);
+        char *y = rl_element_at(rows.y, kind.dtype, i * rows.outer.y_step);
+        const float *own = rows.coefficients + i * rows.outer.coefficient_step;
+        for (int64_t j = 0; j < rows.inner.count; j++) {
+            for (int64_t at = 0; kind.streams && at < row_bytes; at += RL_CACHE_LINE)
+                __builtin_prefetch(x + at + rows.prefetch_bytes);
+            if (kind.streams && passes)
+                stream_bytes(y, x, 0, begin);
+            rotate_runs(kind, (row){x + begin, y + begin, own, own + 2 * pairs},
+                        problem->axes.run_ends, pairs);
+            if (kind.streams && passes)
+                stream_bytes(y, x, end, row_bytes);
+            else if (passes)
+                rl_pass_channels(problem, from, y, x);
+            x += rows.inner.x_step * size;
+            y += rows.inner.y_step * size;
+            own += rows.inner.coefficient_step;
+        }
     }
 }
 
@@ -212,18 +223,10 @@ AVX2 RL_INLINE void rotate_dtype(rl_dtype dtype, bool streams, bool split,
 }
 
 AVX2 RL_INLINE void rotate_any(bool streams, const rl_rope_problem *problem, const rl_rows *rows) {
-    /* Sorting the coefficients pays where several rows share them. */
-    const int32_t run = problem->slice.pairs * (problem->slice.interleaved ? 2 : 1);
-    const bool split =
-        !rows->coefficient_step && rows->count >= SPLIT_ROWS && run % SPLIT_CHANNELS == 0;
     switch (problem->dtype) {
     case RL_F32: rotate_dtype(RL_F32, streams, false, problem, rows); break;
     case RL_F16: rotate_dtype(RL_F16, streams, false, problem, rows); break;
-    default:
-        if (split)
-            rotate_dtype(RL_BF16, streams, true, problem, rows);
-        else
-            rotate_dtype(RL_BF16, streams, false, problem, rows);
+    default: rotate_dtype(RL_BF16, streams, false, problem, rows);
     }
 }
 
@@ -235,6 +238,14 @@ AVX2 static void rotate_streaming(const rl_rope_problem *problem, const rl_rows 
     rotate_any(true, problem, rows);
 }
 
+AVX2 static void rotate_split_cached(const rl_rope_problem *problem, const rl_rows *rows) {
+    rotate_dtype(RL_BF16, false, true, problem, rows);
+}
+
+AVX2 static void rotate_split_streaming(const rl_rope_problem *problem, const rl_rows *rows) {
+    rotate_dtype(RL_BF16, true, true, problem, rows);
+}
+
 /* Older Clangs have no name for F16C, and a virtual machine answers CPUID slowly. */
 static bool has_f16c(void) {
     static _Atomic unsigned features;
@@ -244,9 +255,11 @@ static bool has_f16c(void) {
     return features & bit_F16C;
 }
 
-rl_rotate_rows *rl_avx2_rows(bool streams) {
+rl_rotate_rows *rl_avx2_rows(bool streams, bool split) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c())
         return NULL;
+    if (split)
+        return streams ? rotate_split_streaming : rotate_split_cached;
     return streams ? rotate_streaming : rotate_cached;
 }
 
@@ -256,9 +269,13 @@ void rl_finish_streaming(void) {
 
 #else
 
-rl_rotate_rows *rl_avx2_rows(bool streams) {
-    (void)streams;
+rl_rotate_rows *rl_avx2_rows(bool streams, bool split) {
+    (void)streams, (void)split;
     return NULL;
+}
+
+void rl_avx2_split(float *coefficients, int64_t count) {
+    (void)coefficients, (void)count;
 }
 
 void rl_finish_streaming(void) {}

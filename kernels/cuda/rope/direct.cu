@@ -31,7 +31,7 @@ __device__ __forceinline__ void matrices_from_turns(const rl_direct_problem &pro
     }
 #pragma unroll
     for (int i = 0; i < L::width; i++) {
-        const rl_sincos angle = sincos_of_phase<T>(phase[i]);
+        const rl_sincos angle = rl_sincos_of_phase(phase[i], sizeof(T) == 2);
         const float c = problem.cos_scale * angle.cos, s = problem.sin_scale * angle.sin;
         matrix[i] = {c, -s, s, c};
     }
@@ -46,7 +46,7 @@ __device__ __forceinline__ bool matrices_from_tables(const rl_direct_problem &pr
     const uint32_t seq = problem.seq_is_inner ? blockIdx.y : blockIdx.z;
     rl_token token = {position, position, position, batch, seq, true};
     if (PATH == RL_PATH_COS_SIN || problem.angles.source == RL_FROM_ANGLE_TABLE)
-        rl_check_table_rows(&problem.angles, &token, problem.report,
+        rl_check_table_row(&problem.angles, &token, problem.report,
                             (blockIdx.x | threadIdx.x | threadIdx.y) == 0);
     if (!token.rotates)
         return false;

@@ -109,24 +109,16 @@ __device__ __forceinline__ void rotate(Row &first, Row &second, const rl_matrix 
     second = Row::round(y + width);
 }
 
-// Programmatic dependent launch: lets the next kernel start, then waits for the one before to end.
-__device__ __forceinline__ void overlap_with_neighbours() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 // Left to itself (0), ptxas chooses well for wide 16-bit vectors, but elsewhere spills a few bytes
 // to fit another block. Two blocks mean 64 registers.
-constexpr int blocks_to_fit(size_t element_bytes, int width, int heads, rl_angle_path path) {
+constexpr int blocks_to_fit(size_t element_bytes, int width, int heads) {
     if (element_bytes == 2 && width >= 4)
         return 0;
-    return path != RL_PATH_GATHER && heads <= 2 ? 2 : 1;
+    return heads <= 2 ? 2 : 1;
 }
 
 template <typename T, int WIDTH, int HEADS, bool INTERLEAVED, rl_angle_path PATH>
-__global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(sizeof(T), WIDTH, HEADS, PATH))
+__global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(sizeof(T), WIDTH, HEADS))
     fused_kernel(const __grid_constant__ rl_rope_problem problem,
                  const __grid_constant__ rl_fused_grid grid) {
     using L = Lane<WIDTH, INTERLEAVED>;
@@ -160,7 +152,7 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(sizeof(T), WI
 
     rl_token token = rl_find_token(&problem, work.batch, work.seq);
     if (PATH != RL_PATH_TURNS && problem.angles.source >= RL_FROM_ANGLE_TABLE)
-        rl_check_table_rows(&problem.angles, &token, problem.report, work.leads_token);
+        rl_check_table_row(&problem.angles, &token, problem.report, work.leads_token);
     const bool rotates = work.rotates && token.rotates;
     rl_matrix matrix[WIDTH];
     if (rotates) {
@@ -207,8 +199,7 @@ FusedKernel select_path(rl_angle_path path) {
         if (path == RL_PATH_COS_SIN)
             return fused_kernel<T, WIDTH, HEADS, INTERLEAVED, RL_PATH_COS_SIN>;
     }
-    return path == RL_PATH_TURNS ? fused_kernel<T, WIDTH, HEADS, INTERLEAVED, RL_PATH_TURNS>
-                                 : fused_kernel<T, WIDTH, HEADS, INTERLEAVED, RL_PATH_GATHER>;
+    return fused_kernel<T, WIDTH, HEADS, INTERLEAVED, RL_PATH_TURNS>;
 }
 
 // A lone pair's pairing lies only in its addresses, so it needs one kernel for both.

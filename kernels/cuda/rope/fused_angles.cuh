@@ -61,24 +61,6 @@ struct Lane {
     }
 };
 
-// The hardware's sine is good to about 2^-21 on [-pi, pi]: enough for 16-bit outputs only.
-template <typename T>
-__device__ __forceinline__ rl_sincos sincos_of_phase(uint32_t phase) {
-    if constexpr (sizeof(T) == 4)
-        return rl_sincos_of_phase(phase);
-    const float angle = (float)(int32_t)phase * RL_RADIANS_PER_PHASE;
-    return {__sinf(angle), __cosf(angle)};
-}
-
-template <typename T>
-__device__ __forceinline__ rl_sincos sincos_of_moderate_angle(float angle) {
-    if constexpr (sizeof(T) == 4)
-        return rl_sincos_of_moderate_angle(angle);
-    uint32_t turns;
-    const float reduced = rl_reduce_angle(angle, 4, &turns);
-    return {__sinf(reduced), __cosf(reduced)};
-}
-
 // Out of line, because it is rare and would otherwise be repeated for every channel.
 inline __device__ __noinline__ float moderate_angle(float angle) {
     return rl_moderate_angle(angle);
@@ -117,7 +99,7 @@ struct Angles<RL_PATH_TURNS, T, L> {
         }
 #pragma unroll
         for (int i = 0; i < L::width; i++)
-            out[i].u = out[i].v = sincos_of_phase<T>(phase[i]);
+            out[i].u = out[i].v = rl_sincos_of_phase(phase[i], sizeof(T) == 2);
     }
 };
 
@@ -137,7 +119,7 @@ struct Angles<RL_PATH_F32_ANGLES, T, L> {
         }
 #pragma unroll
         for (int i = 0; i < L::width; i++)
-            out[i] = sincos_of_moderate_angle<T>(angle[i]);
+            out[i] = rl_sincos_of_moderate_angle(angle[i], sizeof(T) == 2);
     }
 
     template <typename Problem>
@@ -151,7 +133,7 @@ struct Angles<RL_PATH_F32_ANGLES, T, L> {
             for (int i = 0; i < L::width; i++)
                 for_u[i] = for_v[i] = (float)token.t * for_u[i];
         } else {
-            const int64_t row = rl_table_offset(&angles.cos, &token, token.t);
+            const int64_t row = rl_table_offset(&angles.cos, token.batch, token.t);
             lane.read_row((const float *)angles.cos.data + row, true, for_u, for_v);
         }
         bool halves_differ = false;
@@ -179,8 +161,8 @@ struct Angles<RL_PATH_COS_SIN, T, L> {
     template <typename E>
     __device__ __forceinline__ static void read(const rl_rope_angles &angles, L lane,
                                                 const rl_token &token, rl_pair_angles *out) {
-        const E *cos = (const E *)angles.cos.data + rl_table_offset(&angles.cos, &token, token.t);
-        const E *sin = (const E *)angles.sin.data + rl_table_offset(&angles.sin, &token, token.t);
+        const E *cos = (const E *)angles.cos.data + rl_table_offset(&angles.cos, token.batch, token.t);
+        const E *sin = (const E *)angles.sin.data + rl_table_offset(&angles.sin, token.batch, token.t);
         float cos_u[L::width], cos_v[L::width], sin_u[L::width], sin_v[L::width];
         if (angles.full_width) { // one branch for both tables, so that their loads overlap
             lane.read_row(cos, true, cos_u, cos_v);
@@ -201,27 +183,6 @@ struct Angles<RL_PATH_COS_SIN, T, L> {
             read<float>(problem.angles, lane, token, out);
         else
             read<T>(problem.angles, lane, token, out);
-    }
-};
-
-// Any source, a pair at a time: M-RoPE with tables, and tables that are strided or misaligned.
-template <typename T, typename L>
-struct Angles<RL_PATH_GATHER, T, L> {
-    __device__ __forceinline__ void prefetch(const rl_rope_problem &, L) {}
-
-    __device__ __forceinline__ void compute(const rl_rope_problem &problem, L lane,
-                                            const rl_token &token, rl_pair_angles *out) const {
-        // One copy of the long code. The results shift along, as registers cannot be indexed.
-#pragma unroll
-        for (int i = 0; i < L::width; i++)
-            out[i] = {};
-#pragma unroll 1
-        for (int i = 0; i < L::width; i++) {
-#pragma unroll
-            for (int j = 1; j < L::width; j++)
-                out[j - 1] = out[j];
-            out[L::width - 1] = rl_angles_of_pair(&problem, &token, lane.pair(i));
-        }
     }
 };
 

@@ -8,11 +8,22 @@
 
 namespace ropelab {
 
-rl_status rope_config(const rl_rope_problem *problem, rl_rope_config *config);
+rl_status rope_config(const rl_rope_problem *problem, rl_rope_config *config, const char **kernel);
 rl_status rope_fused(const rl_rope_problem *problem, const rl_rope_config *config);
 rl_status rope_naive(const rl_rope_problem *problem);
 rl_status rope_tables(const rl_rope_problem *problem, const rl_rope_tables *tables);
 rl_status rope_reference(const rl_reference *job, rl_verdict *verdict);
+
+using StagedKernel = void (*)(rl_rope_problem, rl_staged_grid);
+StagedKernel staged_kernel_for(rl_dtype dtype, bool bulk);
+
+// Programmatic dependent launch: lets the next kernel start, then waits for the one before to end.
+__device__ __forceinline__ void overlap_with_neighbours() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
 
 // Also gives the problem as the kernels take it: with somewhere to report.
 inline rl_status prepare(Launch *launch, const rl_rope_problem *problem,

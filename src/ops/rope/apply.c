@@ -64,13 +64,24 @@ rl_status rl_rope_apply(const rl_rope *rope, const rl_rope_call *call) {
     return implementations[call->impl].run(rope, call, &problem);
 }
 
-rl_status rl_rope_choose_config(const rl_rope *rope, const rl_rope_call *call,
-                                rl_rope_config *config) {
+static rl_status choose(const rl_rope *rope, const rl_rope_call *call, rl_rope_config *config,
+                        const char **kernel) {
     RL_TRY(rl_rope_require_inputs(rope, call, false));
     if (call->inplace || call->y[0])
         RL_TRY(rl_rope_require_outputs(rope, call));
     rl_rope_problem problem;
     RL_TRY(rl_rope_describe(&problem, rope, call));
     *config = call->config;
-    return rl_rope_kernels_of(problem.device)->config(&problem, config);
+    return rl_rope_kernels_of(problem.device)->config(&problem, config, kernel);
+}
+
+rl_status rl_rope_choose_config(const rl_rope *rope, const rl_rope_call *call,
+                                rl_rope_config *config) {
+    const char *unused;
+    return choose(rope, call, config, &unused);
+}
+
+rl_status rl_rope_choose_kernel(const rl_rope *rope, const rl_rope_call *call, const char **name) {
+    rl_rope_config unused;
+    return choose(rope, call, &unused, name);
 }

@@ -39,7 +39,7 @@ static bool describe_positions(rl_direct_problem *direct, const rl_rope_places *
 
 static bool has_kernel(const rl_fused_plan *plan) {
     const int32_t heads = plan->config.heads_per_thread;
-    return plan->path != RL_PATH_GATHER && plan->width > 1 && plan->width <= RL_DIRECT_MAX_WIDTH &&
+    return plan->path != RL_PATH_NONE && plan->width > 1 && plan->width <= RL_DIRECT_MAX_WIDTH &&
            (heads <= 2 || (heads == 4 && plan->config.vector_bytes < RL_WIDEST_VECTOR_BYTES));
 }
 

@@ -16,6 +16,11 @@ rl_status rl_rope_explain_finding(int32_t finding, long long value, long long li
                        "cu_seqlens has a sequence of %lld tokens, which cp cannot cut into %lld "
                        "equal chunks",
                        value, limit);
+    case RL_POSITION_OUT_OF_RANGE:
+        return RL_FAIL(RL_ERROR_ARGUMENT,
+                       "positions must be finite and below 2^63 in size, but that of token %lld in "
+                       "sequence %lld, counting from 0, is not",
+                       value, limit);
     default:
         return RL_FAIL(RL_ERROR_ARGUMENT, "position %lld is outside the table, which has %lld rows",
                        value, limit);

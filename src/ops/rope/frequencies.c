@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+enum { MAX_MATRIX_ROW = 1 << 24 };
+
 typedef struct spectrum {
     double *frequency;
     int32_t pairs;
@@ -38,6 +40,12 @@ static void set_plain(spectrum *s, double base, double divisor) {
         s->frequency[i] = pow(base, -(double)i / s->pairs) / divisor;
 }
 
+static rl_status read_values(double *values, const rl_tensor *tensor) {
+    rl_tensor host;
+    RL_TRY(rl_tensor_wrap(&host, values, tensor->ndim, tensor->shape, NULL, RL_F64, RL_CPU));
+    return rl_tensor_copy(&host, tensor);
+}
+
 static rl_status read_per_pair(double *values, int32_t pairs, const rl_tensor *tensor,
                                const char *name) {
     RL_TRY(rl_tensor_use(tensor, name));
@@ -45,9 +53,7 @@ static rl_status read_per_pair(double *values, int32_t pairs, const rl_tensor *t
     RL_REQUIRE(rl_tensor_has_shape(tensor, 1, &count),
                "%s must have one value for each pair of rotary_dim, shape [%d], got %s", name,
                pairs, rl_tensor_text(tensor).text);
-    rl_tensor host;
-    RL_TRY(rl_tensor_wrap(&host, values, 1, &count, NULL, RL_F64, RL_CPU));
-    return rl_tensor_copy(&host, tensor);
+    return read_values(values, tensor);
 }
 
 static rl_status scale_none(spectrum *s, const rl_rope_scaling *scaling) {
@@ -163,30 +169,92 @@ static rl_status (*const scalings[])(spectrum *, const rl_rope_scaling *) = {
     [RL_SCALING_PROPORTIONAL] = scale_proportional,
 };
 
+/* With "restart", each section is a RoPE of its own, and is scaled as one. */
+static rl_status compute(rl_rope *rope, const rl_rope_options *options) {
+    const int32_t type = options->scaling.type;
+    const bool restarts = options->section_freqs == RL_SECTION_FREQS_RESTART;
+    RL_REQUIRE(!restarts || (type != RL_SCALING_LONGROPE && type != RL_SCALING_PROPORTIONAL),
+               "scaling of type %s spans the sections, so section_freqs cannot be \"restart\"",
+               type == RL_SCALING_LONGROPE ? "longrope" : "proportional");
+    spectrum s = {rope->inv_freq, 0, or_default(options->base, 10000), 1, (double)options->seq_len};
+    for (int32_t axis = 0; axis < (restarts ? rope->axis_count : 1); axis++) {
+        s.frequency += s.pairs;
+        s.pairs = restarts ? rope->sections[axis] : rope->slice.pairs;
+        RL_TRY(scalings[type](&s, &options->scaling));
+    }
+    rope->amplitude = s.amplitude;
+    return RL_OK;
+}
+
+static rl_status measure_matrix(rl_rope *rope, const rl_tensor *matrix) {
+    const int32_t pairs = rope->slice.pairs;
+    const int64_t axes = matrix->shape[0], heads = matrix->ndim == 3 ? matrix->shape[1] : 1;
+    RL_REQUIRE(matrix->ndim <= 3 && matrix->shape[matrix->ndim - 1] == pairs && axes >= 1 &&
+                   axes <= RL_ROPE_MAX_AXES && heads >= 1,
+               "inv_freq must have shape [%d], [axes, %d] or [axes, heads, %d], with 1 to %d axes, "
+               "to match rotary_dim, got %s",
+               pairs, pairs, pairs, RL_ROPE_MAX_AXES, rl_tensor_text(matrix).text);
+    RL_REQUIRE(heads <= MAX_MATRIX_ROW / pairs,
+               "inv_freq can have at most 2^24 values for each axis, got shape %s",
+               rl_tensor_text(matrix).text);
+    RL_REQUIRE(!rope->positions_have_axes,
+               "a matrix as inv_freq gives each pair's axes, so sections cannot be given with it");
+    rope->axis_count = (int32_t)axes;
+    rope->matrix_heads = (int32_t)heads;
+    rope->positions_have_axes = true;
+    return RL_OK;
+}
+
+/* Where each pair of a matrix follows one axis, kernels need only one product for its angle. */
+static rl_status find_lone_axes(rl_rope *rope) {
+    const int64_t pairs = rope->slice.pairs;
+    if (rope->axis_count == 1 || rope->matrix_heads != 1)
+        return RL_OK;
+    int32_t *axes = calloc((size_t)pairs, sizeof *axes);
+    if (!axes)
+        return RL_FAIL(RL_ERROR_MEMORY, "out of memory on cpu");
+    for (int64_t i = 0; i < pairs; i++) {
+        for (int32_t axis = 0, followed = 0; axis < rope->axis_count; axis++) {
+            if (rope->inv_freq[axis * pairs + i] == 0)
+                continue;
+            axes[i] = axis;
+            if (followed++) {
+                free(axes);
+                return RL_OK;
+            }
+        }
+    }
+    rope->axes = axes;
+    return RL_OK;
+}
+
 rl_status rl_rope_choose_frequencies(rl_rope *rope, const rl_rope_options *options) {
     const int32_t type = options->scaling.type, pairs = rope->slice.pairs;
+    const rl_tensor *given = options->inv_freq;
     RL_REQUIRE(type >= RL_SCALING_NONE && type <= RL_SCALING_PROPORTIONAL,
                "%d is not a type of scaling", type);
     RL_REQUIRE(type != RL_SCALING_PROPORTIONAL || 2 * pairs == rope->slice.head_dim,
                "scaling of type proportional spans the head, so rotary_dim must equal head_dim");
     RL_REQUIRE(options->base >= 0 && isfinite(options->base), "base must be positive, got %g",
                options->base);
-    rope->inv_freq = calloc((size_t)pairs, sizeof *rope->inv_freq);
-    if (!rope->inv_freq)
-        return RL_FAIL(RL_ERROR_MEMORY, "out of memory on cpu");
-
-    spectrum s = {rope->inv_freq, pairs, or_default(options->base, 10000), 1,
-                  (double)options->seq_len};
-    if (options->inv_freq) {
+    if (given) {
         RL_REQUIRE(options->base == 0 && type == RL_SCALING_NONE,
                    "inv_freq gives the frequencies, so base and scaling cannot be given with it");
-        RL_TRY(read_per_pair(s.frequency, pairs, options->inv_freq, "inv_freq"));
-    } else {
-        RL_TRY(scalings[type](&s, &options->scaling));
+        RL_TRY(rl_tensor_use(given, "inv_freq"));
+        if (given->ndim > 1)
+            RL_TRY(measure_matrix(rope, given));
     }
-    for (int32_t i = 0; i < pairs; i++)
-        RL_REQUIRE(fabs(s.frequency[i]) < 0x1p64, "%s gives a frequency of %g",
-                   options->inv_freq ? "inv_freq" : "base or scaling", s.frequency[i]);
-    rope->amplitude = s.amplitude;
-    return RL_OK;
+    const int64_t count = rope->matrix_heads ? rl_tensor_numel(given) : pairs;
+    rope->inv_freq = calloc((size_t)count, sizeof *rope->inv_freq);
+    if (!rope->inv_freq)
+        return RL_FAIL(RL_ERROR_MEMORY, "out of memory on cpu");
+    RL_TRY(rope->matrix_heads ? read_values(rope->inv_freq, given)
+           : given            ? read_per_pair(rope->inv_freq, pairs, given, "inv_freq")
+                              : compute(rope, options));
+    for (int64_t i = 0; i < count; i++) {
+        RL_REQUIRE(fabs(rope->inv_freq[i]) < 0x1p64, "%s gives a frequency of %g",
+                   given ? "inv_freq" : "base or scaling", rope->inv_freq[i]);
+        rope->top_frequency = fmax(rope->top_frequency, fabs(rope->inv_freq[i]));
+    }
+    return find_lone_axes(rope);
 }

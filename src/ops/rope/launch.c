@@ -3,7 +3,10 @@
 #include "core/tensor.h"
 #include "ops/rope/tuning.h"
 
-enum { MAX_HEADS_PER_THREAD = 32 };
+/* What the general kernel takes. The staged one takes anything. */
+static const uint32_t accepted = RL_USES_OFFSET | RL_USES_IDS | RL_USES_OFFSETS |
+                                 RL_USES_BOUNDARIES | RL_USES_RANKS | RL_USES_AXES |
+                                 RL_USES_F32_ANGLES | RL_USES_TABLES | RL_USES_TOKEN_TABLES;
 
 /* The largest power of two, up to `limit`, that divides every number or-ed into `bits`. */
 static int32_t common_factor(uint64_t bits, int32_t limit) {
@@ -48,14 +51,14 @@ static rl_angle_path choose_path(const rl_rope_angles *angles, int32_t width) {
     if (angles->source == RL_FROM_TURNS)
         return RL_PATH_TURNS;
     if (width == 1 || angles->has_axes)
-        return RL_PATH_GATHER;
+        return RL_PATH_NONE;
     if (angles->source == RL_FROM_F32_PRODUCT)
         return RL_PATH_F32_ANGLES;
     if (!has_vectors(&angles->cos, angles->table_dtype, width))
-        return RL_PATH_GATHER;
+        return RL_PATH_NONE;
     if (angles->source == RL_FROM_ANGLE_TABLE)
-        return angles->table_dtype == RL_F32 ? RL_PATH_F32_ANGLES : RL_PATH_GATHER;
-    return has_vectors(&angles->sin, angles->table_dtype, width) ? RL_PATH_COS_SIN : RL_PATH_GATHER;
+        return angles->table_dtype == RL_F32 ? RL_PATH_F32_ANGLES : RL_PATH_NONE;
+    return has_vectors(&angles->sin, angles->table_dtype, width) ? RL_PATH_COS_SIN : RL_PATH_NONE;
 }
 
 static rl_status require_config(const rl_rope_config *wanted, int32_t element_bytes) {
@@ -65,13 +68,25 @@ static rl_status require_config(const rl_rope_config *wanted, int32_t element_by
                           (bytes & (bytes - 1)) == 0),
                "config.vector_bytes must be a power of two from %d to %d, got %d", element_bytes,
                RL_WIDEST_VECTOR_BYTES, bytes);
-    RL_REQUIRE(heads >= 0 && heads <= MAX_HEADS_PER_THREAD && (heads & (heads - 1)) == 0,
+    RL_REQUIRE(heads >= 0 && heads <= RL_MAX_HEADS_PER_THREAD && (heads & (heads - 1)) == 0,
                "config.heads_per_thread must be a power of two up to %d, got %d",
-               MAX_HEADS_PER_THREAD, heads);
+               RL_MAX_HEADS_PER_THREAD, heads);
     RL_REQUIRE(wanted->block_size >= 0 && wanted->block_size <= RL_MAX_BLOCK_SIZE &&
                    wanted->block_size % RL_WARP == 0,
                "config.block_size must be a multiple of %d up to %d, got %d", RL_WARP,
                RL_MAX_BLOCK_SIZE, wanted->block_size);
+    RL_REQUIRE(wanted->stage_bytes >= 0 && wanted->stage_bytes <= RL_MAX_STAGE_BYTES,
+               "config.stage_bytes can be at most %d, got %d", RL_MAX_STAGE_BYTES,
+               wanted->stage_bytes);
+    return RL_OK;
+}
+
+static rl_status require_width(int32_t wanted_bytes, int32_t widest_bytes) {
+    if (wanted_bytes > widest_bytes)
+        return RL_FAIL(RL_ERROR_UNSUPPORTED,
+                       "config.vector_bytes can be at most %d with this alignment, these strides "
+                       "and this slice, got %d",
+                       widest_bytes, wanted_bytes);
     return RL_OK;
 }
 
@@ -92,16 +107,13 @@ static rl_status choose_shape(rl_fused_plan *plan, const rl_rope_problem *proble
     if (can_swap && (!heads || heads == RL_SWAPPED_HEADS)) {
         plan->grid.x_swapped = x.swapped;
         plan->grid.y_swapped = y.swapped;
-        plan->width = widest;
+        plan->width = plan->widest = widest;
         plan->config.heads_per_thread = plan->heads_at_once = RL_SWAPPED_HEADS;
         return RL_OK;
     }
     width = x.swapped || y.swapped ? 1 : width;
-    if (wanted_width > width)
-        return RL_FAIL(RL_ERROR_UNSUPPORTED,
-                       "config.vector_bytes can be at most %d with this alignment, these strides "
-                       "and this slice, got %d",
-                       width * size, wanted_width * size);
+    RL_TRY(require_width(wanted_width * size, width * size));
+    plan->widest = width;
 
     const int32_t allowed = wanted_width ? wanted_width : width;
     const rl_share share =
@@ -157,15 +169,56 @@ static rl_status make_plan(rl_fused_plan *plan, const rl_rope_problem *problem,
         plan->tile[axis] = rl_max(1, fits ? plan->size[axis] : limits.max_threads / threads);
         threads *= plan->tile[axis];
     }
-    plan->is_direct = rl_direct_plan_make(&plan->direct, problem, plan);
+    plan->kernel =
+        rl_direct_plan_make(&plan->direct, problem, plan) ? RL_KERNEL_DIRECT : RL_KERNEL_GENERAL;
     return RL_OK;
+}
+
+/* Leaves the plan as it is where the staged kernel cannot run. */
+static bool stage(rl_fused_plan *plan, const rl_rope_problem *problem, rl_rope_config config,
+                  rl_fused_limits limits) {
+    if (!rl_staged_plan_make(&plan->staged, problem, &config, limits.multiprocessors))
+        return false;
+    plan->kernel = RL_KERNEL_STAGED;
+    plan->config = config;
+    return true;
 }
 
 rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem,
                              const rl_rope_config *wanted, rl_fused_limits limits) {
     RL_TRY(require_config(wanted, rl_size_of(problem->dtype)));
-    RL_TRY(make_plan(plan, problem, wanted, limits, true));
-    return plan->is_direct ? RL_OK : make_plan(plan, problem, wanted, limits, false);
+    rl_rope_config config = *wanted;
+    if (config.stage_bytes || problem->uses & ~accepted) {
+        RL_TRY(require_width(config.vector_bytes, rl_staged_widest(problem)));
+    } else {
+        RL_TRY(make_plan(plan, problem, wanted, limits, true));
+        if (plan->kernel != RL_KERNEL_DIRECT)
+            RL_TRY(make_plan(plan, problem, wanted, limits, false));
+        if (plan->path != RL_PATH_NONE) {
+            if (!config.vector_bytes && !config.heads_per_thread && rl_tune_stages(problem, plan))
+                stage(plan, problem, config, limits);
+            return RL_OK;
+        }
+        /* Swapped heads allow wider vectors than whole rows do. */
+        config.vector_bytes = (int32_t)rl_min(config.vector_bytes, rl_staged_widest(problem));
+    }
+    if (stage(plan, problem, config, limits))
+        return RL_OK;
+    if (config.stage_bytes)
+        return RL_FAIL(RL_ERROR_UNSUPPORTED,
+                       "config.stage_bytes needs rows of at most %d bytes, in fewer than 2^31 tiles",
+                       RL_MAX_STAGE_BYTES);
+    plan->kernel = RL_KERNEL_NAIVE;
+    plan->config = (rl_rope_config){0};
+    return RL_OK;
+}
+
+const char *rl_fused_kernel_name(const rl_fused_plan *plan) {
+    static const char *const names[] = {[RL_KERNEL_DIRECT] = "direct",
+                                        [RL_KERNEL_GENERAL] = "general",
+                                        [RL_KERNEL_STAGED] = "staged",
+                                        [RL_KERNEL_NAIVE] = "naive"};
+    return plan->kernel == RL_KERNEL_STAGED && plan->staged.bulk ? "bulk" : names[plan->kernel];
 }
 
 bool rl_fused_plan_grid(const rl_fused_plan *plan, int64_t index, rl_fused_grid *grid) {

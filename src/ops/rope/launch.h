@@ -1,5 +1,6 @@
-/* How the fused GPU kernel divides a problem among threads. Planning is a pure function of the
- * problem and the device's size, and the kernel's indexing is here too, so both run without a GPU.
+/* Which fused GPU kernel takes a problem, and how the general one divides it among threads.
+ * Planning is a pure function of the problem and the device's size, and the kernel's indexing is
+ * here too, so both run without a GPU.
  *
  * A row is one head of one token. A lane is two vectors of channels: the same stretch of each half
  * of the slice, or two vectors that pass through. A thread takes one lane of several rows of one
@@ -9,15 +10,24 @@
 #define RL_ROPE_LAUNCH_H
 
 #include "ops/rope/direct.h"
+#include "ops/rope/staged.h"
 
-enum { RL_WARP = 32, RL_WIDEST_VECTOR_BYTES = 16, RL_MAX_BLOCK_SIZE = 512, RL_SWAPPED_HEADS = 4 };
+enum { RL_WARP = 32, RL_WIDEST_VECTOR_BYTES = 16, RL_MAX_BLOCK_SIZE = 512 };
+enum { RL_SWAPPED_HEADS = 4, RL_MAX_HEADS_PER_THREAD = 32 };
 
-/* The kernel's ways to get angles. Each but the last reads whole vectors. */
+typedef enum rl_fused_kernel {
+    RL_KERNEL_DIRECT,
+    RL_KERNEL_GENERAL,
+    RL_KERNEL_STAGED,
+    RL_KERNEL_NAIVE /* for what only the staged one would take, if its rows were shorter */
+} rl_fused_kernel;
+
+/* How the kernels that work in registers get their angles, in whole vectors. */
 typedef enum rl_angle_path {
     RL_PATH_TURNS,
     RL_PATH_F32_ANGLES,
     RL_PATH_COS_SIN,
-    RL_PATH_GATHER
+    RL_PATH_NONE
 } rl_angle_path;
 
 /* One launch. The arrays are indexed by RL_BATCH, RL_SEQ and RL_HEAD, which here counts groups. */
@@ -32,14 +42,15 @@ typedef struct rl_fused_grid {
 } rl_fused_grid;
 
 typedef struct rl_fused_plan {
+    rl_fused_kernel kernel;
     rl_rope_config config;
-    int32_t width; /* elements in a vector */
+    rl_staged_plan staged; /* the rest is for the two kernels that work in registers */
+    int32_t width, widest; /* elements in a vector, and the most that it could have */
     int32_t heads_at_once;
     rl_angle_path path;
     rl_fused_grid grid;       /* all but what depends on the tile */
     int64_t size[3], tile[3]; /* a thread's number has 31 bits, so vast problems come in tiles */
     int32_t order[3];         /* the axes, innermost first */
-    bool is_direct;           /* the leaner kernel applies, and `direct` describes its launch */
     rl_direct_plan direct;
 } rl_fused_plan;
 
@@ -52,6 +63,7 @@ RL_BEGIN_C
 
 rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem,
                              const rl_rope_config *wanted, rl_fused_limits limits);
+const char *rl_fused_kernel_name(const rl_fused_plan *plan);
 /* The grid of launch number `index`; false when there is no such launch. */
 bool rl_fused_plan_grid(const rl_fused_plan *plan, int64_t index, rl_fused_grid *grid);
 

@@ -27,14 +27,16 @@ rl_tensor rl_rope_canonical(int32_t layout, const rl_tensor *tensor) {
     return view;
 }
 
-static void describe_operand(rl_rope_operand *operand, int32_t layout, const rl_tensor *x,
-                             const rl_tensor *y) {
+static void describe_operand(rl_rope_operand *operand, int32_t layout, const rl_rope_call *call,
+                             int32_t index) {
+    const rl_tensor *x = call->x[index], *y = call->inplace ? x : call->y[index];
     rl_tensor dense;
     if (!y) {
         dense.data = NULL;
         rl_tensor_set_shape(&dense, x->ndim, x->shape, NULL);
         y = &dense;
     }
+    operand->is_key = index == 1;
     operand->x = x->data;
     operand->y = y->data;
     operand->heads = (int32_t)x->shape[layout_dims[layout][RL_HEAD]];
@@ -63,8 +65,8 @@ static rl_rope_places describe_positions(const rl_rope *rope, const rl_rope_call
         .cp_size = rl_divider_make(call->cp_size ? call->cp_size : 1),
     };
     if (ids && ids->ndim > 1) {
-        const int32_t first = rope->axes != NULL;
-        positions.ids_axis_stride = first ? ids->strides[0] : 0;
+        const int32_t first = rl_ids_have_axes(rope, ids);
+        positions.ids_axis_stride = first ? stride_of_dim(ids, 0) : 0;
         positions.ids_batch_stride = ids->ndim - first == 2 ? stride_of_dim(ids, first) : 0;
     }
     return positions;
@@ -74,12 +76,27 @@ static rl_rope_table describe_table(const rl_tensor *table) {
     return (rl_rope_table){table->data, table->strides[0], table->strides[1], table->strides[2]};
 }
 
+static void describe_grid(rl_token_grid *out, const rl_rope *rope, const rl_rope_grid *grid) {
+    int64_t strides[RL_ROPE_MAX_AXES], tokens = 1;
+    for (int32_t dim = grid->ndim - 1; dim >= 0; dim--) {
+        strides[dim] = tokens;
+        tokens *= grid->shape[dim];
+    }
+    out->prefix = (uint32_t)grid->prefix;
+    out->tokens = (uint32_t)tokens;
+    for (int32_t axis = 0; axis < rope->axis_count && tokens > 0; axis++) {
+        const int32_t dim = grid->axes[axis];
+        out->axis[axis] =
+            (rl_grid_axis){rl_divider_make(strides[dim]), rl_divider_make(grid->shape[dim]),
+                           grid->start[axis], grid->step[axis]};
+    }
+}
+
 static uint32_t features_used(const rl_rope *rope, const rl_rope_call *call) {
-    return (call->offset ? RL_USES_OFFSET : 0) | (call->positions ? RL_USES_IDS : 0) |
+    return rope->uses | (call->offset ? RL_USES_OFFSET : 0) | (call->positions ? RL_USES_IDS : 0) |
            (call->offsets ? RL_USES_OFFSETS : 0) | (call->cu_seqlens ? RL_USES_BOUNDARIES : 0) |
-           (call->cp_size > 1 ? RL_USES_RANKS : 0) | (rope->axes ? RL_USES_AXES : 0) |
-           (rope->source == RL_FROM_F32_PRODUCT ? RL_USES_F32_ANGLES : 0) |
-           (rope->table_name ? RL_USES_TABLES : 0) | (rope->per_token ? RL_USES_TOKEN_TABLES : 0);
+           (call->cp_size > 1 ? RL_USES_RANKS : 0) | (call->grid ? RL_USES_GRID : 0) |
+           (rl_has_fractions(rope, call) ? RL_USES_FRACTIONS : 0);
 }
 
 rl_status rl_rope_describe(rl_rope_problem *problem, const rl_rope *rope,
@@ -93,7 +110,7 @@ rl_status rl_rope_describe(rl_rope_problem *problem, const rl_rope *rope,
         .inplace = call->inplace,
         .angles = {.source = rope->source,
                    .amplitude = (float)rope->amplitude,
-                   .has_axes = rope->axes != NULL,
+                   .has_axes = rope->axis_count > 1,
                    .full_width = rope->table_name && rope->cos.shape[2] > rope->slice.pairs,
                    .per_token = rope->per_token,
                    .cos = describe_table(&rope->cos),
@@ -105,13 +122,19 @@ rl_status rl_rope_describe(rl_rope_problem *problem, const rl_rope *rope,
         .device = x->device,
         .stream = call->stream,
         .uses = features_used(rope, call),
+        .axes = {.count = rope->axis_count, .center = rope->xpos_center},
     };
     rl_rope_operand *operand = problem->operand;
     for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && call->x[i]; i++)
         if (rl_tensor_numel(call->x[i]) > 0)
-            describe_operand(operand++, rope->layout, call->x[i],
-                             call->inplace ? call->x[i] : call->y[i]);
-    return rl_rope_constants(rope, x->device, &problem->angles);
+            describe_operand(operand++, rope->layout, call, i);
+    for (int32_t axis = 0, end = 0; axis < RL_ROPE_MAX_AXES; axis++) {
+        end = rope->section_halves ? end + rope->sections[axis] : rope->slice.pairs;
+        problem->axes.run_ends[axis] = end;
+    }
+    if (call->grid)
+        describe_grid(&problem->grid, rope, call->grid);
+    return rl_rope_constants(rope, problem);
 }
 
 void rl_treat_batch_as_heads(rl_rope_problem *problem) {

@@ -25,13 +25,33 @@ static rl_reference_tensor describe_table(const rl_tensor *table) {
 }
 
 static rl_status make_pair_facts(rl_tensor *out, const rl_rope *rope, rl_device device) {
+    const int64_t pairs = rope->slice.pairs;
     RL_TEMPORARY(host);
-    RL_TRY(rl_tensor_empty(&host, 2, (int64_t[]){rope->slice.pairs, 2}, RL_F64, RL_CPU));
-    double *facts = host.data;
-    for (int64_t i = 0; i < rope->slice.pairs; i++) {
-        facts[2 * i] = rope->inv_freq ? rope->inv_freq[i] : 0;
-        facts[2 * i + 1] = rope->axes ? rope->axes[i] : 0;
+    RL_TRY(rl_tensor_empty(&host, 2, (int64_t[]){pairs, 3}, RL_I64, RL_CPU));
+    int64_t *facts = host.data, pair = 0;
+    for (int32_t section = 0; pair < pairs; section++) {
+        const int64_t first = pair, size = rope->section_halves ? rope->sections[section] : pairs;
+        for (int64_t j = 0; j < size; j++, pair++, facts += 3) {
+            facts[0] = rope->slice.interleaved ? 2 * j : 2 * first + j;
+            facts[1] = facts[0] + (rope->slice.interleaved ? 1 : size);
+            facts[2] = rope->axes ? rope->axes[pair] : 0;
+        }
     }
+    return rl_tensor_convert(out, &host, RL_I64, device);
+}
+
+/* Every plan's frequencies as a matrix, with zeros on the axes that a pair does not follow. */
+static rl_status make_matrix(rl_tensor *out, const rl_rope *rope, rl_device device) {
+    const int64_t row = rl_max(rope->matrix_heads, 1) * rope->slice.pairs;
+    RL_TEMPORARY(host);
+    RL_TRY(rl_tensor_empty(&host, 2, (int64_t[]){rope->axis_count, row}, RL_F64, RL_CPU));
+    double *matrix = host.data;
+    for (int64_t axis = 0; axis < rope->axis_count; axis++)
+        for (int64_t i = 0; i < row; i++)
+            matrix[axis * row + i] = rope->matrix_heads ? rope->inv_freq[axis * row + i]
+                                     : rope->inv_freq && (!rope->axes || rope->axes[i] == axis)
+                                         ? rope->inv_freq[i]
+                                         : 0;
     return rl_tensor_convert(out, &host, RL_F64, device);
 }
 
@@ -46,12 +66,14 @@ static rl_status run(const rl_rope *rope, const rl_rope_call *call, const rl_tol
         return RL_OK;
     RL_TEMPORARY(positions);
     RL_TEMPORARY(pair_facts);
-    RL_TRY(rl_tensor_convert(&positions, &host_positions, RL_I64, x->device));
+    RL_TEMPORARY(matrix);
+    RL_TRY(rl_tensor_convert(&positions, &host_positions, host_positions.dtype, x->device));
+    RL_TRY(make_matrix(&matrix, rope, x->device));
     RL_TRY(make_pair_facts(&pair_facts, rope, x->device));
     rl_tensor dense;
     rl_tensor_set_shape(&dense, x->ndim, x->shape, NULL);
 
-    const rl_reference job = {
+    rl_reference job = {
         .size = rl_axes_of(rope->layout, x->shape, 1),
         .index_step = rl_axes_of(rope->layout, dense.strides, 0),
         .x = describe(rope, x),
@@ -59,20 +81,27 @@ static rl_status run(const rl_rope *rope, const rl_rope_call *call, const rl_tol
         .wrong = describe(rope, wrong),
         .cos = describe_table(&rope->cos),
         .sin = describe_table(&rope->sin),
-        .positions = positions.data,
+        .positions = positions.dtype == RL_I64 ? positions.data : NULL,
+        .coordinates = positions.dtype == RL_F64 ? positions.data : NULL,
+        .frequencies = matrix.data,
         .pair_facts = pair_facts.data,
+        .axes = rope->axis_count,
+        .angle_heads = rl_max(rope->matrix_heads, 1),
+        .xpos_scale_base = rope->xpos_scale_base,
+        .xpos_center = rope->xpos_center,
         .first_channel = rope->slice.offset,
         .width = 2 * (int64_t)rope->slice.pairs,
         .amplitude = rope->amplitude,
-        .interleaved = rope->slice.interleaved,
         .backward = call->backward,
         .f32_product = rope->source == RL_FROM_F32_PRODUCT,
         .wide_table = rope->cos.shape[2] == 2 * (int64_t)rope->slice.pairs,
-        .packed = call->cu_seqlens != NULL,
+        .has_gaps = call->cu_seqlens || call->grid,
         .judges = tolerance != NULL,
         .tolerance = tolerance ? *tolerance : (rl_tolerance){0},
         .device = x->device,
     };
+    for (int32_t axis = 0; call->grid && axis < rope->axis_count; axis++)
+        job.grid_start[axis] = call->grid->start[axis];
     return rl_rope_kernels_of(x->device)->reference(&job, verdict);
 }
 

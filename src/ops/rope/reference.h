@@ -24,12 +24,18 @@ struct rl_reference {
     rl_axes size, index_step;
     rl_reference_tensor x, y, wrong;
     rl_reference_tensor cos, sin; /* `s` steps through the rows */
-    const int64_t *positions;     /* [axes, b, s] */
-    const double *pair_facts;     /* the frequency and the position axis of each pair */
+    /* [axes, b, s]; one of the two is NULL. */
+    const int64_t *positions;
+    const double *coordinates;
+    const double *frequencies; /* [axes, angle_heads, pairs] */
+    const int64_t *pair_facts; /* each pair's two channels in the slice, and its axis in a table */
+    int64_t axes, angle_heads;
+    double grid_start[RL_ROPE_MAX_AXES];
+    double xpos_scale_base, xpos_center;
     int64_t first_channel, width;
     double amplitude;
-    bool interleaved, backward, f32_product, wide_table;
-    bool packed; /* only then does RL_NO_POSITION mark a row */
+    bool backward, f32_product, wide_table;
+    bool has_gaps; /* only then does RL_NO_POSITION, or NaN, mark a token */
     bool judges; /* y is judged, not written */
     rl_tolerance tolerance;
     rl_device device;
@@ -62,18 +68,39 @@ RL_INLINE rl_turn rl_turn_by(rl_turn turn, double angle) {
     return turned;
 }
 
-/* Even an f64 product loses the angle at vast positions, so it is taken in four exact pieces. */
-RL_INLINE rl_turn rl_turn_at(const rl_reference *job, int64_t position, double frequency) {
-    const double rough = fabs((double)position * frequency);
-    rl_turn turn = {1, 0, rough > 0 ? (12 + 4 * fabs(log(fabs(frequency)))) * rough : 0};
-    if (job->f32_product)
-        return rl_turn_by(turn, (float)position * (float)frequency);
-    const int64_t low = position % (INT64_C(1) << 32);
-    for (int piece = 0; piece < 2; piece++) {
-        const double steps = (double)(piece ? position - low : low), product = steps * frequency;
-        turn = rl_turn_by(rl_turn_by(turn, product), fma(steps, frequency, -product));
+/* A product's rounding would show in a large angle, so the turn takes what was lost too. */
+RL_INLINE rl_turn rl_turn_by_product(rl_turn turn, double steps, double frequency) {
+    const double product = steps * frequency;
+    return rl_turn_by(rl_turn_by(turn, product), fma(steps, frequency, -product));
+}
+
+RL_INLINE double rl_reference_coordinate(const rl_reference *job, int64_t at) {
+    return job->positions ? (double)job->positions[at] : job->coordinates[at];
+}
+
+RL_INLINE rl_turn rl_turn_at(const rl_reference *job, int64_t token, int64_t head, int64_t pair) {
+    rl_turn turn = {1, 0, 0};
+    float f32_angle = 0;
+    for (int64_t axis = 0; axis < job->axes; axis++) {
+        const double frequency =
+            job->frequencies[(axis * job->angle_heads + head) * (job->width / 2) + pair];
+        const int64_t at = axis * job->size.b * job->size.s + token;
+        if (frequency == 0)
+            continue;
+        const double p = rl_reference_coordinate(job, at), start = job->grid_start[axis];
+        const double rough = (fabs(start) + fabs(p - start)) * fabs(frequency);
+        turn.angle_error += (12 + 4 * fabs(log(fabs(frequency)))) * rough;
+        if (job->f32_product) {
+            f32_angle += (job->positions ? (float)job->positions[at] : (float)p) * (float)frequency;
+        } else if (job->positions) { /* in two pieces that a double holds */
+            const int64_t low = job->positions[at] % (INT64_C(1) << 32);
+            turn = rl_turn_by_product(turn, (double)low, frequency);
+            turn = rl_turn_by_product(turn, (double)(job->positions[at] - low), frequency);
+        } else {
+            turn = rl_turn_by_product(turn, p, frequency);
+        }
     }
-    return turn;
+    return rl_turn_by(turn, f32_angle);
 }
 
 RL_INLINE rl_turn rl_turn_in_table(const rl_reference *job, rl_axes at) {
@@ -132,17 +159,27 @@ RL_INLINE void rl_reference_pass(const rl_reference *job, rl_axes at, rl_verdict
         rl_reference_emit(job, at, rl_reference_read(&job->x, at), -1, verdict);
 }
 
-RL_INLINE void rl_reference_rotate(const rl_reference *job, rl_axes u, rl_axes v, rl_turn turn_u,
-                                   rl_turn turn_v, rl_verdict *verdict) {
-    const double a = job->amplitude;
+/* What one pair of one token undergoes. */
+typedef struct rl_motion {
+    rl_turn u, v;
+    double amplitude;
+    double amplitude_error; /* in units of 2^-24 */
+} rl_motion;
+
+/* Rotates the heads from `u.h` to before `end`. */
+RL_INLINE void rl_reference_rotate(const rl_reference *job, rl_axes u, rl_axes v, int64_t end,
+                                   rl_motion motion, rl_verdict *verdict) {
+    const rl_turn turn_u = motion.u, turn_v = motion.v;
+    const double a = motion.amplitude;
     const double size =
         fabs(a) * fmax(hypot(turn_u.cos, turn_u.sin), hypot(turn_v.cos, turn_v.sin));
     const double relative =
-        size * rl_relative_allowance(job, fmax(turn_u.angle_error, turn_v.angle_error));
+        size * (rl_relative_allowance(job, fmax(turn_u.angle_error, turn_v.angle_error)) +
+                motion.amplitude_error * 0x1p-24);
     /* Among subnormals, each rounded product is off by a fixed amount, not a relative one. */
     const bool rounds_steps = job->tolerance.arithmetic == RL_ARITHMETIC_DTYPE;
     const double underflow = rl_ulp(0, rounds_steps ? job->x.dtype : RL_F32);
-    for (u.h = v.h = 0; u.h < job->size.h; u.h++, v.h++) {
+    for (v.h = u.h; u.h < end; u.h++, v.h++) {
         const double x_u = rl_reference_read(&job->x, u), x_v = rl_reference_read(&job->x, v);
         const double from_v = job->backward ? turn_v.sin * x_v : -turn_u.sin * x_v;
         const double from_u = job->backward ? -turn_u.sin * x_u : turn_v.sin * x_u;
@@ -150,6 +187,29 @@ RL_INLINE void rl_reference_rotate(const rl_reference *job, rl_axes u, rl_axes v
         rl_reference_emit(job, u, a * (turn_u.cos * x_u + from_v), slack, verdict);
         rl_reference_emit(job, v, a * (turn_v.cos * x_v + from_u), slack, verdict);
     }
+}
+
+RL_INLINE rl_motion rl_reference_motion(const rl_reference *job, int64_t token, int64_t head,
+                                        int64_t pair) {
+    const int64_t *facts = job->pair_facts + 3 * pair;
+    rl_motion motion = {{1, 0, 0}, {1, 0, 0}, job->amplitude, 0};
+    if (job->cos.data) {
+        const int64_t row = job->positions[facts[2] * job->size.b * job->size.s + token];
+        rl_axes entry = {token / job->size.s, row, 0, job->wide_table ? facts[0] : pair};
+        motion.u = rl_turn_in_table(job, entry);
+        entry.d = facts[1];
+        motion.v = job->wide_table ? rl_turn_in_table(job, entry) : motion.u;
+    } else {
+        motion.u = motion.v = rl_turn_at(job, token, head, pair);
+    }
+    if (job->xpos_scale_base != 0) {
+        const double width = (double)job->width, z = (2.0 * (double)pair + 0.4 * width) / (1.4 * width);
+        const double e = (rl_reference_coordinate(job, token) - job->xpos_center) / job->xpos_scale_base;
+        /* Any more would overflow every dtype too, and might make an infinity here. */
+        motion.amplitude *= fmin(pow(z, e), 0x1p600);
+        motion.amplitude_error = 8 * fmin(fabs(e), 0x1p16);
+    }
+    return motion;
 }
 
 RL_INLINE void rl_reference_task(const rl_reference *job, int64_t task, rl_verdict *verdict) {
@@ -162,21 +222,17 @@ RL_INLINE void rl_reference_task(const rl_reference *job, int64_t task, rl_verdi
         return;
     }
     rl_axes v = u;
-    u.d = job->first_channel + (job->interleaved ? 2 * i : i);
-    v.d = u.d + (job->interleaved ? 1 : pairs);
-    const int64_t axis = (int64_t)job->pair_facts[2 * i + 1];
-    const int64_t position = job->positions[axis * job->size.b * job->size.s + token];
-    if (job->packed && position == RL_NO_POSITION) {
+    u.d = job->first_channel + job->pair_facts[3 * i];
+    v.d = job->first_channel + job->pair_facts[3 * i + 1];
+    if (job->has_gaps && (job->positions ? job->positions[token] == RL_NO_POSITION
+                                         : job->coordinates[token] != job->coordinates[token])) {
         rl_reference_pass(job, u, verdict);
         rl_reference_pass(job, v, verdict);
         return;
     }
-    rl_axes entry = {u.b, position, 0, job->wide_table ? u.d - job->first_channel : i};
-    const rl_turn turn_u = job->cos.data ? rl_turn_in_table(job, entry)
-                                         : rl_turn_at(job, position, job->pair_facts[2 * i]);
-    entry.d = v.d - job->first_channel;
-    const rl_turn turn_v = job->cos.data && job->wide_table ? rl_turn_in_table(job, entry) : turn_u;
-    rl_reference_rotate(job, u, v, turn_u, turn_v, verdict);
+    for (; u.h < job->angle_heads; u.h++)
+        rl_reference_rotate(job, u, v, job->angle_heads > 1 ? u.h + 1 : job->size.h,
+                            rl_reference_motion(job, token, u.h, i), verdict);
 }
 
 RL_BEGIN_C

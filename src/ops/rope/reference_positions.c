@@ -9,10 +9,40 @@ static rl_status fetch(rl_tensor *host, const rl_tensor *integers) {
 
 static rl_status copy_ids(const rl_tensor *out, const rl_rope *rope, const rl_tensor *ids) {
     rl_tensor source = *ids;
-    if (rope->axes && ids->ndim == 2) /* [3, s] has no batch */
-        rl_tensor_set_shape(&source, 3, (int64_t[]){3, 1, ids->shape[1]},
+    if (rope->axis_count > 1 && ids->ndim == 2) /* [axes, s] has no batch */
+        rl_tensor_set_shape(&source, 3, (int64_t[]){rope->axis_count, 1, ids->shape[1]},
                             (int64_t[]){ids->strides[0], 0, ids->strides[1]});
-    return rl_tensor_copy(out, &source);
+    RL_TRY(rl_tensor_copy(out, &source));
+    const int64_t seq = out->shape[2], count = out->dtype == RL_F64 ? rl_tensor_numel(out) : 0;
+    for (int64_t i = 0; i < count; i++)
+        if (!(fabs(((const double *)out->data)[i]) < 0x1p63))
+            return rl_rope_explain_finding(RL_POSITION_OUT_OF_RANGE, i % seq,
+                                           i / seq % out->shape[1]);
+    return RL_OK;
+}
+
+/* Walks the grid as an odometer does. */
+static void list_grid(const rl_tensor *out, const rl_rope_grid *grid) {
+    const int64_t batch = out->shape[1], seq = out->shape[2];
+    for (int64_t line = 0; line < out->shape[0] * batch; line++) {
+        const int64_t axis = line / batch;
+        int64_t index[RL_ROPE_MAX_AXES] = {0};
+        bool past_end = false;
+        for (int32_t dim = 0; dim < grid->ndim; dim++)
+            past_end |= grid->shape[dim] == 0;
+        for (int64_t s = 0; s < seq; s++) {
+            const bool inside = s >= grid->prefix && !past_end;
+            const double p = grid->start[axis] + grid->step[axis] * (double)index[grid->axes[axis]];
+            if (out->dtype == RL_F64)
+                ((double *)out->data)[line * seq + s] = inside ? p : NAN;
+            else
+                ((int64_t *)out->data)[line * seq + s] = inside ? (int64_t)p : RL_NO_POSITION;
+            int32_t dim = grid->ndim - 1;
+            for (; inside && dim >= 0 && ++index[dim] == grid->shape[dim]; dim--)
+                index[dim] = 0;
+            past_end |= dim < 0;
+        }
+    }
 }
 
 /* Lists the part of one sequence that this rank holds. */
@@ -64,16 +94,16 @@ static rl_status count_positions(const rl_tensor *out, const rl_rope_call *call)
     }
     for (; listed < tokens; listed++)
         positions[listed] = RL_NO_POSITION;
-    for (; listed < rl_tensor_numel(out); listed++) /* text has one position on all three axes */
+    for (; listed < rl_tensor_numel(out); listed++) /* text has one position on every axis */
         positions[listed] = positions[listed - tokens];
     return RL_OK;
 }
 
-static rl_status require_in_table(const rl_tensor *positions, int64_t rows, bool packed) {
+static rl_status require_in_table(const rl_tensor *positions, int64_t rows, bool has_gaps) {
     rl_report report = {0};
     const int64_t *values = positions->data;
     for (int64_t i = 0; i < rl_tensor_numel(positions); i++)
-        if ((values[i] < 0 || values[i] >= rows) && !(packed && values[i] == RL_NO_POSITION))
+        if ((values[i] < 0 || values[i] >= rows) && !(has_gaps && values[i] == RL_NO_POSITION))
             rl_report_add(&report, RL_POSITION_OUTSIDE_TABLE, values[i], rows);
     return rl_report_take(&report, rl_rope_explain_finding);
 }
@@ -82,12 +112,15 @@ rl_status rl_rope_positions(rl_tensor *out, const rl_rope *rope, const rl_rope_c
     RL_TRY(rl_rope_require_inputs(rope, call, true));
     const rl_axes size = rl_axes_of(rope->layout, call->x[0]->shape, 1);
     RL_TEMPORARY(positions);
-    RL_TRY(rl_tensor_empty(&positions, 3, (int64_t[]){rope->axes ? 3 : 1, size.b, size.s}, RL_I64,
-                           RL_CPU));
-    RL_TRY(call->positions ? copy_ids(&positions, rope, call->positions)
-                           : count_positions(&positions, call));
+    RL_TRY(rl_tensor_empty(&positions, 3, (int64_t[]){rope->axis_count, size.b, size.s},
+                           rl_has_fractions(rope, call) ? RL_F64 : RL_I64, RL_CPU));
+    if (call->grid)
+        list_grid(&positions, call->grid);
+    else
+        RL_TRY(call->positions ? copy_ids(&positions, rope, call->positions)
+                               : count_positions(&positions, call));
     if (rope->table_name)
-        RL_TRY(require_in_table(&positions, rope->cos.shape[1], call->cu_seqlens != NULL));
+        RL_TRY(require_in_table(&positions, rope->cos.shape[1], call->cu_seqlens || call->grid));
     rl_tensor_alias(out, &positions);
     return RL_OK;
 }

@@ -10,67 +10,75 @@ RL_INLINE int64_t rl_naive_elements(const rl_rope_problem *problem) {
     return heads ? heads * problem->batch * problem->seq * problem->slice.head_dim : 1;
 }
 
-/* `naive`: each element finds its own place, position and angle, and reads its partner itself. */
-RL_INLINE void rl_naive_element(const rl_rope_problem *problem, int64_t element) {
+/* One element, which finds its own angle, and reads its partner itself. */
+RL_INLINE void rl_rotate_element(const rl_rope_problem *problem, const rl_rope_operand *operand,
+                                 const rl_site *site, uint32_t head, int32_t channel) {
     const rl_rope_slice slice = problem->slice;
     const rl_dtype dtype = problem->dtype;
-    const int64_t q_heads = problem->operand[0].heads, heads = q_heads + problem->operand[1].heads;
-    if (heads == 0)
-        return;
-    const int64_t row = element / slice.head_dim, token_index = row / heads;
-    const int32_t channel = (int32_t)(element % slice.head_dim);
-    const uint32_t batch = (uint32_t)(token_index / problem->seq);
-    const uint32_t seq = (uint32_t)(token_index % problem->seq);
-    const bool is_k = row % heads >= q_heads;
-    const uint32_t head = (uint32_t)(row % heads - (is_k ? q_heads : 0));
-
-    const rl_rope_operand *operand = &problem->operand[is_k];
-    const int64_t x_row = rl_row_offset(operand->x_strides, batch, seq, head);
-    const int64_t y_row = rl_row_offset(operand->y_strides, batch, seq, head);
+    const int64_t x_row = rl_row_offset(operand->x_strides, site->batch, site->seq, head);
+    const int64_t y_row = rl_row_offset(operand->y_strides, site->batch, site->seq, head);
     const int64_t x_step = operand->x_strides[RL_CHANNEL], y_step = operand->y_strides[RL_CHANNEL];
-    const rl_token token = rl_find_safe_token(problem, batch, seq, row % heads + channel == 0);
     const int32_t place = channel - slice.offset;
-    if (place < 0 || place >= 2 * slice.pairs || !token.rotates) {
+    if (place < 0 || place >= 2 * slice.pairs || !site->rotates) {
         if (!problem->inplace)
             rl_move(operand->y, y_row + channel * y_step, operand->x, x_row + channel * x_step,
                     dtype);
         return;
     }
 
-    const int32_t pair = slice.interleaved ? place / 2 : place % slice.pairs;
-    const int32_t u = slice.offset + rl_slice_u(slice, pair);
-    const int32_t v = slice.offset + rl_slice_v(slice, pair);
+    const int32_t pair = rl_pair_of(problem, place);
+    const rl_channels channels = rl_channels_of(problem, pair);
+    const int32_t u = slice.offset + channels.u, v = slice.offset + channels.v;
     /* In place, two threads would overwrite each other's input, so u's thread writes both. */
     if (problem->inplace && channel == v)
         return;
-    const rl_matrix m = rl_rotation(rl_angles_of_pair(problem, &token, pair),
-                                    problem->angles.amplitude, problem->backward);
+    const rl_gain gain = rl_gain_of_pair(problem, site, operand->is_key, pair);
+    const rl_matrix m = rl_rotation(rl_angles_of_pair(problem, site, head, pair, false), gain.scale,
+                                    problem->backward);
     const float x_u = rl_load_f32(operand->x, dtype, x_row + u * x_step);
     const float x_v = rl_load_f32(operand->x, dtype, x_row + v * x_step);
     if (channel == u)
-        rl_store_f32(operand->y, dtype, y_row + u * y_step, m.uu * x_u + m.uv * x_v);
+        rl_store_f32(operand->y, dtype, y_row + u * y_step,
+                     rl_apply_exponent(m.uu * x_u + m.uv * x_v, gain.exponent));
     if (channel == v || problem->inplace)
-        rl_store_f32(operand->y, dtype, y_row + v * y_step, m.vu * x_u + m.vv * x_v);
+        rl_store_f32(operand->y, dtype, y_row + v * y_step,
+                     rl_apply_exponent(m.vu * x_u + m.vv * x_v, gain.exponent));
+}
+
+/* `naive`: each element also finds its own place and position. */
+RL_INLINE void rl_naive_element(const rl_rope_problem *problem, int64_t element) {
+    const int64_t q_heads = problem->operand[0].heads, heads = q_heads + problem->operand[1].heads;
+    if (heads == 0)
+        return;
+    const int64_t row = element / problem->slice.head_dim, token = row / heads;
+    const int32_t channel = (int32_t)(element % problem->slice.head_dim);
+    const bool is_second = row % heads >= q_heads;
+    const rl_site site = rl_find_site(problem, (uint32_t)(token / problem->seq),
+                                      (uint32_t)(token % problem->seq), row % heads + channel == 0);
+    rl_rotate_element(problem, &problem->operand[is_second], &site,
+                      (uint32_t)(row % heads - (is_second ? q_heads : 0)), channel);
 }
 
 RL_INLINE int64_t rl_table_pairs(const rl_rope_problem *problem, const rl_rope_tables *tables) {
-    return (int64_t)tables->batch * problem->seq * problem->slice.pairs;
+    return (int64_t)tables->batch * problem->seq * tables->heads * problem->slice.pairs;
 }
 
 /* The first step of `unfused`: a pair's cosines and sines, rounded to the tensor's dtype. */
 RL_INLINE void rl_tabulate_pair(const rl_rope_problem *problem, const rl_rope_tables *tables,
                                 int64_t index) {
-    const rl_rope_slice slice = problem->slice;
-    const int64_t row = index / slice.pairs;
-    const int32_t pair = (int32_t)(index % slice.pairs);
-    const rl_token token = rl_find_safe_token(problem, (uint32_t)(row / problem->seq),
-                                              (uint32_t)(row % problem->seq), pair == 0);
+    const int64_t pairs = problem->slice.pairs, row = index / pairs, token = row / tables->heads;
+    const int32_t pair = (int32_t)(index % pairs);
+    const rl_site site = rl_find_site(problem, (uint32_t)(token / problem->seq),
+                                      (uint32_t)(token % problem->seq), pair == 0);
     rl_pair_angles angles = {{0, 1}, {0, 1}};
-    if (token.rotates)
-        angles = rl_angles_of_pair(problem, &token, pair);
-    const float amplitude = token.rotates ? problem->angles.amplitude : 1;
-    const int64_t u = 2 * row * slice.pairs + rl_slice_u(slice, pair);
-    const int64_t v = 2 * row * slice.pairs + rl_slice_v(slice, pair);
+    float amplitude = 1;
+    if (site.rotates) {
+        const rl_gain gain = rl_gain_of_pair(problem, &site, tables->is_key, pair);
+        angles = rl_angles_of_pair(problem, &site, (uint32_t)(row % tables->heads), pair, false);
+        amplitude = rl_apply_exponent(gain.scale, gain.exponent);
+    }
+    const rl_channels channels = rl_channels_of(problem, pair);
+    const int64_t u = 2 * row * pairs + channels.u, v = 2 * row * pairs + channels.v;
     rl_store_f32(tables->cos, problem->dtype, u, amplitude * angles.u.cos);
     rl_store_f32(tables->cos, problem->dtype, v, amplitude * angles.v.cos);
     rl_store_f32(tables->sin, problem->dtype, u, amplitude * angles.u.sin);

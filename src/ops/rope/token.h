@@ -1,4 +1,5 @@
-/* Where each token sits, for kernels on any device. Bad data never leads to a stray access. */
+/* Where each token sits, for kernels on any device, at whole positions on one axis or three. site.h
+ * builds the rest on it. Bad data never leads to a stray access. */
 #ifndef RL_ROPE_TOKEN_H
 #define RL_ROPE_TOKEN_H
 
@@ -113,32 +114,23 @@ RL_INLINE rl_token rl_find_token(const rl_rope_problem *problem, uint32_t batch,
     return token;
 }
 
-/* Keeps a token out of a table that has no row for it. */
-RL_INLINE void rl_check_table_rows(const rl_rope_angles *angles, rl_token *token, rl_report *report,
-                                   bool reports) {
-    const uint64_t rows = (uint64_t)angles->rows;
-    if (angles->per_token) {
-        token->t = token->h = token->w = token->seq;
-        return;
-    }
-    const int64_t suspect = (uint64_t)token->t >= rows   ? token->t
-                            : (uint64_t)token->h >= rows ? token->h
-                                                         : token->w;
-    if (token->rotates && (uint64_t)suspect >= rows) {
-        token->rotates = false;
-        if (reports)
-            rl_report_add(report, RL_POSITION_OUTSIDE_TABLE, suspect, (int64_t)rows);
-    }
+/* `reports` is true in one thread for each token, since a report crosses to the host's memory. */
+RL_INLINE bool rl_table_has_row(const rl_rope_angles *angles, int64_t position, rl_report *report,
+                                bool reports) {
+    if ((uint64_t)position < (uint64_t)angles->rows)
+        return true;
+    if (reports)
+        rl_report_add(report, RL_POSITION_OUTSIDE_TABLE, position, angles->rows);
+    return false;
 }
 
-/* For kernels that learn the source of angles only at run time. `reports` is true in one thread
- * for each token, since a report crosses to the host's memory. */
-RL_INLINE rl_token rl_find_safe_token(const rl_rope_problem *problem, uint32_t batch, uint32_t seq,
-                                      bool reports) {
-    rl_token token = rl_find_token(problem, batch, seq);
-    if (problem->angles.source >= RL_FROM_ANGLE_TABLE)
-        rl_check_table_rows(&problem->angles, &token, problem->report, reports);
-    return token;
+/* Keeps a token on one axis out of a table that has no row for it. */
+RL_INLINE void rl_check_table_row(const rl_rope_angles *angles, rl_token *token, rl_report *report,
+                                  bool reports) {
+    if (angles->per_token)
+        token->t = token->seq;
+    else if (token->rotates)
+        token->rotates = rl_table_has_row(angles, token->t, report, reports);
 }
 
 /* Checks cu_seqlens, as one of several workers that share the job. */
@@ -149,9 +141,7 @@ RL_INLINE void rl_check_boundaries(const rl_rope_problem *problem, int64_t worke
         return;
     const uint32_t ranks = positions->cp_size.divisor;
     const int64_t tokens = (int64_t)problem->seq * ranks;
-#ifdef __CUDA_ARCH__
-#pragma unroll 1
-#endif
+    RL_ROLLED
     for (int64_t i = worker; i <= positions->sequences; i += workers) {
         const int64_t end = rl_integer_at(&positions->boundaries, i);
         const int64_t start = i ? rl_integer_at(&positions->boundaries, i - 1) : 0;

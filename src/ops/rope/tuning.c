@@ -11,6 +11,9 @@ enum {
 /* Small blocks hand their place on soonest, but a GPU starts only so many in a microsecond. */
 enum { DIRECT_BLOCK_BYTES = 2048, BLOCKS_STARTED_AT_ONCE = 8 };
 
+enum { LEAST_STAGED_HEADS = 3, LEAST_STAGED_BYTES = 1 << 20 };
+enum { LARGE_STAGE_BYTES = 8192, SMALL_STAGE_BYTES = 1024 };
+
 /* It lies scattered in memory, where many light threads do best. */
 static bool is_short_slice_in_place(const rl_rope_problem *problem) {
     const rl_rope_slice slice = problem->slice;
@@ -26,8 +29,6 @@ static rl_share share_of_large_problem(const rl_rope_problem *problem, rl_angle_
         return (rl_share){(int32_t)rl_min(widest, problem->slice.pairs / 8), 1};
     const bool wide = path == RL_PATH_TURNS && (problem->slice.pairs > 16 || problem->inplace);
     const int32_t width = wide ? widest : (int32_t)rl_min(widest, 4);
-    if (path == RL_PATH_GATHER)
-        return (rl_share){width, 16};
     const int32_t heads = problem->angles.has_axes ? 4 : 2;
     return (rl_share){width, heads * RL_WIDEST_VECTOR_BYTES / (width * rl_size_of(problem->dtype))};
 }
@@ -79,4 +80,38 @@ int32_t rl_tune_block_size(const rl_fused_plan *plan, rl_tuning_aim aim) {
         return odd_factor * RL_WARP;
     const int32_t bytes = plan->config.vector_bytes * plan->heads_at_once;
     return bytes >= 32 ? 64 : bytes <= 8 && lanes * plan->size[RL_HEAD] >= 256 ? 256 : 128;
+}
+
+/* The staged kernel pays where only the slice keeps the vectors narrow, and several heads share the
+ * cost of each angle. */
+bool rl_tune_stages(const rl_rope_problem *problem, const rl_fused_plan *plan) {
+    const int64_t size = rl_size_of(problem->dtype), heads = problem->operand[0].heads;
+    if (plan->widest * size == RL_WIDEST_VECTOR_BYTES || heads < LEAST_STAGED_HEADS)
+        return false;
+    const int64_t bytes = heads * problem->batch * problem->seq * problem->slice.head_dim * size;
+    return bytes >= LEAST_STAGED_BYTES && rl_staged_widest(problem) == RL_WIDEST_VECTOR_BYTES;
+}
+
+int32_t rl_tune_stage_bytes(const rl_rope_problem *problem, int64_t row_bytes,
+                            int32_t multiprocessors) {
+    const int64_t heads = (int64_t)problem->operand[0].heads + problem->operand[1].heads;
+    const int64_t bytes_each = heads * problem->batch * problem->seq * row_bytes / multiprocessors;
+    int32_t bytes = LARGE_STAGE_BYTES;
+    while (bytes > SMALL_STAGE_BYTES && bytes_each < (int64_t)bytes * BLOCKS_STARTED_AT_ONCE / 2)
+        bytes /= 2;
+    return bytes;
+}
+
+int32_t rl_tune_staged_block_size(int32_t stage_bytes) {
+    return stage_bytes > LARGE_STAGE_BYTES ? 256 : 128;
+}
+
+/* As many heads share an angle as leaves no thread idle. */
+int32_t rl_tune_staged_heads(const rl_rope_problem *problem, const rl_staged_operand *tile,
+                             int32_t block_size) {
+    const int64_t groups = rl_max(1, block_size / ((int64_t)tile->tile_tokens * problem->slice.pairs));
+    int32_t heads = 1;
+    while (heads < RL_MAX_HEADS_PER_THREAD && heads * groups < tile->tile_heads)
+        heads *= 2;
+    return heads;
 }

@@ -4,6 +4,7 @@
 
 typedef struct chain {
     rl_rope_slice slice;
+    const int32_t *run_ends;
     int32_t layout;
     const rl_tensor *input; /* in the user's layout, which temporaries follow */
     const rl_tensor *cos, *sin;
@@ -19,9 +20,11 @@ static rl_tensor channels(const rl_tensor *tensor, int64_t first, int64_t count,
     return view;
 }
 
-static rl_tensor half_of(const chain *chain, const rl_tensor *slice, bool second) {
-    const int32_t first = second ? rl_slice_v(chain->slice, 0) : 0;
-    return channels(slice, first, chain->slice.pairs, rl_slice_u(chain->slice, 1));
+/* The first or the second channels of the pairs from `first` to before `end`. */
+static rl_tensor half_of(const chain *chain, const rl_tensor *slice, int64_t first, int64_t end,
+                         bool second) {
+    return chain->slice.interleaved ? channels(slice, second, end, 2)
+                                    : channels(slice, first + (second ? end : first), end - first, 1);
 }
 
 static rl_status allocate(const chain *chain, rl_tensor *out, int64_t width) {
@@ -38,18 +41,22 @@ static rl_status compute(const chain *chain, rl_tensor *out, rl_op op, const rl_
     return rl_tensor_map(out, op, a, b);
 }
 
-/* cat(-v, u), or its transpose cat(v, -u). */
+/* cat(-v, u), or its transpose cat(v, -u), for each run of pairs. */
 static rl_status rotate_half(const chain *chain, rl_tensor *out, const rl_tensor *slice,
                              bool transposed) {
-    const rl_tensor negated_half = half_of(chain, slice, !transposed);
-    const rl_tensor kept_half = half_of(chain, slice, transposed);
-    RL_TEMPORARY(negated);
-    RL_TRY(compute(chain, &negated, RL_OP_NEG, &negated_half, NULL));
     RL_TRY(allocate(chain, out, slice->shape[RL_CHANNEL]));
-    const rl_tensor negated_place = half_of(chain, out, transposed);
-    const rl_tensor kept_place = half_of(chain, out, !transposed);
-    RL_TRY(rl_tensor_copy(&negated_place, &negated));
-    return rl_tensor_copy(&kept_place, &kept_half);
+    for (int32_t run = 0, first = 0; first < chain->slice.pairs; first = chain->run_ends[run++]) {
+        const int32_t end = chain->run_ends[run];
+        const rl_tensor negated_half = half_of(chain, slice, first, end, !transposed);
+        const rl_tensor kept_half = half_of(chain, slice, first, end, transposed);
+        const rl_tensor negated_place = half_of(chain, out, first, end, transposed);
+        const rl_tensor kept_place = half_of(chain, out, first, end, !transposed);
+        RL_TEMPORARY(negated);
+        RL_TRY(compute(chain, &negated, RL_OP_NEG, &negated_half, NULL));
+        RL_TRY(rl_tensor_copy(&negated_place, &negated));
+        RL_TRY(rl_tensor_copy(&kept_place, &kept_half));
+    }
+    return RL_OK;
 }
 
 static rl_status sine_term(const chain *chain, rl_tensor *out, const rl_tensor *slice,
@@ -91,18 +98,18 @@ static rl_status run_chain(const chain *chain, const rl_rope_call *call, const r
 
 rl_status rl_rope_unfused(const rl_rope *rope, const rl_rope_call *call,
                           const rl_rope_problem *problem) {
-    const bool shared_positions = rl_sequences_share_angles(problem);
-    const int32_t batch = shared_positions ? 1 : problem->batch;
-    const int64_t shape[] = {batch, problem->seq, 1, 2 * (int64_t)rope->slice.pairs};
+    const int32_t batch = rl_sequences_share_angles(problem) ? 1 : problem->batch;
+    const int32_t heads = (int32_t)rl_max(rope->matrix_heads, 1);
+    const int64_t shape[] = {batch, problem->seq, heads, 2 * (int64_t)rope->slice.pairs};
     RL_TEMPORARY(cos);
     RL_TEMPORARY(sin);
     RL_TRY(rl_tensor_empty(&cos, RL_ROPE_DIMS, shape, problem->dtype, problem->device));
     RL_TRY(rl_tensor_empty(&sin, RL_ROPE_DIMS, shape, problem->dtype, problem->device));
-    const rl_rope_tables tables = {cos.data, sin.data, batch};
-    RL_TRY(rl_rope_kernels_of(problem->device)->tables(problem, &tables));
-
     for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && call->x[i]; i++) {
-        const chain chain = {rope->slice, rope->layout, call->x[i], &cos, &sin};
+        const rl_rope_tables tables = {cos.data, sin.data, batch, heads, i == 1};
+        if (i == 0 || problem->uses & RL_USES_XPOS)
+            RL_TRY(rl_rope_kernels_of(problem->device)->tables(problem, &tables));
+        const chain chain = {rope->slice, problem->axes.run_ends, rope->layout, call->x[i], &cos, &sin};
         if (rl_tensor_numel(call->x[i]) > 0)
             RL_TRY(run_chain(&chain, call, call->inplace ? call->x[i] : call->y[i]));
     }

@@ -1,4 +1,4 @@
-/* Everything about a call that memory safety or a right answer depends on. */
+/* Everything about a call's tensors that memory safety or a right answer depends on. */
 #include "ops/rope/call.h"
 
 static const char *const layout_shapes[] = {
@@ -44,55 +44,13 @@ static rl_status require_second_input(const rl_rope *rope, const rl_rope_call *c
     return RL_OK;
 }
 
-static rl_status require_integers(const rl_tensor *tensor, const char *name, rl_device device) {
-    RL_TRY(rl_tensor_use_on(tensor, name, device));
-    RL_REQUIRE(rl_is_index(tensor->dtype), "%s must have dtype i32 or i64, got %s", name,
-               rl_dtype_name(tensor->dtype));
-    return RL_OK;
-}
-
-static rl_status require_ids(const rl_rope *rope, const rl_rope_call *call, const rl_tensor *x) {
-    const rl_tensor *ids = call->positions;
-    RL_REQUIRE(!call->offset && !call->offsets && !call->cu_seqlens && !call->cp_size,
-               "positions places every token, so offset, cu_seqlens and cp cannot go with it");
-    RL_TRY(require_integers(ids, "positions", x->device));
-    const long long batch = x->shape[RL_BATCH], seq = x->shape[RL_SEQ];
-    const int32_t first = rope->axes && ids->ndim > 1, dims = ids->ndim - first;
-    const bool fits = (dims == 1 || dims == 2) && ids->shape[ids->ndim - 1] == seq &&
-                      (!first || ids->shape[0] == RL_POSITION_AXES) &&
-                      (dims == 1 || ids->shape[first] == batch || ids->shape[first] == 1);
-    const char *axes = rope->axes ? "3, " : "";
-    RL_REQUIRE(fits, "positions must have shape [%s%lld, %lld] or [%s%lld], got %s", axes, batch,
-               seq, axes, seq, rl_tensor_text(ids).text);
-    return RL_OK;
-}
-
-static rl_status require_counting(const rl_rope *rope, const rl_rope_call *call,
-                                  const rl_tensor *x) {
-    const long long seq = x->shape[RL_SEQ];
-    long long sequences = x->shape[RL_BATCH];
-    const rl_tensor *boundaries = call->cu_seqlens;
-    if (boundaries) {
-        RL_REQUIRE(rope->layout == RL_LAYOUT_THD, "cu_seqlens needs a plan with layout thd");
-        RL_TRY(require_integers(boundaries, "cu_seqlens", x->device));
-        RL_REQUIRE(
-            boundaries->ndim == 1 && boundaries->shape[0] >= 1 && boundaries->shape[0] <= INT32_MAX,
-            "cu_seqlens must have shape [sequences + 1], got %s", rl_tensor_text(boundaries).text);
-        sequences = boundaries->shape[0] - 1;
+static rl_status require_heads(const rl_rope *rope, const rl_rope_call *call) {
+    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && call->x[i]; i++) {
+        const long long heads = rl_rope_canonical(rope->layout, call->x[i]).shape[RL_HEAD];
+        RL_REQUIRE(heads == rope->matrix_heads || heads == 0,
+                   "inv_freq has frequencies for each of %d heads, but %s has %lld",
+                   rope->matrix_heads, input_name(call, i), heads);
     }
-    if (call->offsets) {
-        RL_REQUIRE(!call->offset, "offset and offsets cannot both be given");
-        RL_TRY(require_integers(call->offsets, "offset", x->device));
-        RL_REQUIRE(call->offsets->ndim == 1 && call->offsets->shape[0] == sequences,
-                   "offset must have one value for each sequence, shape [%lld], got %s", sequences,
-                   rl_tensor_text(call->offsets).text);
-    }
-    const long long ranks = call->cp_size ? call->cp_size : 1;
-    RL_REQUIRE(call->cp_rank >= 0 && call->cp_rank < ranks,
-               "cp's rank must be from 0 to its size - 1 (%lld), got %d", ranks - 1, call->cp_rank);
-    RL_REQUIRE(seq * ranks <= INT32_MAX, "cp's size makes the whole sequence 2^31 tokens or more");
-    RL_REQUIRE(ranks == 1 || boundaries || seq % 2 == 0,
-               "with cp, a rank holds two equal chunks, so seq must be even, got %lld", seq);
     return RL_OK;
 }
 
@@ -106,10 +64,10 @@ static rl_status require_tables(const rl_rope *rope, const rl_rope_call *call, c
                "%s must have dtype f32 or the input's (%s), got %s", name, rl_dtype_name(x->dtype),
                rl_dtype_name(table->dtype));
     const long long batch = x->shape[RL_BATCH], seq = x->shape[RL_SEQ], rows = table->shape[1];
-    const bool plain = !call->positions && !call->offsets && !call->cu_seqlens && call->cp_size < 2;
+    const bool plain = !call->positions && !call->grid && !call->offsets && !call->cu_seqlens && call->cp_size < 2;
     if (rope->per_token) {
         RL_REQUIRE(plain && !call->offset, "cos has a row for each token, so positions, offset, "
-                                           "cu_seqlens and cp cannot apply");
+                                           "cu_seqlens and cp cannot apply, nor can a grid");
         RL_REQUIRE((table->shape[0] == batch || table->shape[0] == 1) && rows == seq,
                    "cos has a row for each token, so its shape must start [%lld, %lld], got %s",
                    batch, seq, rl_tensor_text(table).text);
@@ -129,7 +87,9 @@ rl_status rl_rope_require_inputs(const rl_rope *rope, const rl_rope_call *call, 
     const rl_tensor x = rl_rope_canonical(rope->layout, call->x[0]);
     if (call->x[1])
         RL_TRY(require_second_input(rope, call, &x));
-    RL_TRY(call->positions ? require_ids(rope, call, &x) : require_counting(rope, call, &x));
+    if (rope->matrix_heads > 1)
+        RL_TRY(require_heads(rope, call));
+    RL_TRY(rl_rope_require_places(rope, call, &x));
     return rope->table_name ? require_tables(rope, call, &x) : RL_OK;
 }
 

@@ -10,7 +10,7 @@ describe("a plan's sections and sources of angles", function()
     end
     local half, full, per_token = zeros { 5, 4 }, zeros { 5, 8 }, zeros { 2, 5, 4 }
     for _, row in ipairs {
-      { "sections must be a list of three", { sections = { 2, 2 } } },
+      { "sections must be a list of 1 to 4", { sections = { 1, 1, 1, 1, 0 } } },
       { "sections[2] must be an integer", { sections = { 3, -1, 2 } } },
       { "sections must add up to the 4 pairs", { sections = { 4, 2, 2 } } },
       { "sections must add up", { sections = { 0, 0, 0 } } },
@@ -73,7 +73,7 @@ local function specify(device)
     assert_all_refused({}, { 2, 3, 4, 8 }, {
       { "positions must have dtype i32 or i64, got bf16", { positions = tensor(ids, "bf16") } },
       { "positions must be a tensor or a list", { positions = 3 } },
-      { "each entry of positions", { positions = { 0, 1.5, 2 } } },
+      { "each entry of positions", { positions = { 0, "1", 2 } } },
       { "positions must be rectangular", { positions = { ids, { 0 } } } },
       { "positions must have shape [2, 3] or [3]", { positions = { 0, 1 } } },
       { "positions must have shape [2, 3] or [3]", { positions = { ids, ids, ids } } },

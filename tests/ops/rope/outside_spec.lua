@@ -1,6 +1,7 @@
 -- Results that other projects computed, from the folder that ROPELAB_TEST_DATA names.
 local devices = require "support.devices"
 local json = require "ropelab.base.json"
+local merge = require("ropelab.base.tables").merge
 local rl = require "ropelab"
 
 local ROOT = os.getenv "ROPELAB_TEST_DATA" or ""
@@ -58,6 +59,29 @@ describe("ONNX's result for", function()
     assert.close(rope:reference(t.x, { positions = t.positions }), t.y, within)
     for _, impl in ipairs { "fused", "naive", "unfused" } do
       assert.close(rope:forward(t.x, { positions = t.positions, impl = impl }), t.y, within)
+    end
+  end)
+end)
+
+describe("the result on several axes for", function()
+  for_each_case("axes", function(case, t)
+    case.rope.inv_freq = t.inv_freq
+    local rope, within = rl.rope(case.rope), { atol = case.atol, rtol = 0 }
+    for _, places in ipairs { { positions = t.positions }, case.grid and { grid = case.grid } } do
+      local function call(extra)
+        return merge(places, extra)
+      end
+      assert.close(rope:reference(t.x, places), t.y, within)
+      assert.close(rope:reference(t.dy, call { backward = true }), t.dx, within)
+      assert.is_true(rope:check(t.x, t.y, call { arithmetic = "f32_angles" }).ok)
+      for _, impl in ipairs { "fused", "naive", "unfused" } do
+        local y, y_key = rope:forward({ t.x, t.x }, call { impl = impl })
+        local dx, dx_key = rope:backward({ t.dy, t.dy }, call { impl = impl })
+        assert.close(y, t.y, within)
+        assert.close(dx, t.dx, within)
+        assert.close(y_key, t.y_key or t.y, within)
+        assert.close(dx_key, t.dx_key or t.dx, within)
+      end
     end
   end)
 end)

@@ -65,7 +65,7 @@ local function apply(where, rope, x, options, backward)
   local state = plan.state(where, rope)
   options = validate.options(where, options, call.OPTIONS)
   local q, k = call.split(where, "x", x)
-  local request = call.start(where, q, k, options)
+  local request = call.start(where, rope, q, k, options)
   request.backward = backward
   local impl = options.impl and impls.find(where, options.impl)
   local definition = impl and impl.definition
@@ -101,7 +101,7 @@ local function unsupported(name, rope, x, options, backward)
   end
   options = validate.options(where, options, call.OPTIONS)
   local q, k = call.split(where, "x", x)
-  local request = call.start(where, q, k, options)
+  local request = call.start(where, rope, q, k, options)
   local outputs = { set_outputs(where, request, q, k, options) }
   local q_problem, k_problem = read_problems(where, rope, request, options, impl.definition)
   if not options.out and not options.inplace then
@@ -128,16 +128,17 @@ function Rope:backward(dy, options)
   return apply("rope:backward", self, dy, options, true)
 end
 
----The launch parameters that `fused` would use for this call.
+---The launch parameters that `fused` would use for this call, and the name of its kernel.
 ---@param x ropelab.Tensor|ropelab.Tensor[]
 ---@param options? ropelab.CallOptions
 ---@return ropelab.RopeConfig
+---@return string kernel
 function Rope:config(x, options)
   local where = "rope:config"
   local state = plan.state(where, self)
   options = validate.options(where, options, call.OPTIONS)
   local first, second = call.split(where, "x", x)
-  local request = call.start(where, first, second, options)
+  local request = call.start(where, self, first, second, options)
   call.set_outputs(where, options)
   if options.config ~= nil then
     call.set_config(where, options.config)
@@ -145,13 +146,18 @@ function Rope:config(x, options)
   ---@type any
   local chosen = ffi.new "rl_rope_config"
   memory.call(where, C.rl_rope_choose_config, state.native, request, chosen)
+  local kernel = ffi.new "const char *[1]"
+  memory.call(where, C.rl_rope_choose_kernel, state.native, request, kernel)
   call.finish(x, options)
   local config = {}
   for _, key in ipairs(call.CONFIG_SIZES) do
     config[key] = chosen[key] > 0 and chosen[key] or nil
   end
   config.overlap = chosen.overlap ~= 0 or nil
-  return config
+  if chosen.no_bulk ~= 0 then
+    config.bulk = false
+  end
+  return config, ffi.string(kernel[0])
 end
 
 return { unsupported = unsupported }

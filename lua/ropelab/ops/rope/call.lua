@@ -2,6 +2,7 @@
 local create = require "ropelab.tensor.create"
 local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
+local grids = require "ropelab.ops.rope.grid"
 local handle = require "ropelab.tensor.handle"
 local impls = require "ropelab.ops.rope.impls"
 local validate = require "ropelab.base.validate"
@@ -13,10 +14,13 @@ local C = require("ropelab.base.native").C
 ---@field heads_per_thread? integer GPU
 ---@field block_size? integer GPU: threads in a block
 ---@field overlap? boolean GPU: start while the kernel before is finishing
+---@field stage_bytes? integer GPU: asks for a kernel that stages this much in shared memory
+---@field bulk? boolean GPU: false stages without bulk copies, as cards before sm_90 do
 ---@field threads? integer CPU
 
 ---@class ropelab.CallOptions
----@field positions? ropelab.Tensor|table [b, s], [s] or [t]; M-RoPE puts 3 in front
+---@field positions? ropelab.Tensor|table [b, s], [s] or [t]; several axes go in front
+---@field grid? ropelab.Grid in place of positions
 ---@field offset? integer|integer[]|ropelab.Tensor the first position; or one for each sequence
 ---@field cu_seqlens? ropelab.Tensor|integer[] the boundaries of packed sequences, from 0
 ---@field cp? table context parallelism: { size, rank }
@@ -27,11 +31,11 @@ local C = require("ropelab.base.native").C
 
 local call = {}
 
-call.PLACES = validate.set { "positions", "offset", "cu_seqlens", "cp" }
+call.PLACES = validate.set { "positions", "grid", "offset", "cu_seqlens", "cp" }
 call.OPTIONS = validate.set(call.PLACES, { "out", "inplace", "impl", "config" })
 
-call.CONFIG_SIZES = { "vector_bytes", "heads_per_thread", "block_size", "threads" }
-local CONFIG_KEYS = validate.set(call.CONFIG_SIZES, { "overlap" })
+call.CONFIG_SIZES = { "vector_bytes", "heads_per_thread", "block_size", "stage_bytes", "threads" }
+local CONFIG_KEYS = validate.set(call.CONFIG_SIZES, { "overlap", "bulk" })
 local CP_KEYS = { size = true, rank = true, true, true }
 local INT32_MAX = 2 ^ 31 - 1
 
@@ -44,17 +48,33 @@ local CALL_BYTES = ffi.sizeof "rl_rope_call" --[[@as integer]]
 ---@type table<string, ropelab.Tensor|false>
 local temporaries = {}
 
+---@param value any nested lists
+---@param depth integer bounds the search of a list that holds itself
+---@return boolean
+local function has_fraction(value, depth)
+  if type(value) ~= "table" then
+    return type(value) == "number" and value % 1 > 0
+  end
+  for _, inner in ipairs(depth > 0 and not handle.is_tensor(value) and value or {}) do
+    if has_fraction(inner, depth - 1) then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param where string
 ---@param name string
 ---@param value any a tensor, or nested lists
 ---@return any
-local function integers(where, name, value)
+local function on_device(where, name, value)
   if not handle.is_tensor(value) then
     if type(value) ~= "table" then
       local expected = name == "offset" and "an integer, a list or a tensor" or "a tensor or a list"
       validate.fail(where, name, expected, value)
     end
-    value = create.from_lists(where, name, value, C.RL_I64, current.x[0].device)
+    local dtype = name == "positions" and has_fraction(value, 3) and C.RL_F64 or C.RL_I64
+    value = create.from_lists(where, name, value, dtype, current.x[0].device)
     temporaries[name] = value
   end
   return handle.of(where, name, value)
@@ -87,6 +107,8 @@ function call.set_config(where, config)
     end
   end
   current.config.overlap = validate.flag(where, "config.overlap", config.overlap) and 1 or 0
+  local no_bulk = config.bulk ~= nil and not validate.flag(where, "config.bulk", config.bulk)
+  current.config.no_bulk = no_bulk and 1 or 0
 end
 
 ---Splits an argument that is a tensor, or a list of one or two.
@@ -107,11 +129,12 @@ end
 
 ---Starts a call: its inputs, and where their tokens are.
 ---@param where string
+---@param rope ropelab.Rope
 ---@param first ropelab.Tensor
 ---@param second? ropelab.Tensor
 ---@param options ropelab.CallOptions
 ---@return any # the rl_rope_call, valid until the next one starts
-function call.start(where, first, second, options)
+function call.start(where, rope, first, second, options)
   ffi.fill(current, CALL_BYTES)
   if options.impl ~= nil then
     current.impl = impls.find(where, options.impl).id or C.RL_IMPL_FUSED
@@ -121,15 +144,18 @@ function call.start(where, first, second, options)
     current.x[1] = handle.of(where, "k", second)
   end
   if options.positions ~= nil then
-    current.positions = integers(where, "positions", options.positions)
+    current.positions = on_device(where, "positions", options.positions)
+  end
+  if options.grid ~= nil then
+    current.grid = grids.read(where, options.grid, rope.axes)
   end
   if options.cu_seqlens ~= nil then
-    current.cu_seqlens = integers(where, "cu_seqlens", options.cu_seqlens)
+    current.cu_seqlens = on_device(where, "cu_seqlens", options.cu_seqlens)
   end
   if type(options.offset) == "number" then
     current.offset = validate.integer(where, "offset", options.offset)
   elseif options.offset ~= nil then
-    current.offsets = integers(where, "offset", options.offset)
+    current.offsets = on_device(where, "offset", options.offset)
   end
   if options.cp ~= nil then
     read_cp(where, options.cp)

@@ -17,6 +17,7 @@ local C = require("ropelab.base.native").C
 ---@field arithmetic? ropelab.Arithmetic the error bound that it is held to; "f32_angles" by default
 ---@field joint? boolean it takes Q and K in one call: `x` and `y` are then lists
 ---@field tables? boolean it reads the plan's own tables, from `problem.tables`
+---@field axes? boolean it knows of grids, fractional positions, xPos and the other options of axes
 
 local impls = {}
 
@@ -29,7 +30,7 @@ impls.ARITHMETICS = {
 
 local registry = Registry.new {
   required = "forward",
-  optional = { backward = "function", joint = "boolean", tables = "boolean" },
+  optional = { backward = "function", joint = "boolean", tables = "boolean", axes = "boolean" },
   arithmetics = impls.ARITHMETICS,
   arithmetic = "f32_angles",
 }

@@ -1,8 +1,8 @@
--- A RoPE plan: making one, its fields, and how it prints.
+-- A RoPE plan: making one, and its fields.
 local create = require "ropelab.tensor.create"
+local describe = require "ropelab.ops.rope.describe"
 local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
-local format = require "ropelab.tensor.format"
 local handle = require "ropelab.tensor.handle"
 local memory = require "ropelab.base.memory"
 local merge = require("ropelab.base.tables").merge
@@ -11,38 +11,45 @@ local validate = require "ropelab.base.validate"
 
 local C = require("ropelab.base.native").C
 
+---@alias ropelab.Pairing "half"|"interleaved"|"section_half"
+
 ---@class ropelab.RopeOptions
 ---@field head_dim integer
 ---@field rotary_dim? integer the width of the rotated slice; head_dim by default
 ---@field rotary_offset? integer channels before the slice
----@field pairing? "half"|"interleaved"
+---@field pairing? ropelab.Pairing
 ---@field layout? "bshd"|"sbhd"|"bhsd"|"thd"
 ---@field base? number 10000 by default
 ---@field scaling? table Hugging Face's keys, such as { type = "linear", factor = 4 }
 ---@field seq_len? integer the length for which dynamic and longrope choose frequencies
----@field inv_freq? ropelab.Tensor|number[] the frequencies themselves
+---@field inv_freq? ropelab.Tensor|table [r/2], or a matrix [axes, r/2] or [axes, heads, r/2]
 ---@field freqs? ropelab.Tensor a table of angles, [S, r] or [S, 1, 1, r]
 ---@field cos? ropelab.Tensor [S, r/2], [S, r], or the same for each token
 ---@field sin? ropelab.Tensor
 ---@field cos_sin? ropelab.Tensor [S, r]: cosines, then sines
 ---@field angles? "exact"|"f32" f32 rounds position times frequency, as PyTorch models do
 ---@field amplitude? number from the scaling by default, else 1
----@field sections? integer[] M-RoPE: the pairs that follow time, height and width
+---@field sections? integer[] the pairs that follow each of 1 to 4 axes
 ---@field section_order? "blocks"|"interleaved"
+---@field section_freqs? "shared"|"restart" with restart, each section has its own ladder
+---@field xpos? { scale_base: number?, center: number? } 512 and 0 by default
 
 ---An immutable description of a rotary position embedding.
 ---@class ropelab.Rope
 ---@field head_dim integer
 ---@field rotary_dim integer
 ---@field rotary_offset integer
----@field pairing "half"|"interleaved"
+---@field pairing ropelab.Pairing
 ---@field layout "bshd"|"sbhd"|"bhsd"|"thd"
 ---@field amplitude number
 ---@field angles "exact"|"f32"
 ---@field base? number absent with tables or inv_freq
----@field scaling? table a fresh copy at each reading, as is `sections`
+---@field scaling? table a fresh copy at each reading, as are `sections` and `xpos`
 ---@field sections? integer[]
 ---@field section_order? "blocks"|"interleaved" absent without `sections`
+---@field section_freqs? "shared"|"restart" likewise
+---@field xpos? { scale_base: number, center: number }
+---@field axes integer the coordinates of one token
 local Rope = {}
 
 ---@class ropelab.PlanState
@@ -50,6 +57,7 @@ local Rope = {}
 ---@field fields table what the plan shows as its fields
 ---@field options ropelab.RopeOptions a private copy of what it was made from
 ---@field prepared ropelab.States
+---@field of_key? ropelab.Rope see plan.for_tensor
 ---@field notes string[] more lines to print
 
 local plan = { methods = Rope }
@@ -73,10 +81,12 @@ plan.OPTIONS = validate.set(TABLES, {
   "amplitude",
   "sections",
   "section_order",
+  "section_freqs",
+  "xpos",
 })
 
 local CHOICES = {
-  pairing = { half = C.RL_PAIRING_HALF, interleaved = C.RL_PAIRING_INTERLEAVED },
+  pairing = { half = C.RL_PAIRING_HALF, interleaved = C.RL_PAIRING_INTERLEAVED, section_half = C.RL_PAIRING_SECTION_HALF },
   layout = {
     bshd = C.RL_LAYOUT_BSHD,
     sbhd = C.RL_LAYOUT_SBHD,
@@ -85,9 +95,11 @@ local CHOICES = {
   },
   angles = { exact = C.RL_ANGLES_EXACT, f32 = C.RL_ANGLES_F32 },
   section_order = { blocks = C.RL_SECTIONS_BLOCKS, interleaved = C.RL_SECTIONS_INTERLEAVED },
+  section_freqs = { shared = C.RL_SECTION_FREQS_SHARED, restart = C.RL_SECTION_FREQS_RESTART },
 }
 
 local LEAST = { rotary_dim = 2, rotary_offset = 0, seq_len = 1 }
+local XPOS = { scale_base = 512, center = 0 }
 
 ---@param where string
 ---@param out any
@@ -95,20 +107,33 @@ local LEAST = { rotary_dim = 2, rotary_offset = 0, seq_len = 1 }
 local function read_sections(where, out, options)
   local sections = options.sections
   if sections == nil then
-    if options.section_order then
-      errors.raise("%s: section_order needs sections", where)
+    local key = options.section_order and "section_order" or options.section_freqs and "section_freqs"
+    if key then
+      errors.raise("%s: %s needs sections", where, key)
     end
     return
   end
-  if not validate.is_list(sections) or #sections ~= 3 then
-    validate.fail(where, "sections", "a list of three counts of pairs", sections)
+  if not validate.is_list(sections) or #sections < 1 or #sections > C.RL_ROPE_MAX_AXES then
+    validate.fail(where, "sections", "a list of 1 to 4 counts of pairs", sections)
   end
   for i, count in ipairs(sections) do
-    out.sections[i - 1] = validate.integer(where, "sections[" .. i .. "]", count, 0)
+    validate.integer(where, "sections[" .. i .. "]", count, 0)
   end
-  if sections[1] + sections[2] + sections[3] == 0 then
-    errors.raise("%s: sections must add up to the pairs of rotary_dim, got 0", where)
+  out.sections = { sections[1], sections[2] or 0, sections[3] or 0 }
+  out.fourth_section, out.section_count = sections[4] or 0, #sections
+end
+
+---@param where string
+---@param xpos any
+---@return { scale_base: number, center: number }
+local function read_xpos(where, xpos)
+  validate.options(where .. ": xpos", validate.type(where, "xpos", xpos, "table"), XPOS)
+  local read = merge(XPOS, xpos)
+  validate.number(where, "xpos.center", read.center)
+  if validate.number(where, "xpos.scale_base", read.scale_base) == 0 then
+    validate.fail(where, "xpos.scale_base", "a number other than 0", 0)
   end
+  return read
 end
 
 ---@param where string
@@ -140,6 +165,9 @@ local function to_native(where, options, held)
       out[key] = validate.positive(where, key, value)
     elseif key == "inv_freq" then
       out.inv_freq = per_pair(key, value)
+    elseif key == "xpos" then
+      local xpos = read_xpos(where, value)
+      out.xpos_scale_base, out.xpos_center = xpos.scale_base, xpos.center
     elseif key == "scaling" then
       scaling.read(where, out.scaling, value, per_pair)
     elseif key ~= "head_dim" and key ~= "sections" then
@@ -191,6 +219,9 @@ function plan.make(where, options, notes)
     amplitude = C.rl_rope_amplitude(native),
     base = has_base and (options.base or 10000) or nil,
     section_order = options.sections and (options.section_order or "blocks"),
+    section_freqs = options.sections and (options.section_freqs or "shared"),
+    xpos = options.xpos and merge(XPOS, options.xpos),
+    axes = C.rl_rope_axis_count(native),
   }
   local state = {
     native = native,
@@ -250,7 +281,66 @@ function Rope:with(changes)
   return plan.make(where, options)
 end
 
----The frequency of each pair, after scaling, as an f64 tensor.
+---The plan that rotates tensor 1 or 2 of { q, k } when it comes alone. Only xPos tells them apart.
+---@param rope ropelab.Rope
+---@param index integer
+---@return ropelab.Rope
+function plan.for_tensor(rope, index)
+  local state = plan.state("rope", rope)
+  local xpos = state.fields.xpos
+  if index == 1 or not xpos then
+    return rope
+  end
+  state.of_key = state.of_key or rope:with { xpos = merge(xpos, { scale_base = -xpos.scale_base }) }
+  return state.of_key
+end
+
+---The shape of the frequencies, as given or as computed.
+---@param rope ropelab.Rope
+---@return integer[]
+local function frequency_shape(rope)
+  local given, shape = plan.state("rope", rope).options.inv_freq, {}
+  if handle.is_tensor(given) then
+    return given.shape
+  end
+  while type(given) == "table" do
+    shape[#shape + 1], given = #given, given[1]
+  end
+  return shape[1] and shape or { rope.rotary_dim / 2 }
+end
+
+---Whether `inv_freq` is a matrix.
+---@param rope ropelab.Rope
+---@return boolean
+function plan.has_matrix(rope)
+  return #frequency_shape(rope) > 1
+end
+
+---Whether each head has frequencies of its own, so that a call needs all the heads.
+---@param rope ropelab.Rope
+---@return boolean
+function plan.has_head_angles(rope)
+  local shape = frequency_shape(rope)
+  return #shape == 3 and shape[2] > 1
+end
+
+---The first and the second channel of each pair, counted from 0 within the slice.
+---@param rope ropelab.Rope
+---@return integer[], integer[]
+function plan.channels(rope)
+  local u, v, interleaved = {}, {}, rope.pairing == "interleaved"
+  local runs = rope.pairing == "section_half" and rope.sections or { rope.rotary_dim / 2 }
+  for _, count in ipairs(runs) do
+    local first = #u
+    for pair = first, first + count - 1 do
+      u[pair + 1] = interleaved and 2 * pair or first + pair
+      v[pair + 1] = u[pair + 1] + (interleaved and 1 or count)
+    end
+  end
+  return u, v
+end
+
+---The frequency of each pair, after scaling, or the matrix that was given; as an f64 tensor.
 ---@param options? { device: string? }
 ---@return ropelab.Tensor
 function Rope:inv_freq(options)
@@ -261,11 +351,9 @@ function Rope:inv_freq(options)
     errors.raise("%s: this plan reads tables, so it has no frequencies", where)
   end
   ---@cast frequencies -nil
-  local values = {}
-  for i = 1, self.rotary_dim / 2 do
-    values[i] = frequencies[i - 1]
-  end
-  return create.tensor(values, { dtype = "f64", device = options.device })
+  local host = create.empty(frequency_shape(self), { dtype = "f64", device = "cpu" })
+  ffi.copy(handle.of(where, "inv_freq", host).data, frequencies, host:nbytes())
+  return create.empty(host.shape, { dtype = "f64", device = options.device }):copy(host)
 end
 
 ---@param rope any
@@ -274,6 +362,8 @@ end
 function metatable.__index(rope, key)
   if key == "scaling" or key == "sections" then
     return snapshot(rope._state.options[key])
+  elseif key == "xpos" then
+    return snapshot(rope._state.fields.xpos)
   end
   return Rope[key] or rope._state.fields[key]
 end
@@ -283,53 +373,11 @@ function metatable.__newindex(_, key)
   errors.raise("rope: a plan cannot change; rope:with { %s = ... } makes another", tostring(key))
 end
 
----@param settings table
----@return string
-local function show_scaling(settings)
-  local parts = { settings.rope_type or settings.type }
-  for _, key in ipairs(validate.sorted_keys(settings)) do
-    local value = settings[key]
-    if key ~= "type" and key ~= "rope_type" then
-      parts[#parts + 1] = key
-        .. " "
-        .. (type(value) == "table" and "(for each pair)" or tostring(value))
-    end
-  end
-  return table.concat(parts, ", ")
-end
-
 ---@param rope ropelab.Rope
 ---@return string
 function metatable.__tostring(rope)
   local state = plan.state("rope", rope)
-  local options, lines = state.options, {}
-  ---@param label string
-  ---@param value any
-  local function add(label, value)
-    lines[#lines + 1] = value and ("  %-10s %s"):format(label, value) or nil
-  end
-  local first, last = rope.rotary_offset + 1, rope.rotary_offset + rope.rotary_dim
-  lines[1] = ("rope: channels %d to %d of %d, %s pairing, layout %s"):format(
-    first,
-    last,
-    rope.head_dim,
-    rope.pairing,
-    rope.layout
-  )
-  add("base", rope.base)
-  add("inv_freq", options.inv_freq and "as given")
-  for _, name in ipairs(TABLES) do
-    add(name, options[name] and format.heading(options[name]))
-  end
-  add("scaling", options.scaling and show_scaling(options.scaling))
-  add("seq_len", options.seq_len)
-  add("angles", options.angles)
-  add("amplitude", rope.amplitude ~= 1 and ("%.7g"):format(rope.amplitude))
-  add("sections", rope.sections and handle.show_list(rope.sections) .. ", " .. rope.section_order)
-  for _, note in ipairs(state.notes) do
-    lines[#lines + 1] = "  " .. note
-  end
-  return table.concat(lines, "\n")
+  return describe(rope, state.options, frequency_shape(rope), state.notes)
 end
 
 return plan

@@ -4,6 +4,7 @@ local call = require "ropelab.ops.rope.call"
 local device = require "ropelab.base.device"
 local dtype = require "ropelab.base.dtype"
 local ffi = require "ffi"
+local grids = require "ropelab.ops.rope.grid"
 local handle = require "ropelab.tensor.handle"
 local plan = require "ropelab.ops.rope.plan"
 local validate = require "ropelab.base.validate"
@@ -12,7 +13,7 @@ local C = require("ropelab.base.native").C
 
 ---One tensor's share of a call; for a joint implementation, all of it.
 ---@class ropelab.Problem
----@field rope ropelab.Rope
+---@field rope ropelab.Rope for K alone, with xPos's scale_base negated
 ---@field batch integer 1 in layout thd
 ---@field seq integer all the tokens in layout thd
 ---@field heads integer
@@ -27,6 +28,7 @@ local C = require("ropelab.base.native").C
 ---@field inplace boolean
 ---@field config any as the call gave it
 ---@field positions? ropelab.Tensor
+---@field grid? ropelab.Grid with its defaults filled in
 ---@field offset? integer|ropelab.Tensor
 ---@field cu_seqlens? ropelab.Tensor
 ---@field cp? { size: integer, rank: integer }
@@ -68,10 +70,18 @@ end
 -- option reaches no kernel that was written before it.
 ---@type table<string, true|fun(value: any, request: any): boolean>
 local PLAIN = validate.set(
-  { "impl", "config", "out", "head_dim", "rotary_dim", "rotary_offset", "pairing", "layout" },
-  { "base", "scaling", "seq_len", "inv_freq", "angles", "amplitude", "sections", "section_order" },
-  { "freqs", "cos_sin", "sin" }
+  { "impl", "config", "out", "head_dim", "rotary_dim", "rotary_offset", "layout" },
+  { "base", "scaling", "seq_len", "angles", "amplitude", "sections", "section_order" },
+  { "section_freqs", "freqs", "cos_sin", "sin" }
 )
+
+function PLAIN.pairing(pairing)
+  return pairing ~= "section_half"
+end
+
+function PLAIN.inv_freq(given)
+  return handle.is_tensor(given) and #given.shape == 1 or type(rawget(given, 1)) == "number"
+end
 
 function PLAIN.cos(cos)
   return handle.of("rope", "cos", cos).ndim <= 2 -- more, and it has a row for each token
@@ -117,7 +127,7 @@ local function describe(rope, request, index, options)
     and is_contiguous(request.cu_seqlens)
   local given = plan.state("rope", rope).options
   return {
-    rope = rope,
+    rope = plan.for_tensor(rope, index + 1),
     batch = dims.batch and tonumber(x.shape[dims.batch]) or 1,
     seq = tonumber(x.shape[dims.seq]),
     heads = tonumber(x.shape[dims.heads]),
@@ -130,6 +140,7 @@ local function describe(rope, request, index, options)
     inplace = request.inplace,
     config = options.config,
     positions = call.as_tensor(options, "positions"),
+    grid = options.grid and grids.in_full(request.grid, rope.axes),
     offset = call.as_tensor(options, "offset"),
     cu_seqlens = call.as_tensor(options, "cu_seqlens"),
     cp = options.cp and { size = request.cp_size, rank = request.cp_rank },

@@ -31,12 +31,13 @@ local REFERENCE_OPTIONS = validate.set(call.OPTIONS, { "backward" })
 reference.CHECK_OPTIONS = validate.set(REFERENCE_OPTIONS, { "arithmetic", "atol", "rtol" })
 
 ---@param where string
+---@param rope ropelab.Rope
 ---@param x ropelab.Tensor
 ---@param y ropelab.Tensor
 ---@param options ropelab.ReferenceOptions
 ---@return any
-local function start(where, x, y, options)
-  local request = call.start(where, x, nil, options)
+local function start(where, rope, x, y, options)
+  local request = call.start(where, rope, x, nil, options)
   request.y[0] = handle.of(where, "y", y)
   request.backward = validate.flag(where, "backward", options.backward)
   return request
@@ -48,13 +49,14 @@ end
 ---@return ropelab.Tensor, ropelab.Tensor? # one for each input
 function Rope:reference(x, options)
   local where = "rope:reference"
-  local state = plan.state(where, self)
+  plan.state(where, self)
   options = validate.options(where, options, REFERENCE_OPTIONS)
   local answers = {}
   for i, input in ipairs { call.split(where, "x", x) } do
     local view = handle.of(where, "x", input)
     answers[i] = handle.allocate(where, view.ndim, view.shape, C.RL_F64, view.device)
-    memory.call(where, C.rl_rope_reference, state.native, start(where, input, answers[i], options))
+    local native = plan.state(where, plan.for_tensor(self, i)).native
+    memory.call(where, C.rl_rope_reference, native, start(where, self, input, answers[i], options))
     call.finish(input, options)
   end
   if answers[2] then
@@ -90,7 +92,7 @@ function reference.judge(where, rope, x, y, options, wrong)
   local native = plan.state(where, rope).native
   local tolerance, criterion = tolerance_of(where, options)
   local marks, found = wrong and handle.of(where, "wrong", wrong), ffi.new "rl_verdict"
-  memory.call(where, C.rl_rope_check, native, start(where, x, y, options), tolerance, marks, found)
+  memory.call(where, C.rl_rope_check, native, start(where, rope, x, y, options), tolerance, marks, found)
   call.finish(x, options)
   return verdict.from_native(found, y.shape, criterion)
 end
@@ -120,7 +122,7 @@ local function would_pass(where, rope, x, dtype, options, worst, trivial)
   end
   local zero = create.full({}, 0, { dtype = dtype, device = x.device })
   local head, passes = x:narrow(assert(rope.layout:find "h"), 1, 1), true
-  for _, part in ipairs { head, x } do
+  for _, part in ipairs(plan.has_head_angles(rope) and { x } or { head, x }) do
     if passes then
       local y = trivial.keeps_x and part:to { dtype = dtype } or zero:expand(part.shape)
       passes = reference.judge(where, rope, part, y, options).ok
@@ -146,7 +148,7 @@ function reference.check(where, rope, x, y, options)
   end
   local parts = {}
   for i, input in ipairs(inputs) do
-    parts[i] = reference.judge(where, rope, input, outputs[i], options)
+    parts[i] = reference.judge(where, plan.for_tensor(rope, i), input, outputs[i], options)
   end
   local worsts = {}
   for i, part in ipairs(parts) do
@@ -157,7 +159,7 @@ function reference.check(where, rope, x, y, options)
     local passes = total.ok and not total.vacuous
     for i, input in ipairs(inputs) do
       passes = passes
-        and would_pass(where, rope, input, outputs[i].dtype, options, worsts[i], trivial)
+        and would_pass(where, plan.for_tensor(rope, i), input, outputs[i].dtype, options, worsts[i], trivial)
     end
     if passes then
       verdict.mark_vacuous(total, trivial.why)
@@ -175,7 +177,7 @@ function Rope:check(x, y, options)
   return reference.check("rope:check", self, x, y, options)
 end
 
----Every token's position, as an i64 CPU tensor [axes, batch, seq]; see rl_rope_positions.
+---Every token's position, as a CPU tensor [axes, batch, seq] in i64 or f64; see rl_rope_positions.
 ---@param where string
 ---@param rope ropelab.Rope
 ---@param x ropelab.Tensor
@@ -184,7 +186,7 @@ end
 function reference.positions(where, rope, x, options)
   local native = plan.state(where, rope).native
   local positions =
-    handle.make(where, C.rl_rope_positions, native, call.start(where, x, nil, options))
+    handle.make(where, C.rl_rope_positions, native, call.start(where, rope, x, nil, options))
   call.finish(x, options)
   return positions
 end

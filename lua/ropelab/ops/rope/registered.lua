@@ -15,6 +15,20 @@ local function is_empty(problem)
   return not problem or problem.batch * problem.seq * (problem.heads + (problem.kv_heads or 0)) == 0
 end
 
+---An option that a `supports` would not think to ask about, unless it was written for these.
+---@param problem ropelab.Problem
+---@return string|false|nil
+local function option_of_axes(problem)
+  local rope, positions = problem.rope, problem.positions
+  return problem.grid and "a grid"
+    or positions and positions.dtype:find "^f" and "floating positions"
+    or rope.xpos and "xpos"
+    or rope.pairing == "section_half" and "section_half pairing"
+    or rope.section_freqs == "restart" and "frequencies that restart"
+    or plan.has_matrix(rope) and "a matrix as inv_freq"
+    or rope.section_order and rope.axes ~= 3 and "other than 3 sections"
+end
+
 ---Why an implementation declines a problem, or nil.
 ---@param impl ropelab.Impl
 ---@param problem? ropelab.Problem
@@ -26,6 +40,10 @@ function registered.refusal(impl, problem, backward)
     return NO_BACKWARD
   elseif not problem or is_empty(problem) then
     return nil
+  end
+  local option = not definition.axes and option_of_axes(problem)
+  if option then
+    return ("it was registered without axes = true, so it does not take %s"):format(option)
   elseif not definition.supports then
     return not problem.plain and PLAIN_ONLY or nil
   end

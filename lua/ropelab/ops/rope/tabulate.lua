@@ -14,16 +14,6 @@ local OPTIONS = validate.set { "dtype", "device" }
 -- A library may compute a table's two halves by different paths, which differ in the last place.
 local ALIKE = { atol = 2 ^ -22, equal_nan = true }
 
----@param rope ropelab.Rope
----@param rows ropelab.Tensor dense, with a row of the slice for each position
----@return ropelab.Tensor, ropelab.Tensor # the first and the second channels of the pairs
-local function split_pairs(rope, rows)
-  local n, count = rows.shape[1], rope.rotary_dim / 2
-  local dim = rope.pairing == "half" and 2 or 3
-  local paired = rows:view(dim == 2 and { n, 2, count } or { n, count, 2 })
-  return paired:select(dim, 1), paired:select(dim, 2)
-end
-
 ---What the pair (u, v) becomes at positions 0 to n - 1, in f64.
 ---@param bare ropelab.Rope in layout thd, with no channels that pass through
 ---@param n integer
@@ -32,11 +22,19 @@ end
 ---@param v number
 ---@return ropelab.Tensor, ropelab.Tensor
 local function rotate(bare, n, device, u, v)
-  local row = create.empty({ 1, bare.rotary_dim }, { dtype = "f64", device = device })
-  local first, second = split_pairs(bare, row)
-  first:fill(u)
-  second:fill(v)
-  return split_pairs(bare, (bare:reference(row:expand { n, 1, bare.rotary_dim })))
+  local firsts, seconds = plan.channels(bare)
+  local values = {}
+  for i, channel in ipairs(firsts) do
+    values[channel + 1], values[seconds[i] + 1] = u, v
+  end
+  local row = create.tensor({ values }, { dtype = "f64", device = device })
+  local rotated = bare:reference(row:expand { n, 1, bare.rotary_dim }):select(2, 1)
+  ---@param channels integer[]
+  ---@return ropelab.Tensor
+  local function pick(channels)
+    return rotated:index_select(2, create.tensor(channels, { dtype = "i64", device = device }))
+  end
+  return pick(firsts), pick(seconds)
 end
 
 ---Tables for kernels that read them: the cosines and sines of positions 0 to n - 1, times the
@@ -51,6 +49,9 @@ function Rope:tables(n, options)
   options = validate.options(WHERE, options, OPTIONS)
   if dtype.is_integer(dtype.id(options.dtype == nil and "f32" or options.dtype, WHERE)) then
     validate.fail(WHERE, "dtype", "a floating one", options.dtype)
+  end
+  if plan.has_head_angles(self) then
+    errors.raise("%s: each head has its own frequencies, so no one table can serve them", WHERE)
   end
   local bare = self:with { head_dim = self.rotary_dim, rotary_offset = 0, layout = "thd" }
   local source = given.freqs or given.cos or given.cos_sin
