@@ -92,7 +92,7 @@ for device, title in devices.each "RoPE on several axes" do
         local rope = rl.rope { head_dim = 16, xpos = { scale_base = 8, center = center } }
         assert_right(rope, { q, k }, {})
         local q2, k2 = rope:forward { q, k }
-        scores[i] = q2:view({ 6, 16 }):matmul(k2:view({ 6, 16 }):permute(2, 1))
+        scores[i] = q2:view({ 6, 16 }):matmul(k2:view({ 6, 16 }):permute { 2, 1 })
         assert.is_false(rope:check(k, k2).ok)
         local for_k = rope:with { xpos = { scale_base = -8, center = center } }
         assert.is_true(for_k:check(k, k2).ok)
