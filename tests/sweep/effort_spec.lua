@@ -35,6 +35,21 @@ for device, title in devices.each "a sweep" do
       assert.same({ "ok", false }, { row.status, has_warning(row, "vacuous") }, row.reason)
     end)
 
+    it("does not take a delay of every second call for rest", function()
+      for parity = 0, 1 do
+        local checks, calls = 0, 0
+        local row = row_of(function(x, y)
+          -- Only checks poison the output. A slow fourth starts the search for skipped work.
+          local is_poisoned = y:get(1) ~= y:get(1)
+          checks, calls = checks + (is_poisoned and 1 or 0), calls + (checks >= 4 and 1 or 0)
+          local is_delayed = checks == 4 and calls == 0 or calls > 0 and calls % 2 == parity
+          rl.spin(is_delayed and 3000 or 0, { device = device })
+          y:copy(x)
+        end)
+        assert.equal("ok", row.status, row.reason)
+      end
+    end)
+
     for _, role in ipairs { "outputs", "inouts" } do
       it("rejects one that rests when its " .. role .. " hold the answer, or mostly", function()
         for _, period in ipairs { math.huge, 15 } do

@@ -68,9 +68,10 @@ local function find_rest(copies, written, run)
   end
 
   return finally(function()
-    local rests, works = 0, 0
+    local rests, works, working_us = 0, 0, math.huge
     while works < WORKS_TO_PASS do
-      local working_us = call(false)
+      -- A busy machine can delay every second call, but no delay makes one quicker.
+      working_us = math.min(working_us, call(false), call(false))
       for i, tensor in ipairs(written) do
         if has_nan(tensor) and not has_nan(answers[i]) then
           return "it leaves its output unwritten on some calls"
