@@ -1,9 +1,12 @@
 -- A row: what became of one implementation at one point.
 local measures = require "ropelab.results.measures"
 local tables = require "ropelab.base.tables"
+local traceback = require "ropelab.base.traceback"
 local warnings = require "ropelab.timing.warnings"
 
 local Row = {}
+
+local MOST_FIELDS = 8
 
 ---@class ropelab.Row: ropelab.Measured
 ---@field sweep string
@@ -29,10 +32,38 @@ function Row.has_failed(row)
   return row.status ~= "ok" and row.status ~= "skipped"
 end
 
+---@param failure table with no message
+---@return string # its fields, as far as they are plain
+local function list_fields(failure)
+  local fields = {}
+  for key, value in next, failure do
+    local is_plain = type(value) == "string" or type(value) == "number" or type(value) == "boolean"
+    local name = type(key) == "string" and key .. "=" or ""
+    fields[#fields + 1] = name .. (is_plain and tostring(value) or "(a " .. type(value) .. ")")
+  end
+  table.sort(fields)
+  local rest = #fields > MOST_FIELDS and ", ..." or ""
+  return "{" .. table.concat(fields, ", ", 1, math.min(#fields, MOST_FIELDS)) .. rest .. "}"
+end
+
+---@param failure any what was raised
+---@return string
+local function reason_of(failure)
+  local text = traceback.message_of(failure)
+  if type(failure) == "nil" or text == "" then
+    return "an error was raised with no message"
+  elseif type(failure) == "table" and text == traceback.message_of {} then
+    return text .. ": " .. list_fields(failure)
+  elseif type(failure) ~= "string" and type(failure) ~= "table" then
+    return text .. " was raised as an error"
+  end
+  return text
+end
+
 ---@param row ropelab.Row
 ---@param failure any
 function Row.record_error(row, failure)
-  row.status, row.reason = "error", tostring(failure)
+  row.status, row.reason = "error", reason_of(failure)
 end
 
 ---@param row ropelab.Row
