@@ -1,5 +1,6 @@
 -- The command line, from its words to the exit status.
 local arguments = require "ropelab.cli.arguments"
+local compilers = require "ropelab.tune.compilers"
 local errors = require "ropelab.base.errors"
 local flags = require "ropelab.cli.flags"
 local gpu = require "ropelab.testing.gpu"
@@ -182,6 +183,9 @@ end
 ---@param words string[]
 ---@return integer # the exit status
 function cli.main(words)
+  if words[1] == compilers.FLAG then
+    return compilers.serve(words[2])
+  end
   host.on_interrupt(exit_interrupted)
   -- NVIDIA's tools walk the stack at each launch, and crash on the frames of compiled Lua.
   if native.C.rl_is_profiled() then

@@ -4,6 +4,7 @@ local headers = require "ropelab.kernel.headers"
 local messages = require "ropelab.kernel.messages"
 local nvcc = require "ropelab.kernel.nvcc"
 local nvrtc = require "ropelab.kernel.nvrtc"
+local observer = require "ropelab.kernel.observer"
 local sources = require "ropelab.kernel.sources"
 local tools = require "ropelab.kernel.tools"
 
@@ -26,6 +27,10 @@ local tools = require "ropelab.kernel.tools"
 ---@field flags string[]
 ---@field defines string lines of `#define`
 ---@field include_dirs string[]
+
+---@class ropelab.Miss
+---@field key string under which the cache will keep the result
+---@field job ropelab.CompileJob
 
 local compile = {}
 
@@ -90,6 +95,7 @@ function compile.cached(job, recipe, build)
   if result and (result.manifest == nil or sources.is_current(result.manifest)) then
     return result, true, texts
   end
+  observer.note("missed", { key = key, job = job })
   result = build(job, texts)
   -- The key differs now if a header was saved while the compiler ran.
   if (complete or result.manifest) and key == survey() then

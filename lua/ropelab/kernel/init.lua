@@ -8,6 +8,7 @@ local ffi = require "ffi"
 local inspect = require "ropelab.kernel.inspect"
 local messages = require "ropelab.kernel.messages"
 local native = require "ropelab.base.native"
+local observer = require "ropelab.kernel.observer"
 local request = require "ropelab.kernel.request"
 local signature = require "ropelab.kernel.signature"
 local symbols = require "ropelab.kernel.symbols"
@@ -191,7 +192,7 @@ function kernel.new(options)
     errors.warn("%s: %s", job.where, warnings)
   end
   local on_gpu, why_not = load_on_gpu(job, program, facts.arch)
-  return setmetatable({
+  local made = setmetatable({
     _program = program,
     _facts = facts,
     _signature = signature.show(job.name, parameters),
@@ -200,6 +201,7 @@ function kernel.new(options)
     _loaded = on_gpu,
     _why_not_loaded = why_not,
   }, Kernel)
+  return observer.note("made", made)
 end
 
 ---@param where string
@@ -216,6 +218,7 @@ end
 ---@param ... ropelab.Tensor|number|boolean|ffi.cdata*
 function Kernel:launch(options, ...)
   require_kernel("kernel:launch", self)
+  observer.note("launched", self)
   self._call.fill(options, ...)
   if not self._loaded then
     errors.raise("kernel:launch: %s", self._why_not_loaded)

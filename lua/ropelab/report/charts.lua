@@ -139,6 +139,8 @@ local function settle(chart, metric, most_marks)
       thin.keep(panel.marks, most_marks, chart.ranked and thin.leading or thin.spaced, failing)
     for _, mark in ipairs(panel.marks) do
       measure(mark, chart.impls, metric)
+      local usage = chart.ranked and measures.usage(mark.rows[""])
+      mark.label = usage and ("%s (%s)"):format(mark.label, usage) or mark.label
       drawn = drawn or next(mark.values) ~= nil
     end
   end

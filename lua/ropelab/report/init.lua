@@ -17,7 +17,7 @@ local report = {}
 local function csv_fields()
   local fields = { "impl", "status" }
   for _, measure in ipairs(measures.ALL) do
-    fields[#fields + 1] = measure.name
+    fields[#fields + 1] = not measure.occasional and measure.name or nil
   end
   return table.move({ "cause", "reason", "warnings" }, 1, 3, #fields + 1, fields)
 end

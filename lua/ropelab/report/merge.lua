@@ -1,6 +1,7 @@
 -- Joins the sweeps of several results files, such as the shards of one run.
 local host = require "ropelab.host"
 local params = require "ropelab.base.params"
+local sample = require "ropelab.results.sample"
 local tables = require "ropelab.base.tables"
 
 local merge = {}
@@ -80,8 +81,9 @@ local function join_outlines(parts)
     return parts[1].outline
   end
   local outline = { axes = parts[1].outline.axes, sections = {} }
-  local sets = {}
-  for _, part in ipairs(parts) do
+  local sets, outlines = {}, {}
+  for i, part in ipairs(parts) do
+    outlines[i] = part.outline
     for _, section in ipairs(part.outline.sections) do
       local axis = section.axis or ""
       local known = sets[axis]
@@ -92,6 +94,7 @@ local function join_outlines(parts)
       end
     end
   end
+  outline.sample = sample.join(outlines)
   return outline
 end
 

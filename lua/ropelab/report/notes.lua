@@ -24,13 +24,14 @@ end
 ---@return string? # nil if nothing was timed, or there is nothing new to explain
 local function legend(results, said)
   local modes, has_copy, has_rival, has_tie = {}, false, false, false
-  local floor_us
+  local floor_us, has_usage
   for _, row in ipairs(results.rows) do
     if row.status == "ok" then
       modes[row.mode or "unknown"] = true
       floor_us = row.floor_us and math.max(floor_us or 0, row.floor_us) or floor_us
       has_tie = has_tie
         or (results.winners or row.ratio_to == results.baseline) and measures.is_tie(row)
+      has_usage = has_usage or measures.usage(row)
       has_copy = has_copy or row.copy_ratio ~= nil
       has_rival = has_rival or row.impl ~= results.baseline
     end
@@ -45,6 +46,7 @@ local function legend(results, said)
       has_rival and ("speedup: over %s."):format(baseline) or "",
       has_tie and "~: not shown to be faster or slower." or "",
       "error: largest absolute error.",
+      has_usage and "regs, spill B: a thread's registers, and bytes of spill stores." or "",
     } or {})
   do
     -- The mode and the baseline may change and change back, so only the latest is remembered.

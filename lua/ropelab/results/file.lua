@@ -6,6 +6,7 @@ local measures = require "ropelab.results.measures"
 local outlines = require "ropelab.results.outlines"
 local params = require "ropelab.base.params"
 local record = require "ropelab.base.record"
+local sample = require "ropelab.results.sample"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
 
@@ -265,6 +266,7 @@ function file.read(path)
         sweep.rows[#sweep.rows + 1], sweep.baseline = row, sweep.baseline or row.impl
       end
     end
+    sample.trim(sweep)
   end
   table.sort(sweeps, function(a, b)
     return a.number < b.number

@@ -19,12 +19,17 @@ local warnings = require "ropelab.timing.warnings"
 ---@field ratio_to? string the baseline's name
 ---@field verdict? "faster"|"slower"|"same"|"unresolved"
 ---@field max_abs? number the largest error that the check found
+---@field registers? integer in a tuning, the most that a thread of the candidate's kernels takes
+---@field spill_bytes? integer likewise, of spill stores
+---@field search_s? number under `max_seconds`, how long the search had taken by this row's end
 
 ---@class ropelab.Measure
 ---@field name string the row's field, and the title of its column in CSV
 ---@field type "number"|"string"
 ---@field timed? boolean it is copied from the timing's field of that name
 ---@field required? boolean every row that is ok has it
+---@field of_kernel? boolean it is the field of that name in a kernel's `info`
+---@field occasional? boolean CSV has its column only where some row has it
 ---@field title? string gives it a column in tables, wherever some line has a cell
 ---@field show? fun(row: ropelab.Row, baseline?: ropelab.Row): string? default: significant digits
 ---@field chart? "time"|"rate" lets it be drawn; it must grow, or shrink, in step with the time
@@ -92,7 +97,38 @@ measures.ALL = {
   { name = "ratio_to", type = "string" },
   { name = "verdict", type = "string" },
   { name = "max_abs", type = "number", title = "error", show = show_error },
+  { name = "registers", type = "number", of_kernel = true, occasional = true, title = "regs" },
+  { name = "spill_bytes", type = "number", of_kernel = true, occasional = true, title = "spill B" },
+  { name = "search_s", type = "number", occasional = true },
 }
+
+---@return ropelab.Measure[]
+function measures.of_kernels()
+  local found = {}
+  for _, measure in ipairs(measures.ALL) do
+    found[#found + 1] = measure.of_kernel and measure or nil
+  end
+  return found
+end
+
+---@param row? ropelab.Measured
+---@return string? # such as "32 regs, 0 spill B", for where there are no columns
+function measures.usage(row)
+  local words = {}
+  for _, measure in ipairs(measures.of_kernels()) do
+    local amount = row and row[measure.name]
+    words[#words + 1] = amount and number.plain(amount) .. " " .. measure.title
+  end
+  return words[1] and table.concat(words, ", ")
+end
+
+---@param from ropelab.Measured
+---@param to table gets its measures of kernels
+function measures.copy_usage(from, to)
+  for _, measure in ipairs(measures.of_kernels()) do
+    to[measure.name] = from[measure.name]
+  end
+end
 
 ---@return table<string, ropelab.Measure> # those that a chart can draw, by name
 function measures.charted()
@@ -112,7 +148,8 @@ function measures.show(measure, row, baseline)
     return measure.show(row, baseline)
   end
   local value = row[measure.name]
-  return type(value) == "number" and number.significant(value) or value
+  local spell = measure.of_kernel and number.plain or number.significant
+  return type(value) == "number" and spell(value) or value
 end
 
 return measures

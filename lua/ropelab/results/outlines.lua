@@ -1,6 +1,7 @@
 -- What a results file says of a sweep as a whole, on the first of its rows.
 local json = require "ropelab.base.json"
 local params = require "ropelab.base.params"
+local sample = require "ropelab.results.sample"
 local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
 
@@ -57,6 +58,9 @@ function outlines.read_sweep(row, where)
   end
   validate.type(where, "outline.case_defaults", outline.case_defaults or {}, "table")
   validate.type(where, "outline.baseline", baseline or "", "string")
+  if outline.sample ~= nil then
+    sample.check(where, outline.sample)
+  end
   local identity = outline.identity
   if identity ~= nil then
     validate.type(where, "outline.identity", identity, "table")

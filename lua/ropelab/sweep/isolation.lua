@@ -85,7 +85,7 @@ function isolation.part(name, body, ...)
   if earlier then
     return earlier
   end
-  unit.part, unit.parts[#unit.parts + 1] = name, name
+  unit.part, unit.parts[#unit.parts + 1] = name, name ~= journal.CHORE and name or nil
   journal.add("checking", nil, name)
   local ok, result = pcall(body, ...)
   local fault = not ok and late_fault(unit)
@@ -114,7 +114,7 @@ end
 ---@param new_row fun(impl?: string): ropelab.Row
 ---@return ropelab.Row[]
 local function failed_rows(unit, failure, new_row)
-  local rows, seen = {}, {}
+  local rows, seen = {}, { [journal.CHORE] = true }
   local names = { failure.part }
   if not failure.part then
     for i, kept in ipairs(journal.past.findings[unit.id] or {}) do
@@ -131,7 +131,7 @@ local function failed_rows(unit, failure, new_row)
       rows[#rows + 1], seen[name] = mark(new_row(name), unit.failures[name] or failure), true
     end
   end
-  if is_whole then
+  if is_whole or #rows == 0 then
     rows[#rows + 1] = mark(new_row(), failure)
   end
   return rows

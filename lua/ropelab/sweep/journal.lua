@@ -6,6 +6,9 @@ local record = require "ropelab.base.record"
 
 local journal = {}
 
+-- The part of a unit that is no implementation's, so that a crash in it fails none.
+journal.CHORE = "(compiling ahead)"
+
 ---@class ropelab.Failure
 ---@field status "crashed"|"timeout"
 ---@field reason string
@@ -22,6 +25,7 @@ local journal = {}
 ---@field rows table<integer, table<integer, ropelab.Row[]>> by sweep, then by point
 ---@field failures table<string, ropelab.Failure[]> by unit
 ---@field findings table<string, { name: string, finding: table }[]> by unit: checks not to repeat
+---@field origins table<integer, number> by sweep: when the clock of its budget read 0
 ---@field attempt? ropelab.Attempt the unit under way
 ---@field sweep? { number: integer, header: ropelab.Header } the sweep under way
 ---@field targets table<string, string|true> by unit, the failed part, until a restart reaches it
@@ -68,6 +72,9 @@ local EFFECTS = {
   entered = function(history, _, sweep)
     history.sweep = sweep
   end,
+  clocked = function(history, sweep, origin)
+    history.origins[assert(tonumber(sweep))] = origin
+  end,
   left = function(history)
     history.sweep, history.attempt = nil, nil
   end,
@@ -76,7 +83,7 @@ local EFFECTS = {
   end,
   checking = function(history, _, name)
     history.attempt.part = name
-    table.insert(history.attempt.parts, name)
+    history.attempt.parts[#history.attempt.parts + 1] = name ~= journal.CHORE and name or nil
   end,
   checked = function(history, _, kept)
     history.attempt.part = nil
@@ -129,7 +136,16 @@ end
 ---@return ropelab.History
 function journal.read(history)
   history = history
-    or { sweeps = {}, rows = {}, failures = {}, findings = {}, targets = {}, astray = 0, bytes = 0 }
+    or {
+      sweeps = {},
+      rows = {},
+      failures = {},
+      findings = {},
+      origins = {},
+      targets = {},
+      astray = 0,
+      bytes = 0,
+    }
   local text = descriptor and assert(host.log_read(descriptor, history.bytes)) or ""
   history.bytes = history.bytes + #text
   for kind, subject, line in text:gmatch "\n(%a+)\t([^\t\n]*)\t([^\t\n]*)\t" do

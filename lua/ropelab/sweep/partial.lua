@@ -2,6 +2,7 @@
 -- the sweep may be gone.
 local errors = require "ropelab.base.errors"
 local progress = require "ropelab.sweep.progress"
+local sample = require "ropelab.results.sample"
 local tables = require "ropelab.base.tables"
 
 local partial = {}
@@ -21,12 +22,14 @@ function partial.print(history)
       results.rows[#results.rows + 1], results.baseline = row, results.baseline or row.impl
     end
   end
+  local planned = #results.points
+  sample.trim(results)
   progress.clear()
   if finished > 0 then
     setmetatable(results, require "ropelab.sweep.results"):print()
   end
   local template = 'ropelab: "%s" was interrupted after %d of %d points'
-  errors.tell(template, results.name, finished, #results.points)
+  errors.tell(template, results.name, finished, planned)
 end
 
 return partial

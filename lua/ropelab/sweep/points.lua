@@ -15,6 +15,7 @@ local MOST_POINTS = 1000000
 ---@field axes string[] the grid's parameters, slowest first
 ---@field defaults? ropelab.Params
 ---@field case_defaults? ropelab.Params what the case takes for a parameter that a point leaves out
+---@field sample? ropelab.Sample of a search that draws its candidates
 ---@field sections ropelab.Section[] one for each varied axis; a point may be in several
 
 ---Each point with each value of the axis, which changes fastest.

@@ -33,7 +33,8 @@ local function duration(seconds)
 end
 
 ---@param done integer the points that are finished
-function Progress:show(done)
+---@param budget_s? number the time after which it will stop in any case
+function Progress:show(done, budget_s)
   local now = host.seconds()
   if now - self.drawn_at < REDRAW_S or not is_watched() then
     return
@@ -46,7 +47,8 @@ function Progress:show(done)
   local line = ("%s [%s] %d/%d"):format(self.name, bar, done, self.total)
   if done > first.done then
     local pace = (now - first.at) / (done - first.done)
-    line = ("%s, %s left"):format(line, duration(pace * (self.total - done)))
+    local left_s = math.min(pace * (self.total - done), math.max(0, budget_s or math.huge))
+    line = ("%s, %s left"):format(line, duration(left_s))
   end
   io.stderr:write(CLEAR_LINE .. line .. " ")
 end

@@ -17,6 +17,7 @@ local runner = {}
 ---@field case ropelab.Case
 ---@field timing table the timing options
 ---@field baseline? string default: each point's first implementation
+---@field around_call? fun(run: function, ...) makes the calls of an implementation's first check
 
 local RECHECK_SEED = 101
 
@@ -91,7 +92,9 @@ function runner.job(study, point, job)
       rows[i].status, rows[i].reason = "skipped", job.skip[impl.name]
     end
   end
-  local right = check_all(job, job.impls, by_name, verify.impl)
+  local right = check_all(job, job.impls, by_name, function(own_job, impl)
+    return verify.impl(own_job, impl, study.around_call)
+  end)
   if #right > 0 then
     local ok, failure = attempt(time_all, job, right, by_name, study)
     for _, row in ipairs(ok and {} or rows) do

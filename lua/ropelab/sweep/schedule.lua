@@ -1,5 +1,6 @@
 -- Takes a sweep through its points: those of this shard, less those already done, each under
 -- guard, with its rows saved as they come.
+local Budget = require "ropelab.sweep.budget"
 local Row = require "ropelab.results.row"
 local create = require "ropelab.tensor.create"
 local device = require "ropelab.base.device"
@@ -41,6 +42,7 @@ local schedule = {}
 ---@field seeds integer picks the range of its unseeded values
 ---@field saved table<integer, ropelab.Row[]> by point: the rows of the resumed file
 ---@field replayed table<integer, ropelab.Row[]> those of the processes before a restart
+---@field budget? ropelab.Budget
 ---@field entered? boolean
 
 local SEED_RANGES = 2 ^ 12
@@ -74,6 +76,7 @@ local function locate(sweep, known)
     first = (shard.index - 1 - dealt) % shard.count + 1,
     stride = shard.count,
     seeds = seeds,
+    budget = Budget.new(record),
     saved = out.found.finished[record.number] or {},
     replayed = journal.past.rows[record.number] or {},
   }
@@ -121,14 +124,23 @@ end
 ---@param id string
 ---@param point ropelab.Params
 ---@param run ropelab.PointRunner
+---@param budget? ropelab.Budget
 ---@return ropelab.Row[]
 ---@return string? fault
-local function run_guarded(sweep, id, point, run)
+local function run_guarded(sweep, id, point, run, budget)
   local in_use = memory.in_use()
+  ---@param row ropelab.Row
+  ---@return ropelab.Row
+  local function stamped(row)
+    row.search_s = budget and budget:elapsed_s()
+    return row
+  end
   local rows, fault = isolation.run(id, function()
-    return run(point)
+    local made = run(point)
+    stamped(made[1])
+    return made
   end, function(impl)
-    return Row.new(sweep.name, point, impl)
+    return stamped(Row.new(sweep.name, point, impl))
   end)
   memory.reclaim(in_use)
   return rows, fault
@@ -146,11 +158,15 @@ local function run_point(sweep, place, point, number, run)
   if not place.entered then
     enter(sweep, place)
   end
+  if place.budget then
+    place.budget:start()
+  end
   -- A point draws the same values after a restart, on resuming, and in any shard.
   local restore_seeds = create.use_seeds(place.seeds * 2 ^ 20 + number)
   ranges.push(params.label(point))
   inputs.within_point = true
-  local rows, fault = run_guarded(sweep, place.record.number .. ":" .. number, point, run)
+  local id = place.record.number .. ":" .. number
+  local rows, fault = run_guarded(sweep, id, point, run, place.budget)
   ranges.pop()
   restore_seeds()
   out.add(place.record, number, rows, is_first)
@@ -164,12 +180,13 @@ end
 local function run_points(sweep, place, run)
   local total = math.floor((#sweep.points - place.first) / place.stride) + 1
   local all, bar, done = {}, progress.new(sweep.name, total), 0
+  local budget = place.budget
   for index, point in ipairs(sweep.points) do
     local number = own_number(place, index)
     if number then
       local rows, fault = place.saved[number] or place.replayed[number], nil
       if not rows then
-        bar:show(done)
+        bar:show(done, budget and budget.seconds - budget:elapsed_s())
         rows, fault = run_point(sweep, place, point, number, run)
       end
       table.move(rows, 1, #rows, #all + 1, all)
@@ -179,6 +196,8 @@ local function run_points(sweep, place, run)
         local template = 'sweep "%s" stops after %d of %d points, and keeps their rows: %s'
         errors.warn(template, sweep.name, done, total, fault)
         journal.add "stopped"
+        break
+      elseif budget and budget:ends_at(index, rows) then
         break
       end
     end
@@ -232,6 +251,9 @@ function schedule.run(sweep, run, case)
   if not ok then
     journal.add "stopped"
     error(result, 0)
+  end
+  if sweep.outline.sample then
+    sweep.outline.sample = place.record.outline.sample
   end
   return result --[[@as ropelab.Row[] ]]
 end

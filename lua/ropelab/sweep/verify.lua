@@ -67,10 +67,14 @@ end
 ---The check before timing. Timed calls have no guards, so the second call is guarded too.
 ---@param job ropelab.Job
 ---@param impl ropelab.Entry
+---@param around? fun(run: function, ...) makes each call
 ---@return ropelab.Finding
-function verify.impl(job, impl)
+function verify.impl(job, impl, around)
+  local run = around and function(...)
+    around(impl.value, ...)
+  end or impl.value
   return alone(job, impl, function(copies)
-    return (copies:twice(impl.value, judge(job, impl, copies, 1)))
+    return (copies:twice(run, judge(job, impl, copies, 1)))
   end)
 end
 

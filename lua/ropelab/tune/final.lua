@@ -5,6 +5,7 @@ local attempt = require "ropelab.base.attempt"
 local finally = require "ropelab.base.finally"
 local isolation = require "ropelab.sweep.isolation"
 local jobs = require "ropelab.sweep.job"
+local measures = require "ropelab.results.measures"
 local native = require "ropelab.base.native"
 local runner = require "ropelab.sweep.runner"
 local storage = require "ropelab.tensor.storage"
@@ -13,7 +14,7 @@ local warnings = require "ropelab.timing.warnings"
 
 local final = {}
 
----@class ropelab.Finalist
+---@class ropelab.Finalist: ropelab.Measured with its kernels' measures from the search
 ---@field name string
 ---@field candidate table
 
@@ -128,7 +129,10 @@ function final.race(study, shape, heats)
   local all = {}
   for _, finalists in ipairs(heats) do
     local rows = race_all(study, shape, finalists)
-    table.move(rows, 1, #rows, #all + 1, all)
+    for i, row in ipairs(rows) do
+      measures.copy_usage(finalists[i], row)
+      all[#all + 1] = row
+    end
     if has(rows, "ok") then
       break
     end

@@ -1,8 +1,10 @@
 -- rl.tune: two sweeps. The first checks and times each candidate at each point, on its own; the
 -- second races the finalists on fresh samples, since the fastest of many is partly the luckiest.
 local schedule = require "ropelab.sweep.schedule"
+local ahead = require "ropelab.tune.ahead"
+local candidates = require "ropelab.tune.candidates"
 local describe = require "ropelab.results.header"
-local entries = require "ropelab.sweep.entries"
+local device = require "ropelab.base.device"
 local errors = require "ropelab.base.errors"
 local final = require "ropelab.tune.final"
 local job = require "ropelab.sweep.job"
@@ -10,7 +12,7 @@ local params = require "ropelab.base.params"
 local plan = require "ropelab.timing.plan"
 local points = require "ropelab.sweep.points"
 local ranking = require "ropelab.tune.ranking"
-local runner = require "ropelab.sweep.runner"
+local sampling = require "ropelab.results.sample"
 local settings = require "ropelab.base.settings"
 local space = require "ropelab.sweep.space"
 local tables = require "ropelab.base.tables"
@@ -19,63 +21,56 @@ local unreported = require "ropelab.sweep.unreported"
 local validate = require "ropelab.base.validate"
 
 local WHERE = "rl.tune"
-local OPTIONS =
-  validate.set(space.OPTIONS, plan.OPTIONS, { "name", "case", "space", "allow", "finalists" })
-local MOST_TRIALS = 100000
+local OWN_OPTIONS = { "name", "case", "finalists", "compile_jobs" }
+local OPTIONS = validate.set(space.OPTIONS, plan.OPTIONS, candidates.OPTIONS, OWN_OPTIONS)
+-- A compiler may take a gigabyte, so a large machine does not get one for each core unasked.
+local USUAL_JOBS, MOST_JOBS = 16, 256
 
 ---@class ropelab.TuneOptions: ropelab.SpaceOptions, ropelab.TimingOptions
 ---@field space table each setting's values: a map of lists, or `{ name, values }` pairs
 ---@field allow? fun(candidate: table): any keeps the candidates for which it is true
 ---@field case fun(point: ropelab.Params, candidate: table): table a job with one implementation
 ---@field finalists? integer how many are raced again at each point; 3 by default
+---@field max_candidates? integer tries a random sample of so many, from a space of any size
+---@field max_seconds? number tries a random sample until the search has taken this long
+---@field seed? integer picks the sample; 0 by default
+---@field compile_jobs? integer sources compiled at once; by default one a core, up to 16
 ---@field name? string default "tune"
 
----@param options ropelab.TuneOptions
----@param point_count integer
----@return table[]
-local function list_candidates(options, point_count)
-  local axes, count =
-    entries("space", validate.type(WHERE, "space", options.space, "table"), "values"), point_count
-  for _, axis in ipairs(axes) do
-    if #validate.list(WHERE, "space." .. axis.name, axis.value) == 0 then
-      errors.raise("%s: space.%s is empty; it needs at least one value", WHERE, axis.name)
+---A sample may be cut short, so it takes each candidate to every point before the next.
+---@param shapes ropelab.Params[]
+---@param chosen table[] the candidates
+---@param is_sample boolean
+---@return ropelab.Params[]
+local function list_trials(shapes, chosen, is_sample)
+  local trials = {}
+  for i, shape in ipairs(shapes) do
+    if shape.candidate ~= nil then
+      errors.raise('%s: a point cannot have a parameter called "candidate"', WHERE)
     end
-    params.check_value("space." .. axis.name, axis.value)
-    count = count * #axis.value
-  end
-  if #axes == 0 then
-    errors.raise("%s: space is empty; it needs at least one setting", WHERE)
-  elseif count > MOST_TRIALS then
-    local template =
-      "%s: %.0f candidates times points are over the limit of %d, counted before allow"
-    errors.raise(template, WHERE, count, MOST_TRIALS)
-  end
-  local allowed = {}
-  for _, candidate in
-    ipairs((points.expand { defaults = {}, points = { {} }, vary = {}, grid = axes }))
-  do
-    if not options.allow or options.allow(tables.merge(candidate)) then
-      allowed[#allowed + 1] = candidate
+    for j, candidate in ipairs(chosen) do
+      local place = is_sample and (j - 1) * #shapes + i or (i - 1) * #chosen + j
+      trials[place] = tables.merge(shape, { candidate = candidate })
     end
   end
-  if #allowed == 0 then
-    errors.raise("%s: allow refuses every candidate", WHERE)
-  end
-  return allowed
+  return trials
 end
 
 ---@param name string
 ---@param all ropelab.Params[]
 ---@param base ropelab.Outline that of the points, without candidates
 ---@param study ropelab.Study
----@param run fun(point: ropelab.Params): ropelab.Row[]
+---@param run ropelab.PointRunner
 ---@return table? # nil after a dry run
 local function run_sweep(name, all, base, study, run)
   local outline = tables.merge(base, { sections = { { points = all } } })
   local sweep =
     { name = name, outline = outline, points = all, header = describe(study.timing.device) }
   sweep.rows = schedule.run(sweep, run, study.case)
-  return sweep.rows and sweep
+  if sweep.rows then
+    sampling.trim(sweep)
+    return sweep
+  end
 end
 
 ---@param options any
@@ -103,20 +98,16 @@ local function tune(options)
   local name, timing = options.name or "tune", plan.read(WHERE, options)
   local count =
     validate.integer(WHERE, "finalists", options.finalists == nil and 3 or options.finalists, 1)
+  local width = options.compile_jobs == nil
+      and math.min(device.describe("cpu").processors, USUAL_JOBS)
+    or validate.integer(WHERE, "compile_jobs", options.compile_jobs, 1, MOST_JOBS)
   local traits = job.traits[options.case] or {}
   if traits.impls and #validate.sorted_keys(traits.impls) ~= 1 then
     errors.raise('%s: the case must have one implementation, as in impls = { "fused" }', WHERE)
   end
   local shapes, outline = points.expand(space.read(options, traits))
-  local trials, candidates = {}, list_candidates(options, #shapes)
-  for _, shape in ipairs(shapes) do
-    if shape.candidate ~= nil then
-      errors.raise('%s: a point cannot have a parameter called "candidate"', WHERE)
-    end
-    for _, candidate in ipairs(candidates) do
-      trials[#trials + 1] = tables.merge(shape, { candidate = candidate })
-    end
-  end
+  local chosen, sample = candidates.read(options, #shapes)
+  local trials = list_trials(shapes, chosen, sample ~= nil)
 
   ---@param trial ropelab.Params
   ---@return table
@@ -124,13 +115,9 @@ local function tune(options)
     return options.case(ranking.shape_of(trial), tables.merge(trial.candidate))
   end
   local given = { name = name, case = options.case, timing = timing }
-  local search = run_sweep(name, trials, outline, given, function(trial)
-    local rows = runner.point({ name = name, case = case, timing = timing }, trial)
-    if #rows > 1 then
-      errors.raise("%s: the case must give one implementation, but gave %d", WHERE, #rows)
-    end
-    return rows
-  end)
+  local searched = { name = name, case = case, timing = timing }
+  local sampled = tables.merge(outline, { sample = sample })
+  local search = run_sweep(name, trials, sampled, given, ahead(searched, trials, width))
 
   -- A dry run lists the race too, so that later sweeps keep their numbers.
   local heats = ranking.heats(search and search.rows or {}, count)

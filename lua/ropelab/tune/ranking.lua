@@ -1,4 +1,5 @@
 -- Who won. Everything here follows from rows, so a saved search reads as a fresh one does.
+local measures = require "ropelab.results.measures"
 local params = require "ropelab.base.params"
 local tables = require "ropelab.base.tables"
 
@@ -7,6 +8,8 @@ local tables = require "ropelab.base.tables"
 ---@field candidate table
 ---@field median_us number
 ---@field confirmed? boolean the time is from the race of finalists
+---@field registers? integer as in its row
+---@field spill_bytes? integer
 
 ---@class ropelab.Overall
 ---@field candidate table right at every point
@@ -96,6 +99,7 @@ local function standings(search, race)
     local row, entry = again or first, { params = shape, candidate = candidate }
     if row.status == "ok" then
       entry.median_us, entry.confirmed = row.median_us, again ~= nil
+      measures.copy_usage(first, entry)
       table.insert(by_shape[key], entry)
     else
       entry.status, entry.reason, entry.cause = row.status, row.reason, row.cause
@@ -192,7 +196,9 @@ function ranking.heats(search, count)
         at, reserves = 2 + math.floor(reserves / count), reserves + 1
       end
       heats[at], all[key] = heats[at] or {}, heats
-      table.insert(heats[at], { name = names[params.key(candidate)], candidate = candidate })
+      local finalist = { name = names[params.key(candidate)], candidate = candidate }
+      measures.copy_usage(choice --[[@as ropelab.Measured]], finalist)
+      table.insert(heats[at], finalist)
     end
   end
   return all

@@ -1,4 +1,5 @@
 -- The outcome of a search, in words.
+local measures = require "ropelab.results.measures"
 local number = require "ropelab.base.number"
 local params = require "ropelab.base.params"
 local ranking = require "ropelab.tune.ranking"
@@ -46,20 +47,37 @@ local function describe_overall(tuning)
   end
 end
 
+---@param sample ropelab.Coverage
+---@return string
+local function describe_sample(sample)
+  local space = (sample.space < 1e15 and "%.0f" or "%.3g"):format(sample.space)
+  return ("tried %d of %s candidates%s (%.3g%%)%s%s"):format(
+    sample.tried,
+    space,
+    sample.before_allow and ", counted before allow" or "",
+    100 * sample.tried / sample.space,
+    sample.seed and (", drawn with seed %.0f"):format(sample.seed) or "",
+    sample.timed_out and ", until max_seconds had passed" or ""
+  )
+end
+
 ---@param tuning ropelab.Tuned
 ---@param is_compact? boolean a tie shares its winner's paragraph
 ---@return string[] # paragraphs
 function summary.winners(tuning, is_compact)
   local place, name = namer(tuning.rows), tuning.name or "tune"
   local lines = { ("%s: %d trials, %d rejected"):format(name, #tuning.rows, #tuning.rejected) }
+  lines[2] = tuning.sample and describe_sample(tuning.sample)
   local races = tables.group(tuning.sweeps[2] and tuning.sweeps[2].rows or {}, function(row)
     return params.key(row.params)
   end)
   for _, best in ipairs(tuning.best) do
-    lines[#lines + 1] = ("best%s: %s, %s us%s"):format(
+    local usage = measures.usage(best --[[@as ropelab.Measured]])
+    lines[#lines + 1] = ("best%s: %s, %s us%s%s"):format(
       place(best.params),
       params.label(best.candidate),
       number.significant(best.median_us),
+      usage and ", " .. usage or "",
       best.confirmed and "" or " (by the search's times: there was no race)"
     )
     local rival = ranking.tied_with(races[params.key(best.params)] or {})

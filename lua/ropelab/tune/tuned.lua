@@ -2,6 +2,7 @@
 local Results = require "ropelab.sweep.results"
 local disk = require "ropelab.base.disk"
 local file = require "ropelab.results.file"
+local params = require "ropelab.base.params"
 local ranking = require "ropelab.tune.ranking"
 local settings = require "ropelab.base.settings"
 local summary = require "ropelab.tune.summary"
@@ -11,16 +12,47 @@ local validate = require "ropelab.base.validate"
 
 local tuned = { FINAL_SUFFIX = ": finalists" }
 
+---@class ropelab.Coverage
+---@field tried integer candidates
+---@field space number how many there are
+---@field before_allow? boolean that count includes those that `allow` refuses
+---@field seed? integer absent where several runs are merged
+---@field timed_out boolean `max_seconds` ended the search
+
 ---@class ropelab.Tuned
 ---@field name? string
 ---@field best ropelab.Choice[] for each point that has a right candidate
 ---@field overall? ropelab.Overall absent if no candidate is right everywhere
 ---@field rejected ropelab.Rejection[]
 ---@field rows ropelab.Row[] of the search, with the candidate as `params.candidate`
+---@field sample? ropelab.Coverage with `max_candidates` or `max_seconds`
 ---@field header? ropelab.Header where the rows were measured
 ---@field sweeps ropelab.Results[] the search, then the race of finalists
 local Tuned = { __name = "tuning" }
 Tuned.__index = Tuned
+
+---@param search table
+---@return ropelab.Coverage?
+local function coverage(search)
+  local sample = search.outline and search.outline.sample
+  if not sample then
+    return nil
+  end
+  local seen, tried = {}, 0
+  for _, row in ipairs(search.rows) do
+    local key = params.key(row.params.candidate)
+    tried = tried + (seen[key] and 0 or 1)
+    seen[key] = true
+  end
+  local spent_s = (search.rows[#search.rows] or {}).search_s or 0
+  return {
+    tried = tried,
+    space = sample.space,
+    before_allow = sample.before_allow,
+    seed = sample.seed,
+    timed_out = tried < (sample.drawn or 0) and spent_s >= (sample.max_seconds or math.huge),
+  }
+end
 
 ---@param sweeps table[] the search, and the race if it was reached; neither after a dry run
 ---@return ropelab.Tuned
@@ -28,6 +60,7 @@ function tuned.new(sweeps)
   local search, race = sweeps[1] or { rows = {} }, sweeps[2] or { rows = {} }
   local self = { name = search.name, header = search.header, rows = search.rows, sweeps = sweeps }
   self.best, self.overall, self.rejected = ranking.outcome(search.rows, race.rows)
+  self.sample = coverage(search)
   local winners = summary.winners(self, true)
   for _, sweep in ipairs(sweeps) do
     setmetatable(sweep, Results).winners = winners
