@@ -40,6 +40,9 @@ void fail(int how) {
     if (how == 3) abort();
     if (how == 4) throw std::runtime_error("too wide");
 }
+__device__ float on_device(float x) { return x; }
+namespace project { int elsewhere(int); }
+int maybe_elsewhere(int n) { return n < 0 ? project::elsewhere(n) : n; }
 int main() { abort(); }
 ]]
 
@@ -114,6 +117,8 @@ describe("rl.library", function()
       assert.equal(0.5, library:get "twice(float)"(0.25))
       assert.is_true(library:get "large"() == ffi.cast("uint64_t", 0) - 1)
       assert.equal(2, library:get "hidden"(1))
+      assert.equal("hidden(i32 n) -> i32", library:signature "hidden")
+      assert.equal("first<double>(f64* x) -> f64", library:signature "first<double>")
       assert.equal(
         0.1,
         library:get "first<double>"(rl.full({ 1 }, 0.1, { dtype = "f64", device = "cpu" }))
@@ -150,13 +155,21 @@ describe("rl.library", function()
         main = 'there is no function "main"',
         ["first<float>"] = "instance, in functions",
         twice = "name one of:\n  twice(float)\n  twice(int)",
-        fill = '"fill"',
+        fill = "rl.kernel",
+        on_device = 'there is no function "on_device"',
         takes_text = "parameter 1 is string, which is not plain data",
       } do
         refuses(message, function()
           library:get(name)
         end)
       end
+    end)
+
+    it("minds a function that nothing defines only when it is called", function()
+      assert.equal(3, library:get "maybe_elsewhere"(3))
+      refuses("it calls project::elsewhere, which nothing defines; add its library", function()
+        library:get "maybe_elsewhere"(-1)
+      end)
     end)
 
     it("turns what would end the process into an error", function()
@@ -187,7 +200,7 @@ describe("rl.library", function()
       local old, new = load "#define START 10", load "#define START 20"
       assert.same({ 10, 20, 11 }, { old(), new(), old() })
       assert.equal(21, load "#define START 20"())
-      support.write(folder .. "/start.h", "int absent();\n#define START absent()")
+      support.write(folder .. "/start.h", "int absent(), early = absent();\n#define START 0")
       refuses("uses absent, which nothing defines; add its library to libraries", function()
         rl.library { file = folder .. "/a.cu", arch = 90 }
       end)

@@ -196,24 +196,69 @@ local function function_of(entry)
   return { parameters = parameters, result = returned and parameter_of(returned) }
 end
 
+---A function's type has no names for its parameters, so they come from a definition that fits.
+---@param described ropelab.HostFunction
+---@param name string the function's, in the source
+---@param entries ropelab.DebugEntry[]
+local function add_names(described, name, entries)
+  local bare = name:gsub("%b<>", ""):match "([%w_]+)%s*$"
+
+  ---@param parameters? ropelab.HostParameter[]
+  ---@return string
+  local function types_of(parameters)
+    local types = {}
+    for i, parameter in ipairs(parameters or {}) do
+      types[i] = signature.show_type(parameter)
+    end
+    return table.concat(types, " ")
+  end
+
+  for _, entry in ipairs(entries) do
+    local own = entry.tag == "subprogram" and not entry.declaration and inherited(entry, "name")
+    local parameters = own and own:match "^[^<]*" == bare and function_of(entry).parameters
+    if parameters and types_of(parameters) == types_of(described.parameters) then
+      for i, parameter in ipairs(parameters) do
+        described.parameters[i].name = parameter.name
+      end
+      return
+    end
+  end
+end
+
+---On the host, nvcc gives a `__device__` function a body that declares `___` and exits.
+---@param entry ropelab.DebugEntry a function
+---@return boolean
+local function is_device_only(entry)
+  for _, child in ipairs(entry) do
+    if child.tag == "variable" and child.name == "___" then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param listing string of `readelf --debug-dump=info`
 ---@param defined table<string, true> the object's global symbols
+---@param pointers table<string, string> for each variable that points to a function, its name
 ---@return table<string, ropelab.HostFunction> # by symbol, also for variables that point to one
-function dwarf.functions(listing, defined)
-  local found, kernels = {}, {}
-  for _, entry in ipairs(parse(listing)) do
+function dwarf.functions(listing, defined, pointers)
+  local found, kernels, entries = {}, {}, parse(listing)
+  for _, entry in ipairs(entries) do
     local name = (entry.tag == "subprogram" or entry.tag == "variable") and inherited(entry, "name")
     local symbol = name and (inherited(entry, "linkage_name") or name)
     local stub = name and name:match "^__device_stub_(_Z.*)"
     if stub then
       kernels[stub], kernels[symbols.describe(stub).name] = true, true
     elseif defined[symbol] and entry.tag == "variable" then
-      local pointer = name:find "^ropelab_function_" and plain(inherited(entry, "type"))
+      local pointer = pointers[name] and plain(inherited(entry, "type"))
       local target = pointer and plain(pointer.type)
-      found[symbol] = target and target.tag == "subroutine_type" and function_of(target) or nil
+      if target and target.tag == "subroutine_type" then
+        found[symbol] = function_of(target)
+        add_names(found[symbol], pointers[name], entries)
+      end
     elseif defined[symbol] and not (entry.declaration or entry.abstract_origin) then
       local is_method = inherited(entry, "object_pointer") ~= nil
-      found[symbol] = not is_method and function_of(entry) or nil
+      found[symbol] = not (is_method or is_device_only(entry)) and function_of(entry) or nil
     end
   end
   for symbol in pairs(kernels) do

@@ -41,7 +41,8 @@ local Library = { __name = "library" }
 Library.__index = Library
 
 local GET_OPTIONS = validate.set { "signature", "returns", "strided" }
-local UNEXPORTED = "\nlist a static or inline function, or a template's instance, in functions"
+local UNEXPORTED = "\nlist a static or inline function, or a template's instance, in functions; "
+  .. "a kernel is for rl.kernel"
 
 ---@param job ropelab.LibraryRequest
 ---@return ropelab.Library

@@ -8,6 +8,7 @@ local messages = require "ropelab.kernel.messages"
 local nvcc = require "ropelab.kernel.nvcc"
 local shim = require "ropelab.kernel.shim"
 local sources = require "ropelab.kernel.sources"
+local stubs = require "ropelab.kernel.stubs"
 local tools = require "ropelab.kernel.tools"
 
 local link = {}
@@ -19,6 +20,8 @@ local link = {}
 
 -- Without -fno-gnu-unique, the static variables of inline functions would outlive an edit.
 local HOST_FLAGS = "-Xcompiler=-fPIC,-O2,-g,-fno-gnu-unique,-fno-var-tracking"
+-- So that the linker can tell what runs as the library loads.
+local SECTION_FLAGS = "-Xcompiler=-ffunction-sections,-fdata-sections"
 
 ---@param where string
 ---@param ... string a program of binutils, and its arguments
@@ -65,28 +68,59 @@ local function library_flags(job)
 end
 
 ---@param job ropelab.LibraryJob
+---@param folder string
+---@param object string
+---@param output string
+local function link_with_stubs(job, folder, object, output)
+  local text, wrap = shim.text(job.libraries)
+  local start = { tools.require(job.where, "nvcc"), "-shared", nvcc.target(job.arch), stubs.FLAG }
+  local files = { "-Xcompiler=-fPIC,-O1", object, tools.write(folder .. "/shim.cpp", text), wrap }
+
+  ---@param ... string further arguments
+  ---@return table<string, true> # the symbols that nothing defines
+  local function run(...)
+    local ok, log = tools.run(start, job.flags, files, { "-o", output, ... }, library_flags(job))
+    if not ok then
+      messages.fail(job, stubs.other_messages(log))
+    end
+    return stubs.undefined(log)
+  end
+
+  local undefined, called = run(), {}
+  if next(undefined) then
+    local relocations = binutils(job.where, "readelf", "--wide", "--relocs", output)
+    for symbol in relocations:gmatch "_JUMP_SLOT +%x+ +([%w_]+)" do
+      called[symbol] = undefined[symbol]
+    end
+  end
+  if next(called) then
+    -- A static initialiser cannot be abandoned, so what it needs is left to stop the load.
+    local no_exports = tools.write(folder .. "/no_exports", "{ local: *; };")
+    for symbol in pairs(run("-Xlinker=--gc-sections,--version-script=" .. no_exports)) do
+      called[symbol] = nil
+    end
+    run(tools.write(folder .. "/stubs.cpp", stubs.text(called)))
+  end
+end
+
+---@param job ropelab.LibraryJob
 ---@return { code: string, functions: string, log: string, manifest: string }
 local function build(job)
-  local pointers = { '#line 1 "functions"' }
+  local lines, pointers = { '#line 1 "functions"' }, {}
   for i, name in ipairs(job.functions) do
-    pointers[i + 1] = ("auto *%s = &%s;"):format(link.pointer_to(i), name)
+    lines[i + 1] = ("auto *%s = &%s;"):format(link.pointer_to(i), name)
+    pointers[link.pointer_to(i)] = name
   end
   return tools.with_folder(job.where, function(folder)
-    local object, output, target = folder .. "/unit.o", folder .. "/unit.so", nvcc.target(job.arch)
-    local flags = { "-c", target, HOST_FLAGS, "-o", object }
-    local manifest, log = nvcc.run(job, folder, "", table.concat(pointers, "\n") .. "\n", flags)
+    local object, output = folder .. "/unit.o", folder .. "/unit.so"
+    local flags = { "-c", nvcc.target(job.arch), HOST_FLAGS, SECTION_FLAGS, "-o", object }
+    local manifest, log = nvcc.run(job, folder, "", table.concat(lines, "\n") .. "\n", flags)
     if not manifest then
       messages.fail(job, log)
     end
-    local text, wrap = shim.text(job.libraries)
-    local start = { tools.require(job.where, "nvcc"), "-shared", target, "-Xcompiler=-fPIC,-O1" }
-    local files = { object, tools.write(folder .. "/shim.cpp", text), wrap, "-o", output }
-    local ok, linked = tools.run(start, job.flags, files, library_flags(job))
-    if not ok then
-      messages.fail(job, linked)
-    end
+    link_with_stubs(job, folder, object, output)
     local listing = binutils(job.where, "readelf", "--debug-dump=info", object)
-    local functions = dwarf.functions(listing, link.exports(job.where, output, "%a"))
+    local functions = dwarf.functions(listing, link.exports(job.where, output, "%a"), pointers)
     return {
       code = sources.read(job.where, output),
       functions = json.encode(functions),
@@ -101,7 +135,8 @@ end
 ---@return table<string, ropelab.HostFunction> functions by symbol
 function link.library(job)
   local libraries, functions = table.concat(job.libraries, "\0"), table.concat(job.functions, "\0")
-  local recipe = { "library", host.version, shim.text(job.libraries), libraries, functions }
+  local own_code = shim.text(job.libraries) .. stubs.text {}
+  local recipe = { "library", host.version, own_code, libraries, functions }
   local built, cached = compile.cached(job, recipe, build)
   local warnings = messages.warnings(built.log)
   if warnings ~= "" and not cached then

@@ -77,7 +77,7 @@ function loader.from_file(where, path, hash)
   return handles[key]
 end
 
----@param handle ffi.cdata*
+---@param handle? ffi.cdata* nil for the process itself
 ---@param symbol string
 ---@return ffi.cdata*? # its address
 function loader.find(handle, symbol)
