@@ -83,6 +83,25 @@ describe("a whole file", function()
     assert.matches("not UTF%-16", failure "\255\254a\0")
   end)
 
+  it("gets the assembler's error, and not that of a header which only NVRTC lacks", function()
+    local source = "#include <alloca.h>\n"
+      .. "__global__ void k(int *p) { __shared__ int s[99999]; s[*p] = 1; p[2] = s[p[1]]; }"
+    refuses("does not compile:\nptxas error", function()
+      helpers.compile(source, "k")
+    end)
+  end)
+
+  it("gives an overloaded kernel by its parameters", function()
+    local source = "__global__ void k(float *y) {}\n__global__ void k(int *at, int n) {}"
+    refuses("its kernels are:\n  k(float *y)\n  k(int *at, int n)", function()
+      helpers.compile(source, "k")
+    end)
+    for name, compiler in pairs { ["k(int *, int)"] = "nvrtc", ["k(int *at, int n)"] = "nvcc" } do
+      local info = helpers.compile(source, name, { compiler = compiler }):info()
+      assert.equal("k(i32* at, i32 n)", info.signature)
+    end
+  end)
+
   it("may have Hopper's own instructions, and is told to ask for them", function()
     local source = '__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }'
     assert.equal(90, helpers.compile(source, "k", { compiler = "nvcc", arch = "90a" }):info().arch)

@@ -46,7 +46,7 @@ local function compile_kernel(job, texts)
     if not second_log then
       program, second_log = nvcc.kernel(job)
     end
-    if messages.first_error(second_log) then
+    if messages.first_error(second_log) or second_log:find "ptxas [ef]" then
       log = second_log
     elseif not program then -- nvcc never got to the source, so it may be all that is missing
       messages.fail(job, log, texts, second_log)

@@ -82,9 +82,15 @@ end
 ---@param texts string[]
 ---@return string
 function declared.advice(wanted, texts)
-  local names = {}
-  for i, kernel in ipairs(declared.kernels(texts)) do
+  local kernels, names, counts = declared.kernels(texts), {}, {}
+  for i, kernel in ipairs(kernels) do
     names[i] = kernel.name .. (kernel.template or "")
+    counts[names[i]] = (counts[names[i]] or 0) + 1
+  end
+  for i, kernel in ipairs(kernels) do
+    if counts[names[i]] > 1 then -- an overload goes by its parameters too
+      names[i] = ("%s(%s)"):format(names[i], (kernel.parameters:gsub("%s+", " ")))
+    end
   end
   return #names == 0 and "no kernel is defined in its text"
     or "its kernels are:\n" .. declared.listing(names, wanted)

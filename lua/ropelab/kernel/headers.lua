@@ -140,13 +140,20 @@ function headers.all(defines)
   return names, texts
 end
 
+---@param name string a kernel's, with its parameters' types if it is overloaded
+---@return string # an expression for its address
+function headers.address(name)
+  local plain, types = name:match "^(.-)(%b())%s*$"
+  return types and ("static_cast<void (*)%s>(&%s)"):format(types, plain) or "&" .. name
+end
+
 ---The name expression whose symbol `signature.from_probe` reads.
 ---@param name string the kernel's
 ---@return string
 function headers.probe(name)
   local template =
-    "&ropelab_probe::ropelab_signature<decltype(ropelab_probe::ropelab_describe(&%s))>"
-  return template:format(name)
+    "&ropelab_probe::ropelab_signature<decltype(ropelab_probe::ropelab_describe(%s))>"
+  return template:format(headers.address(name))
 end
 
 return headers

@@ -5,6 +5,7 @@ local errors = require "ropelab.base.errors"
 local messages = {}
 
 local MAX_DIAGNOSTICS, MAX_LINES, MAX_COLUMNS = 3, 24, 400
+local TORCH_ADVICE = ": those of torch.utils.cpp_extension.include_paths(), and that of Python.h"
 
 ---@param line string
 ---@return boolean
@@ -92,7 +93,9 @@ function messages.fail(job, log, texts, without_nvcc)
   if header then
     local template = '%s: %s: the header "%s" was not found; add the folder that holds it to '
       .. "include_dirs%s"
-    local other = job.compiler == "nvrtc" and ', or use compiler = "nvcc" for a host header' or ""
+    local other = job.compiler == "nvrtc" and ', or use compiler = "nvcc" for a host header'
+      or header:find "^torch/" and TORCH_ADVICE
+      or ""
     errors.raise(template, job.where, place, header, other .. note)
   end
   local text = tidy(log)

@@ -23,7 +23,7 @@ local FLAGS = { "--expt-relaxed-constexpr", "--extended-lambda", "-diag-suppress
 -- The compiler writes the symbols into the PTX, as these variables' values.
 local KERNEL_PROBE = [[
 #line 1 "__nv_name_map"
-__device__ void *ropelab_kernel_symbol = (void *)&%s;
+__device__ void *ropelab_kernel_symbol = (void *)%s;
 __device__ void *ropelab_probe_symbol = (void *)%s;
 ]]
 
@@ -109,7 +109,7 @@ function nvcc.kernel(job)
   local log = ""
   local program = tools.with_folder(job.where, function(folder)
     local ptx_path, cubin_path = folder .. "/kernel.ptx", folder .. "/kernel.cubin"
-    local probe = KERNEL_PROBE:format(job.name, headers.probe(job.name))
+    local probe = KERNEL_PROBE:format(headers.address(job.name), headers.probe(job.name))
     local flags = { "-ptx", "-arch=compute_" .. job.arch:sub(4), "-o", ptx_path }
     local manifest
     manifest, log = nvcc.run(job, folder, headers.PROBE, probe, flags)

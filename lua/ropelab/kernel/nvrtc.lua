@@ -50,7 +50,7 @@ function nvrtc.kernel(job)
     header_names = c_strings(names),
     header_texts = c_strings(texts),
     header_count = #names,
-    expressions = { "&" .. job.name, headers.probe(job.name) },
+    expressions = { headers.address(job.name), headers.probe(job.name) },
   }
   ---@type any, string
   local program, log = ffi.new "rl_program", ""

@@ -139,7 +139,7 @@ function signature.show(name, parameters)
   for i, parameter in ipairs(parameters) do
     parts[i] = signature.show_type(parameter) .. (parameter.name and " " .. parameter.name or "")
   end
-  return ("%s(%s)"):format(name, table.concat(parts, ", "))
+  return ("%s(%s)"):format(name:gsub("%b()%s*$", ""), table.concat(parts, ", "))
 end
 
 ---Refuses parameters that the compiled code does not have; the driver would read past them.
@@ -178,7 +178,7 @@ end
 ---@param name string the kernel's
 ---@param texts string[] the source and its headers
 function signature.add_names(parameters, name, texts)
-  local bare, found = name:gsub("%b<>", ""):match "([%w_]+)%s*$", nil
+  local bare, found = name:gsub("%b<>", ""):gsub("%b()", ""):match "([%w_]+)%s*$", nil
   for _, kernel in ipairs(declared.kernels(texts)) do
     local names = kernel.name:match "[%w_]*$" == bare and names_in(kernel.parameters)
     if names and #names == #parameters then
