@@ -515,6 +515,37 @@ typedef struct rl_kernel_call {
 /* Issues the kernel on the library's stream, without waiting. */
 rl_status rl_kernel_launch(rl_kernel *kernel, const rl_kernel_call *call);
 
+typedef struct rl_launch_options {
+    uint32_t cluster[3]; /* in blocks; all 0 for none */
+    bool cooperative;    /* the whole grid may synchronise */
+    bool overlap;        /* it may start before the kernel ahead of it has ended */
+    int64_t reserved[4];
+} rl_launch_options;
+
+rl_status rl_kernel_launch_with(rl_kernel *kernel, const rl_kernel_call *call,
+                                const rl_launch_options *options);
+
+/* Copies a tensor on the kernel's GPU to a __constant__ or __device__ variable of the same size,
+ * in order with the launches. */
+rl_status rl_kernel_set(rl_kernel *kernel, const char *symbol, const rl_tensor *value);
+
+/* Tensor maps, for the copy engine (TMA) of sm_90 and later. */
+enum { RL_TMA_MAX_DIMS = 5, RL_TMA_BYTES = 128 };
+
+typedef struct rl_tma_options {
+    int32_t box[RL_TMA_MAX_DIMS]; /* the sizes of one copy, in the order of the tensor's shape */
+    int32_t swizzle_bytes;        /* 0, 32, 64 or 128 */
+    int32_t l2_promotion_bytes;   /* 0, 64, 128 or 256 */
+    bool fill_nan;                /* what lies outside the tensor reads as NaN, not zero */
+    int64_t reserved[4];
+} rl_tma_options;
+
+/* Whether the tensor, on whatever device, has a shape and strides that these options can map. */
+rl_status rl_tma_check(const rl_tensor *tensor, const rl_tma_options *options);
+/* Writes a CUtensorMap to the RL_TMA_BYTES at `map`. */
+rl_status rl_tma_encode(void *map, rl_device device, const rl_tensor *tensor,
+                        const rl_tma_options *options);
+
 typedef struct rl_occupancy {
     int32_t block_size;
     int32_t blocks; /* that fit on one multiprocessor */

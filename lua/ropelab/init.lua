@@ -41,6 +41,7 @@ local rl = {
   operator = require("ropelab.operator").new,
   kernel = require("ropelab.kernel").new,
   library = require("ropelab.kernel.library").new,
+  tensor_map = require("ropelab.kernel.tensor_map").new,
 
   bench = timing.bench,
   race = timing.race,

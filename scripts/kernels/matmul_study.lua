@@ -1,4 +1,5 @@
--- A matrix product in TFLOP/s, from the kernels of matmul.cu. `require` gives the operator alone.
+-- A matrix product in TFLOP/s, from cuBLAS and the kernels of matmul.cu. `require` gives the
+-- operator alone.
 local rl = require "ropelab"
 local templates = require "templates"
 
@@ -18,6 +19,20 @@ local matmul = rl.operator {
     return 2 * p.m * p.n * p.k
   end,
 }
+
+-- The first implementation is a sweep's baseline.
+local cublas
+matmul:register("cublas", {
+  supports = templates.on_gpu,
+  prepare = function(p)
+    local file = templates.folder .. "/matmul_cublas.cu"
+    cublas = cublas or rl.library { file = file, libraries = { "cublas" } }
+    return cublas:get(("matmul_cublas<%s>"):format(templates.C_TYPES[p.dtype]))
+  end,
+  run = function(t, p, multiply)
+    multiply(t.a, t.b, t.c, p.m, p.n, p.k)
+  end,
+})
 
 for _, rung in ipairs {
   { name = "naive", kernel = "matmul_naive", tile = 16 },

@@ -15,9 +15,13 @@
     X(ModuleLoadData)                                                                              \
     X(ModuleUnload)                                                                                \
     X(ModuleGetFunction)                                                                           \
+    X(ModuleGetGlobal)                                                                             \
+    X(MemcpyDtoDAsync)                                                                             \
     X(FuncGetAttribute)                                                                            \
     X(FuncSetAttribute)                                                                            \
     X(LaunchKernel)                                                                                \
+    X(LaunchKernelEx)                                                                              \
+    X(TensorMapEncodeTiled)                                                                        \
     X(OccupancyMaxActiveBlocksPerMultiprocessor)
 
 typedef struct rl_driver_functions {

@@ -1,14 +1,16 @@
 /* Loads and launches users' kernels. */
 #include "core/cuda.h"
 #include "core/driver.h"
+#include "core/tensor.h"
 #include "jit/arguments.h"
 
 #include <stdlib.h>
 
-enum { WARP = 32 };
+enum { WARP = 32, PORTABLE_CLUSTER = 8 };
 
 struct rl_kernel {
     rl_device device;
+    CUmodule module;
     CUfunction function;
     int max_threads;      /* in a block, given its registers and launch bounds */
     int max_shared_bytes; /* dynamic, as are the next */
@@ -35,6 +37,7 @@ static rl_status find_function(rl_kernel *kernel, CUmodule module, const char *s
 static rl_status load(rl_kernel *kernel, const void *cubin, const char *symbol) {
     CUmodule module;
     RL_TRY_DRIVER(ModuleLoadData(&module, cubin));
+    kernel->module = module;
     const rl_status status = find_function(kernel, module, symbol);
     if (status != RL_OK)
         rl_driver.ModuleUnload(module);
@@ -79,8 +82,47 @@ static rl_status require_threads(const rl_kernel *kernel, double threads) {
     return RL_OK;
 }
 
+enum { MAX_ATTRIBUTES = 3 };
+
+/* The config must have room for MAX_ATTRIBUTES, all zero. */
+static rl_status add_attributes(CUlaunchConfig *config, const rl_kernel *kernel, int32_t arch,
+                                const rl_launch_options *options) {
+    const uint32_t *cluster = options->cluster;
+    const bool has_cluster = cluster[0] || cluster[1] || cluster[2];
+    if ((has_cluster || options->overlap) && arch < 90)
+        return RL_FAIL(RL_ERROR_UNSUPPORTED, "%s needs sm_90 or later, got sm_%d",
+                       has_cluster ? "cluster" : "overlap", arch);
+    if (has_cluster) {
+        if ((double)cluster[0] * cluster[1] * cluster[2] > PORTABLE_CLUSTER)
+            RL_TRY_DRIVER(FuncSetAttribute(kernel->function,
+                                           CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+        CUlaunchAttribute *attribute = &config->attrs[config->numAttrs++];
+        attribute->id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+        attribute->value.clusterDim.x = cluster[0];
+        attribute->value.clusterDim.y = cluster[1];
+        attribute->value.clusterDim.z = cluster[2];
+    }
+    if (options->cooperative) {
+        CUlaunchAttribute *attribute = &config->attrs[config->numAttrs++];
+        attribute->id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+        attribute->value.cooperative = 1;
+    }
+    if (options->overlap) {
+        CUlaunchAttribute *attribute = &config->attrs[config->numAttrs++];
+        attribute->id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        attribute->value.programmaticStreamSerializationAllowed = 1;
+    }
+    return RL_OK;
+}
+
 rl_status rl_kernel_launch(rl_kernel *kernel, const rl_kernel_call *call) {
-    RL_REQUIRE(kernel && call, "the kernel or the call is missing");
+    return rl_kernel_launch_with(kernel, call, &(rl_launch_options){0});
+}
+
+rl_status rl_kernel_launch_with(rl_kernel *kernel, const rl_kernel_call *call,
+                                const rl_launch_options *options) {
+    RL_REQUIRE(kernel && call && options, "the kernel, the call or its options are missing");
+    RL_REQUIRE_UNUSED(options->reserved);
     const uint32_t *grid = call->grid, *block = call->block;
     rl_packed_arguments packed;
     RL_TRY(rl_arguments_pack(&packed, call, kernel->device));
@@ -89,14 +131,48 @@ rl_status rl_kernel_launch(rl_kernel *kernel, const rl_kernel_call *call) {
     RL_TRY(allow_shared(kernel, call->shared_bytes));
     if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
         return RL_OK;
+    CUlaunchAttribute attributes[MAX_ATTRIBUTES] = {0};
+    CUlaunchConfig config = {.gridDimX = grid[0],
+                             .gridDimY = grid[1],
+                             .gridDimZ = grid[2],
+                             .blockDimX = block[0],
+                             .blockDimY = block[1],
+                             .blockDimZ = block[2],
+                             .sharedMemBytes = call->shared_bytes,
+                             .hStream = gpu->stream,
+                             .attrs = attributes};
+    RL_TRY(add_attributes(&config, kernel, gpu->info.arch, options));
     const CUresult result =
-        rl_driver.LaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0], block[1],
-                               block[2], call->shared_bytes, gpu->stream, packed.pointers, NULL);
-    RL_REQUIRE(result != CUDA_ERROR_INVALID_VALUE,
+        config.numAttrs > 0
+            ? rl_driver.LaunchKernelEx(&config, kernel->function, packed.pointers, NULL)
+            : rl_driver.LaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0],
+                                     block[1], block[2], call->shared_bytes, gpu->stream,
+                                     packed.pointers, NULL);
+    RL_REQUIRE(result != CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+               "a cooperative grid must fit on the GPU at once: at most blocks_per_sm of "
+               "kernel:info, on each of %d multiprocessors",
+               gpu->info.processors);
+    RL_REQUIRE(result != CUDA_ERROR_INVALID_VALUE && result != CUDA_ERROR_INVALID_CLUSTER_SIZE,
                "the driver refuses grid {%u, %u, %u} with block {%u, %u, %u}; the kernel may "
                "require a certain block or cluster size",
                grid[0], grid[1], grid[2], block[0], block[1], block[2]);
     return rl_driver_status(result);
+}
+
+rl_status rl_kernel_set(rl_kernel *kernel, const char *symbol, const rl_tensor *value) {
+    RL_REQUIRE(kernel && symbol, "the kernel or the symbol is missing");
+    RL_TRY(rl_tensor_use_on(value, "the value", kernel->device));
+    RL_REQUIRE(rl_tensor_is_contiguous(value), "the value must be contiguous");
+    RL_ENTER_GPU(gpu, kernel->device);
+    CUdeviceptr address;
+    size_t bytes;
+    const CUresult found = rl_driver.ModuleGetGlobal(&address, &bytes, kernel->module, symbol);
+    RL_REQUIRE(found != CUDA_ERROR_NOT_FOUND, "there is no variable %s", symbol);
+    RL_TRY(rl_driver_status(found));
+    RL_REQUIRE((int64_t)bytes == rl_tensor_numel(value) * rl_dtype_size(value->dtype),
+               "the value must have the variable's %zu bytes", bytes);
+    return rl_driver_status(
+        rl_driver.MemcpyDtoDAsync(address, (CUdeviceptr)value->data, bytes, gpu->stream));
 }
 
 rl_status rl_kernel_occupancy(rl_kernel *kernel, int32_t block_size, uint32_t shared_bytes,

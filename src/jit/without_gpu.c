@@ -31,6 +31,23 @@ rl_status rl_kernel_launch(rl_kernel *kernel, const rl_kernel_call *call) {
     return needs_cuda();
 }
 
+rl_status rl_kernel_launch_with(rl_kernel *kernel, const rl_kernel_call *call,
+                                const rl_launch_options *options) {
+    (void)kernel, (void)call, (void)options;
+    return needs_cuda();
+}
+
+rl_status rl_kernel_set(rl_kernel *kernel, const char *symbol, const rl_tensor *value) {
+    (void)kernel, (void)symbol, (void)value;
+    return needs_cuda();
+}
+
+rl_status rl_tma_encode(void *map, rl_device device, const rl_tensor *tensor,
+                        const rl_tma_options *options) {
+    (void)map, (void)device, (void)tensor, (void)options;
+    return needs_cuda();
+}
+
 rl_status rl_kernel_occupancy(rl_kernel *kernel, int32_t block_size, uint32_t shared_bytes,
                               rl_occupancy *occupancy) {
     (void)kernel, (void)block_size, (void)shared_bytes, (void)occupancy;

@@ -34,12 +34,21 @@ local LADDERS = {
   },
   {
     name = "matmul",
-    impls = { "naive", "split", "tile 32", "tile 64", "tile 128" },
+    impls = { "cublas", "naive", "split", "tile 32", "tile 64", "tile 128" },
     kernels = { "matmul_naive", "matmul_split", "matmul_tiled" },
     params = { m = 1, n = 3, k = 2 },
     inputs = { a = { { 1, 2 } }, b = { { 3, 4, 5 }, { 6, 7, 8 } } },
     outputs = { c = { { 15, 18, 21 } } },
     small = "n=250",
+  },
+  {
+    name = "transpose",
+    impls = { "naive", "tma" },
+    kernels = { "transpose_naive", "transpose_tma" },
+    params = { rows = 2, columns = 3 },
+    inputs = { x = { { 1, 2, 3 }, { 4, 5, 6 } } },
+    outputs = { y = { { 1, 4 }, { 2, 5 }, { 3, 6 } } },
+    small = "columns=1000",
   },
 }
 

@@ -5,7 +5,10 @@ local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local signature = require "ropelab.kernel.signature"
+local tensor_map = require "ropelab.kernel.tensor_map"
 local validate = require "ropelab.base.validate"
+
+local C = require("ropelab.base.native").C
 
 local arguments = {}
 
@@ -66,6 +69,8 @@ local function pointer_store(parameter, where, label, argument, options)
       argument.tensor, slot[0] = nil, nil
     elseif options.host and type(value) == "cdata" and pcall(new_pointer, value) then
       argument.tensor, slot[0] = nil, value
+    elseif tensor_map.is(value) then
+      errors.raise("%s: %s is a pointer, and a tensor map goes only by value", where, label)
     else
       local expected = options.host and "a tensor, an FFI pointer or array," or "a tensor,"
       validate.fail(where, label, expected .. " or false for a null pointer", value)
@@ -155,6 +160,27 @@ local function struct_store(parameter, where, label, argument)
   end
 end
 
+---Any struct of a CUtensorMap's size takes a map, since sources often declare their own.
+---@param parameter ropelab.Parameter
+---@param where string
+---@param label string
+---@param argument any
+---@param options ropelab.BindOptions
+---@return ropelab.Store
+local function map_store(parameter, where, label, argument, options)
+  local store_bytes = struct_store(parameter, where, label, argument)
+  local place = ("%s: %s"):format(where, label)
+  return function(value)
+    if tensor_map.is(value) then
+      tensor_map.encode(place, value, options.gpu or C.RL_CPU, argument.value)
+    elseif type(value) == "cdata" then
+      store_bytes(value)
+    else
+      validate.fail(where, label, "a tensor map, or an FFI struct or array of 128 bytes", value)
+    end
+  end
+end
+
 ---An FP8 value is a number, or its code in one byte of FFI data.
 ---@param parameter ropelab.Parameter
 ---@param where string
@@ -178,7 +204,7 @@ local function store_maker(parameter)
   elseif parameter.pointer then
     return pointer_store
   elseif parameter.type == "struct" or parameter.lanes > 1 then
-    return struct_store
+    return parameter.size == C.RL_TMA_BYTES and map_store or struct_store
   elseif parameter.type:find "^[iu]%d" then
     return integer_store
   end
@@ -209,6 +235,7 @@ end
 
 ---@class ropelab.BindOptions
 ---@field host? boolean it is a host function, whose pointers also take FFI data
+---@field gpu? integer for a tensor map
 ---@field stream? ffi.cdata* for a `cudaStream_t`
 
 ---@param where string

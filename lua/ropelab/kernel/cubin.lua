@@ -8,7 +8,7 @@ local cubin = {}
 cubin.MAGIC = "\127ELF"
 
 local MACHINE_CUDA, SECTION_BYTES, SEGMENT_BYTES, SYMBOL_BYTES = 190, 64, 56, 24
-local NO_BITS, ENTRY_POINT = 8, 0x10
+local NO_BITS, ENTRY_POINT, OBJECT = 8, 0x10, 1
 -- NVIDIA's records in the .nv.info sections.
 local SIZED_RECORD, STACK, PARAMETER, REGISTERS, LARGE_PARAMETER = 4, 0x11, 0x17, 0x2f, 0x45
 -- From sm_90 on, a kernel's shared section starts with memory that the system keeps.
@@ -137,6 +137,23 @@ function cubin.describe(where, bytes, name)
   end)
   elf:require(validate.is_list(facts.parameter_sizes))
   return facts
+end
+
+---@param where string
+---@param bytes string
+---@return table<string, integer> # the size of each `__constant__` and `__device__` variable
+function cubin.variables(where, bytes)
+  local elf = setmetatable({ where = where, bytes = bytes }, Elf)
+  local sections, sizes = elf:sections(), {}
+  local listed, names = sections[".symtab"], sections[".strtab"]
+  for at = listed.offset, listed.offset + listed.size - SYMBOL_BYTES, SYMBOL_BYTES do
+    local name = elf:string(names.offset + elf:integer(at, 4))
+    local is_defined = elf:integer(at + 4, 1) % 16 == OBJECT and elf:integer(at + 6, 2) ~= 0
+    if is_defined and name:find "^[%a_][%w_]*$" and not name:find "ropelab_probe" then
+      sizes[name] = elf:integer(at + 16, 8)
+    end
+  end
+  return sizes
 end
 
 return cubin

@@ -5,6 +5,7 @@ local cubin = require "ropelab.kernel.cubin"
 local device = require "ropelab.base.device"
 local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
+local handle = require "ropelab.tensor.handle"
 local inspect = require "ropelab.kernel.inspect"
 local messages = require "ropelab.kernel.messages"
 local native = require "ropelab.base.native"
@@ -13,6 +14,7 @@ local request = require "ropelab.kernel.request"
 local signature = require "ropelab.kernel.signature"
 local symbols = require "ropelab.kernel.symbols"
 local validate = require "ropelab.base.validate"
+local variables = require "ropelab.kernel.variables"
 
 local C = native.C
 
@@ -37,6 +39,9 @@ local kernel = {}
 ---@field block integer|integer[] up to three sizes
 ---@field shared_bytes? integer dynamic shared memory
 ---@field strided? boolean allows tensors that are not contiguous
+---@field cluster? integer|integer[] the blocks in a cluster, which must divide the grid
+---@field cooperative? boolean lets the whole grid synchronise
+---@field overlap? boolean lets it start before the kernel ahead of it has ended
 
 ---@class ropelab.KernelInfo
 ---@field signature string such as "scale(f32* x, i32 n)"
@@ -61,6 +66,7 @@ local kernel = {}
 ---@field package _signature string
 ---@field package _cached boolean
 ---@field package _call ropelab.Call
+---@field package _gpu? integer
 ---@field package _loaded? ffi.cdata*
 ---@field package _why_not_loaded? string
 local Kernel = { __name = "kernel" }
@@ -197,7 +203,8 @@ function kernel.new(options)
     _facts = facts,
     _signature = signature.show(job.name, parameters),
     _cached = cached,
-    _call = call.new(job.name, parameters),
+    _call = call.new(job.name, parameters, job.gpu),
+    _gpu = job.gpu,
     _loaded = on_gpu,
     _why_not_loaded = why_not,
   }, Kernel)
@@ -215,7 +222,7 @@ end
 ---Checks the arguments against the kernel's parameters, and issues it without waiting. A tensor
 ---is passed as the address of its first element, and `false` as a null pointer.
 ---@param options ropelab.LaunchOptions
----@param ... ropelab.Tensor|number|boolean|ffi.cdata*
+---@param ... ropelab.Tensor|ropelab.TensorMap|number|boolean|ffi.cdata*
 function Kernel:launch(options, ...)
   require_kernel("kernel:launch", self)
   observer.note("launched", self)
@@ -223,7 +230,23 @@ function Kernel:launch(options, ...)
   if not self._loaded then
     errors.raise("kernel:launch: %s", self._why_not_loaded)
   end
-  native.check(C.rl_kernel_launch(self._loaded, self._call.struct), "kernel:launch")
+  local status = C.rl_kernel_launch_with(self._loaded, self._call.struct, self._call.options)
+  native.check(status, "kernel:launch")
+end
+
+---Sets a `__constant__` or `__device__` variable, in order with the launches. A tensor or FFI data
+---must have exactly the variable's bytes.
+---@param name string with any namespace
+---@param value ropelab.Tensor|number|boolean|ffi.cdata*
+function Kernel:set(name, value)
+  local where = "kernel:set"
+  require_kernel(where, self)
+  local symbol, tensor = variables.read(where, self._program, name, value)
+  if not self._loaded then
+    errors.raise("%s: %s", where, self._why_not_loaded)
+  end
+  local on_gpu = tensor:contiguous():to { device = device.name(self._gpu) }
+  native.check(C.rl_kernel_set(self._loaded, symbol, handle.of(where, "value", on_gpu)), where)
 end
 
 ---What the kernel uses, and how wide its accesses are. Occupancy is for `block` threads and

@@ -56,6 +56,7 @@ function launcher.new(spec)
   local caller = thunk.of(("library:get: %s"):format(where), spec.described)
   local bound = arguments.bind(where, spec.name, parameters, {
     host = true,
+    gpu = spec.gpu,
     stream = spec.gpu and device.stream(device.name(spec.gpu)),
   })
   local bytes = ffi.new "int64_t[1]"
