@@ -32,9 +32,9 @@ local validate = require "ropelab.base.validate"
 ---@field trivial? string what passes a vacuous case; "zeros" by default
 ---@field vacuous_share? number of its cases may be vacuous by design, and draw no warning
 ---@field has_sizes? boolean its outcomes give their sizes, for the verdict to report
----@field fixed fun(device: string): table[] the simplest first. A case's function `instead` gives
----others to run if it is too large.
----@field draw fun(seed: integer, device: string): table?
+---@field fixed fun(device: string, impl: ropelab.Impl): table[] the simplest first. A case's
+---function `instead` gives others to run if it is too large.
+---@field draw fun(seed: integer, device: string, impl: ropelab.Impl): table?
 ---@field read fun(where: string, given: any): table fills a user's case in
 ---@field brief fun(case: any): table the reverse
 ---@field simplify fun(shrinker: ropelab.Shrinker)
@@ -151,9 +151,9 @@ local function run_suite(tally, subject, options)
   local count = options.cases == nil and RANDOM_CASES or options.cases
   validate.integer(suite.where, "cases", count, 0)
   local first = validate.integer(suite.where, "seed", options.seed == nil and 1 or options.seed, 0)
-  local listed = suite.fixed(subject.device)
+  local listed = suite.fixed(subject.device, subject.impl)
   for i = 1, #listed + count do
-    local case = listed[i] or suite.draw(first + (i - #listed - 1), subject.device)
+    local case = listed[i] or suite.draw(first + (i - #listed - 1), subject.device, subject.impl)
     if case and not run_case(tally, subject, case) then
       return
     end

@@ -12,6 +12,10 @@ local MAX_FAILURES = 5
 local COUNT = support.setting("ROPELAB_PROPERTY_CASES", 300, 1)
 local FIRST = support.setting("ROPELAB_PROPERTY_SEED", 1, 0)
 
+local function draw_any(seed, large_elements)
+  return draw(seed, large_elements, seed % 3 == 0 and "axes" or nil)
+end
+
 -- Gives nil, or what went wrong and a line that shows it again.
 local function run_all(case, device)
   for _, impl in ipairs(IMPLS) do
@@ -28,7 +32,7 @@ for device, title in devices.each "random RoPE calls" do
     it(("are right for seeds %d to %d"):format(FIRST, FIRST + COUNT - 1), function()
       local failures = {}
       for seed = FIRST, FIRST + COUNT - 1 do
-        failures[#failures + 1] = run_all(draw(seed, LARGE_ELEMENTS[device]), device)
+        failures[#failures + 1] = run_all(draw_any(seed, LARGE_ELEMENTS[device]), device)
         if #failures == MAX_FAILURES then
           break
         end
@@ -48,7 +52,7 @@ describe("drawing a random call", function()
   it("reaches every option of a plan, and every way to place tokens", function()
     local plans, places = {}, {}
     for seed = 1, 300 do
-      local case = draw(seed, 1000)
+      local case = draw_any(seed, 1000)
       for key in pairs(case.plan) do
         plans[key] = true
       end

@@ -1,4 +1,4 @@
--- From a call's `grid` to C's rl_rope_grid.
+-- Grids: from a call's `grid` to C's rl_rope_grid, and made-up ones for tests and sweeps.
 local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local validate = require "ropelab.base.validate"
@@ -79,6 +79,35 @@ function grids.in_full(read, axis_count)
     grid.axes[a], grid.start[a], grid.step[a] = read.axes[a - 1] + 1, read.start[a - 1], read.step[a - 1]
   end
   return grid
+end
+
+---The shape with this many tokens whose sizes are as nearly equal as its factors allow.
+---@param tokens integer
+---@param dims integer
+---@return integer[]
+function grids.factor(tokens, dims)
+  local shape = {}
+  for dim = 1, dims do
+    local size = math.floor(tokens ^ (1 / (dims + 1 - dim)) + 1e-9)
+    while tokens % size ~= 0 do
+      size = size - 1
+    end
+    shape[dim], tokens = size, tokens / size
+  end
+  return shape
+end
+
+---Equal sections, with what is left over in the first, as Wan has them.
+---@param pair_count integer
+---@param axis_count integer
+---@return integer[]
+function grids.even_sections(pair_count, axis_count)
+  local each = math.floor(pair_count / axis_count)
+  local counts = { pair_count - (axis_count - 1) * each }
+  for a = 2, axis_count do
+    counts[a] = each
+  end
+  return counts
 end
 
 return grids

@@ -44,16 +44,15 @@ end
 ---@param options table of the plan
 local function match_pairs(table_, options)
   local view, width = arrange.distinct(table_), options.rotary_dim or options.head_dim
-  local shape, strides = view.shape, view.strides
-  local last = #shape
-  if shape[last] ~= width then
+  if view.shape[#view.shape] ~= width then
     return
   end
-  local step, interleaved = strides[last], options.pairing == "interleaved"
-  shape[last], strides[last] = width / 2, interleaved and 2 * step or step
-  shape[last + 1], strides[last + 1] = 2, interleaved and step or step * width / 2
-  local paired = view:as_strided(shape, strides)
-  paired:select(last + 1, 2):copy(paired:select(last + 1, 1):clone())
+  local firsts, seconds = plan.channels(merge(options, { rotary_dim = width }))
+  local sources = {}
+  for i, channel in ipairs(firsts) do
+    sources[channel + 1], sources[seconds[i] + 1] = channel, channel
+  end
+  view:copy(view:index_select(-1, create.tensor(sources, { dtype = "i64", device = view.device })))
 end
 
 ---@param described table options, some of which are recipes
@@ -64,7 +63,7 @@ local function build_options(described, device, seed)
   local options = merge(described)
   for i, key in ipairs(validate.sorted_keys(described)) do
     local recipe = options[key]
-    if type(recipe) == "table" and not getmetatable(recipe) and recipe.axes then
+    if type(recipe) == "table" and not getmetatable(recipe) and recipe.sizes then
       local where = { dtype = recipe.dtype, device = device }
       options[key] = arrange.place(recipe.axes, recipe.sizes, recipe.memory or {}, where, MARGIN)
       fill(options[key], recipe, seed + i)

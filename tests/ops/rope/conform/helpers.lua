@@ -37,6 +37,7 @@ end
 function helpers.delegate(direction, x, y, problem, changes)
   local options = {
     positions = problem.positions,
+    grid = problem.grid,
     offset = problem.offset,
     cu_seqlens = problem.cu_seqlens,
     cp = problem.cp,

@@ -138,4 +138,48 @@ for _, layout in ipairs { "bshd", "sbhd", "bhsd", "thd" } do
   end
 end
 
+local plan = require "ropelab.ops.rope.plan"
+-- stylua: ignore
+local AXES_FEATURES = {
+  ["a grid"] = function(p) return p.grid and p.grid.prefix == 0 end,
+  ["fractions"] = function(p) return p.positions and p.positions.dtype == "f32" end,
+  ["four axes"] = function(p) return p.rope.axes == 4 end,
+  ["frequencies that restart"] = function(p) return p.rope.section_freqs == "restart" end,
+  ["halves of sections"] = function(p) return p.rope.pairing == "section_half" end,
+  ["a matrix"] = function(p) return plan.has_matrix(p.rope) and not plan.has_head_angles(p.rope) end,
+  ["angles for each head"] = function(p) return plan.has_head_angles(p.rope) end,
+  ["xPos"] = function(p) return p.rope.xpos end,
+}
+for name, has in pairs(AXES_FEATURES) do
+  local function when(p)
+    return is_long(p) and has(p)
+  end
+  mutants["the last token of a long batch with " .. name] = { when, skips_last, { axes = true } }
+end
+
+local function forgets(key)
+  return function(direction, x, y, problem)
+    local grid = require("ropelab.base.tables").merge(problem.grid)
+    grid[key] = nil
+    helpers.delegate(direction, x, y, problem, { grid = grid })
+  end
+end
+for _, key in ipairs { "prefix", "start", "step", "axes" } do
+  local function when(p)
+    return p.grid and #p.grid.shape == p.rope.axes
+  end
+  mutants["a grid's " .. key] = { when, forgets(key), { axes = true } }
+end
+
+mutants["xPos's gain for K"] = {
+  function(p)
+    return p.rope.xpos and p.kv_heads > 0
+  end,
+  function(direction, x, y, problem)
+    helpers.delegate(direction, x[1], y[1], problem)
+    helpers.delegate(direction, x[2], y[2], problem)
+  end,
+  { axes = true, joint = true },
+}
+
 return { all = mutants, features = FEATURES, is_long = is_long, skips_last = skips_last }

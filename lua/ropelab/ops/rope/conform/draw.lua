@@ -1,10 +1,15 @@
 -- Draws a valid RoPE call from a seed, as plain data. It makes no tensor and needs no device.
+local draw_axes = require "ropelab.ops.rope.conform.draw_axes"
 local draw_plan = require "ropelab.ops.rope.conform.draw_plan"
 local draw_memory = require "ropelab.ops.rope.conform.draw_memory"
 local random = require "ropelab.operator.random"
 
 local chance, integer, list = random.chance, random.integer, random.list
 local maybe, pick, draw_tensor = random.maybe, random.pick, draw_memory.tensor
+
+---"plain" keeps to contiguous tensors, out of place, with positions from 0. Only "axes" has the
+---options for which a kernel must be registered with `axes = true`.
+---@alias ropelab.CaseKind "plain"|"axes"
 
 local LARGE_SHARE, LONG_SHARE = 0.02, 0.2
 -- A long case passes one of these, as far as it can with about this many elements.
@@ -75,15 +80,16 @@ end
 ---Gives the rows that a table needs for these positions.
 ---@param case ropelab.RopeCase
 ---@param has_table boolean
+---@param axis_count? integer where `positions` has the axes in front
 ---@return integer
-local function draw_positions(case, has_table)
+local function draw_positions(case, has_table, axis_count)
   local call, packed = case.call, case.plan.layout == "thd"
   local high = has_table and MAX_TABLE_OFFSET or pick { 20, 2 ^ 17, 2 ^ 24, 2 ^ 30, 2 ^ 33, 2 ^ 45 }
   local low = not has_table and chance(0.2) and -high or 0
-  if chance(case.plan.sections and 0.8 or 0.3) then
+  if chance(axis_count and 0.8 or 0.3) then
     local axes = packed and "s" or pick { "bs", "bs", "s" }
-    axes = case.plan.sections and chance(0.9) and "a" .. axes or case.plan.sections and "s" or axes
-    local sizes = { a = 3, b = pick { 1, case.batch, case.batch }, s = case.seq }
+    axes = axis_count and chance(0.9) and "a" .. axes or axis_count and "s" or axes
+    local sizes = { a = axis_count, b = pick { 1, case.batch, case.batch }, s = case.seq }
     local dtype = high > 2 ^ 30 and "i64" or pick { "i32", "i64" }
     call.positions = draw_tensor(axes, sizes, dtype, low, high)
     return high
@@ -105,6 +111,46 @@ local function draw_positions(case, has_table)
     call.offset = integer(low, high)
   end
   return case.seq * ranks + (call.offset and high or 0)
+end
+
+---As draw_positions, with the plan's axes too, and with the options that came with them.
+---@param case ropelab.RopeCase
+---@param has_table boolean
+---@return number
+local function draw_on_axes(case, has_table)
+  local count = draw_axes.plan(case, has_table)
+  local reach = chance(0.4) and draw_axes.grid(case, count or 1, has_table)
+    or draw_positions(case, has_table, count)
+  if case.call.positions and not has_table and chance(0.6) then
+    case.call.positions.dtype = pick { "f32", "f64" }
+  end
+  if (count or 1) == 1 and chance(0.6) then
+    draw_axes.xpos(case.plan, reach)
+  end
+  return reach
+end
+
+---@param case ropelab.RopeCase
+---@param kind? ropelab.CaseKind
+local function draw_angles(case, kind)
+  local plan = case.plan
+  local source = chance(kind == "axes" and 0.25 or 0.55)
+    and pick { "freqs", "cos_sin", "cos", "per_token" }
+  source = kind and source == "per_token" and "cos" or source
+  if source == "per_token" then
+    return draw_plan.tables(case, source, case.seq)
+  elseif kind ~= "axes" and chance(0.25) then
+    draw_plan.sections(plan)
+  end
+  if not source then
+    draw_plan.frequencies(plan)
+  end
+  local rows = kind == "plain" and case.seq
+    or kind == "axes" and draw_on_axes(case, source ~= false)
+    or draw_positions(case, source ~= false, plan.sections and 3)
+  if source then
+    draw_plan.tables(case, source, rows + integer(0, 2))
+  end
 end
 
 ---@param case ropelab.RopeCase
@@ -139,14 +185,19 @@ local function draw_configs()
     block_size = maybe(0.5, { 32, 64, 96, 256, 512 }),
     overlap = maybe(0.2, { true }),
   }
-  return { cuda = gpu, cpu = { threads = integer(1, 3) } }
+  local cpu = { threads = integer(1, 3) }
+  gpu.stage_bytes = maybe(0.3, { 1, 300, 1024, 4096, 8192, 32768 })
+  if chance(0.3) then
+    gpu.bulk = false
+  end
+  return { cuda = gpu, cpu = cpu }
 end
 
 ---@param seed integer
 ---@param large_elements number one case in fifty rotates about this many
----@param is_plain? boolean keeps to contiguous tensors, out of place, with positions from 0
+---@param kind? ropelab.CaseKind
 ---@return ropelab.RopeCase
-local function draw(seed, large_elements, is_plain)
+local function draw(seed, large_elements, kind)
   random.start(seed)
   local is_large = chance(LARGE_SHARE)
   local is_long = not is_large and chance(LONG_SHARE)
@@ -163,23 +214,8 @@ local function draw(seed, large_elements, is_plain)
   if is_long then
     lengthen(case)
   end
-  local source = chance(0.55) and pick { "freqs", "cos_sin", "cos", "per_token" }
-  source = is_plain and source == "per_token" and "cos" or source
-  if source ~= "per_token" and chance(0.25) then
-    draw_plan.sections(case.plan)
-  end
-  if source == "per_token" then
-    draw_plan.tables(case, source, case.seq)
-  elseif source then
-    local rows = is_plain and case.seq or draw_positions(case, true)
-    draw_plan.tables(case, source, rows + integer(0, 2))
-  else
-    draw_plan.frequencies(case.plan)
-    if not is_plain then
-      draw_positions(case, false)
-    end
-  end
-  if is_plain then
+  draw_angles(case, kind)
+  if kind == "plain" then
     case.output, case.x, case.y = "out", {}, {}
   else
     draw_operands(case)

@@ -123,7 +123,9 @@ local function check_adjoint(scene, arithmetic, x, y, z)
   local yy, xz = dot(y, y), dot(x, z)
   local roundoff = ROUNDINGS[arithmetic] * dtype.TRAITS[x[1].dtype].roundoff + 16 * 2 ^ -24
   -- Each side is off by at most sqrt(2) roundoffs of this; a table's entries add another sqrt(2).
-  local size = math.max(1, scene.rope.amplitude) * math.sqrt(dot(x, x) * yy)
+  local xx = dot(x, x)
+  local size = math.max(1, scene.rope.amplitude) * math.sqrt(xx * yy)
+  size = scene.rope.xpos and math.max(size, math.sqrt(xx * dot(z, z))) or size
   if math.abs(yy - xz) > 4 * roundoff * size + 1e-7 then
     local template = "they are not each other's transpose: <A x, g> is %.9g but <x, A' g> is %.9g"
     return template:format(yy, xz)

@@ -13,9 +13,10 @@ local taken = setmetatable({}, { __mode = "k" })
 local recipes = setmetatable({}, { __mode = "k" })
 
 ---@param list ropelab.RopeCase[] gains the long cases, in the forms that they prefer
+---@param with_axes boolean
 ---@return ropelab.RopeCase[]
-function forms.add_long(list)
-  for _, recipe in ipairs(long()) do
+function forms.add_long(list, with_axes)
+  for _, recipe in ipairs(long(with_axes)) do
     local case = cases.read("long case", recipe.build(recipe.form))
     list[#list + 1], recipes[case] = case, recipe
   end
@@ -26,7 +27,7 @@ end
 ---@param scene ropelab.Scene one that the implementation took
 function forms.note(subject, scene)
   local rope, dtype = scene.rope, scene.case.dtype
-  if rope.head_dim >= NARROWEST and rope.head_dim % 2 == 0 then
+  if rope.head_dim >= NARROWEST and rope.head_dim % 2 == 0 and rope.pairing ~= "section_half" then
     taken[subject] = taken[subject] or {}
     taken[subject][table.concat({ rope.layout, dtype, rope.pairing, rope.head_dim }, " ")] =
       { layout = rope.layout, dtype = dtype, pairing = rope.pairing, head_dim = rope.head_dim }

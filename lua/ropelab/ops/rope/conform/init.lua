@@ -32,18 +32,25 @@ local function stage(case, subject, is_own)
   return scene
 end
 
+---@param impl ropelab.Impl
+---@return boolean
+local function knows_axes(impl)
+  return not impl.definition or impl.definition.axes == true
+end
+
 ---@type ropelab.Suite
 local suite = {
   where = "rl.conform",
   registry = impls.registry,
   trivial = "the input itself",
   vacuous_share = 1 / 4, -- a lone token at position 0 still tests the writes
-  fixed = function(device)
-    return forms.add_long(fixed(device ~= "cpu"))
+  fixed = function(device, impl)
+    return forms.add_long(fixed(device ~= "cpu"), knows_axes(impl))
   end,
-  draw = function(seed, device)
+  draw = function(seed, device, impl)
     -- Few random cases would be plain by chance, and many kernels take no others.
-    return draw(seed, device == "cpu" and CPU_ELEMENTS or GPU_ELEMENTS, seed % 3 == 0)
+    local kind = seed % 3 == 0 and "plain" or seed % 3 == 1 and knows_axes(impl) and "axes" or nil
+    return draw(seed, device == "cpu" and CPU_ELEMENTS or GPU_ELEMENTS, kind)
   end,
   read = cases.read,
   brief = cases.brief,

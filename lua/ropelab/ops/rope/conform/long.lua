@@ -1,5 +1,6 @@
 -- The fixed long cases: every option at lengths past a kernel's first tile, block or wave, with
 -- more than one sequence. Their heads are narrow, to keep them cheap.
+local axes_options = require "ropelab.ops.rope.conform.long_axes"
 local merge = require("ropelab.base.tables").merge
 
 ---What many kernels take only one of.
@@ -185,8 +186,9 @@ local function builder(size, options)
   end
 end
 
+---@param with_axes boolean adds the options that a kernel takes with `axes = true`
 ---@return ropelab.LongCase[] # plain ones first, then each option alone, then in company
-local function long()
+local function long(with_axes)
   local all = {}
   ---@param form table what it must have of a form; the rest take turns
   ---@param size table
@@ -239,6 +241,13 @@ local function long()
       local angles = ANGLES[(i + j) % (#ANGLES + 1)]
       add({ layout = cycle(LAYOUTS, i + j) }, usual, operand, placing, angles)
     end
+  end
+  for i, plan in ipairs(with_axes and axes_options.PLANS or {}) do
+    for j, place in ipairs(axes_options.PLACES) do
+      add({ layout = cycle(LAYOUTS, i + j) }, { seq = i == j and LONGEST or LONG }, plan, place)
+      add({ layout = cycle(LAYOUTS, i + 2 * j) }, usual, cycle(OPERANDS, 3 * i + j), plan, place)
+    end
+    add({ head_dim = 72 }, usual, OPERANDS[5], plan, cycle(axes_options.PLACES, i))
   end
   return all
 end

@@ -1,10 +1,13 @@
 -- The ways to make a RoPE case smaller and plainer.
+local grids = require "ropelab.ops.rope.grid"
 
 local TABLES = { "freqs", "cos", "sin", "cos_sin" }
 -- The options of a plan that can go, grouped where one needs another.
 local PLAN_OPTIONS = {
   { "scaling", "seq_len" },
-  { "sections", "section_order" },
+  { "xpos" },
+  { "section_freqs" },
+  { "sections", "section_order", "section_freqs" },
   { "cos", "sin" },
   { "freqs" },
   { "cos_sin" },
@@ -76,6 +79,12 @@ local function set_pairs(case, count)
       plan[name].sizes.d = plan[name].sizes.d == before and 2 * count or count
     end
   end
+  if plan.inv_freq and plan.inv_freq.sizes then
+    plan.inv_freq.sizes.p = count
+  end
+  if plan.sections then
+    plan.sections = grids.even_sections(count, #plan.sections)
+  end
   truncate(plan.inv_freq, count)
   truncate(plan.scaling and plan.scaling.short_factor, count)
   truncate(plan.scaling and plan.scaling.long_factor, count)
@@ -86,10 +95,21 @@ end
 ---@param lower fun(least: integer, value: integer, set: ropelab.CaseEdit)
 local function lower_sizes(current, lower)
   lower(1, current().batch, set_batch)
+  local grid = current().call.grid or { shape = {} }
+  for dim, size in ipairs(grid.shape) do
+    lower(1, size, function(case, value)
+      case.call.grid.shape[dim] = value
+    end)
+  end
+  lower(0, grid.prefix or 0, function(case, value)
+    case.call.grid.prefix = value > 0 and value or nil
+  end)
   lower(1, current().seq, set_seq)
   for i, heads in ipairs(current().heads) do
     lower(1, heads, function(case, value)
       case.heads[i] = value
+      local sizes = (case.plan.inv_freq or {}).sizes or {}
+      sizes.h = sizes.h and value
     end)
   end
   lower(0, current().plan.rotary_offset or 0, function(case, value)
@@ -128,9 +148,14 @@ local function drop_features(try)
       end)
     end
   end
-  for _, key in ipairs { "positions", "offset", "cp", "cu_seqlens" } do
+  for _, key in ipairs { "positions", "grid", "offset", "cp", "cu_seqlens" } do
     try(function(case)
       case.call[key] = nil
+    end)
+  end
+  for _, key in ipairs { "axes", "start", "step" } do
+    try(function(case)
+      (case.call.grid or {})[key] = nil
     end)
   end
   for _, keys in ipairs(PLAN_OPTIONS) do
