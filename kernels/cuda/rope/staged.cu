@@ -8,19 +8,21 @@
 namespace ropelab {
 namespace {
 
-__device__ __forceinline__ uint32_t shared_address(const void *pointer) {
-    return (uint32_t)__cvta_generic_to_shared(pointer);
-}
-
 // Each way to move a tile has `start`, `wait` and `store`. A barrier must come between the first
 // two, and every thread calls all three.
 
 // The first warp hands whole stretches to the copy engine. Code for older GPUs never gets here.
 struct BulkCopies {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    __device__ __forceinline__ static uint32_t shared_address(const void *pointer) {
+        return (uint32_t)__cvta_generic_to_shared(pointer);
+    }
+
     __device__ __forceinline__ static uint32_t arrivals() {
         __shared__ uint64_t barrier;
         return shared_address(&barrier);
     }
+#endif
 
     __device__ __forceinline__ static void start([[maybe_unused]] const rl_staged_grid &grid,
                                                  [[maybe_unused]] const rl_tile &tile,

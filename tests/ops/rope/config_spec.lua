@@ -13,7 +13,9 @@ describe("config on the CPU", function()
 
   it("is reported in a form that a call accepts", function()
     local x = rl.randn({ 1, 2, 3, 16 }, { device = "cpu" })
-    assert.same({ threads = 3 }, rope:config(x, { config = { threads = 3 } }))
+    local config, kernel = rope:config(x, { config = { threads = 3 } })
+    assert.same({ threads = 3 }, config)
+    assert.is_true(kernel == "avx2" or kernel == "portable", kernel)
     assert.rope_matches(rope, x, rope:forward(x, { config = rope:config(x) }))
   end)
 
@@ -138,6 +140,29 @@ describe("config on a GPU #cuda", function()
     cases.assert_equal(overlapped, plain)
   end)
 
+  for _, bulk in ipairs { true, false } do
+    it(("is right when staged at each size, with bulk = %s"):format(bulk), function()
+      cases.verify_all({ device = "cuda", s = 150, h = 7 }, {
+        rope = cases.plans({ head_dim = 72, rotary_dim = 18 }, { layout = cases.LAYOUTS }),
+        dtype = cases.DTYPES,
+        inplace = { false, true },
+        config = configs { stage_bytes = { 1, 2048, 32768 }, bulk = { bulk } },
+      })
+    end)
+  end
+
+  it("names the kernel that runs", function()
+    local function kernel(plan, shape, options)
+      local x = rl.empty(shape, { dtype = "bf16", device = "cuda" })
+      return (select(2, rl.rope(plan):config(x, options)))
+    end
+    local awkward, large = { head_dim = 72, rotary_dim = 18 }, { 1, 4096, 16, 72 }
+    assert.equal("direct", kernel({ head_dim = 128 }, { 1, 4, 8, 128 }))
+    assert.equal(cases.can_overlap() and "bulk" or "staged", kernel(awkward, large))
+    assert.equal("staged", kernel(awkward, large, { config = { bulk = false } }))
+    assert.equal("naive", kernel({ head_dim = 20000, xpos = {} }, { 1, 1, 1, 20000 }))
+  end)
+
   it("is reported in a form that a call accepts", function()
     local rope, x = rl.rope { head_dim = 32 }, rl.randn({ 1, 2, 3, 32 }, { device = "cuda" })
     local wanted = { vector_bytes = 8, heads_per_thread = 2, block_size = 64 }
@@ -154,6 +179,7 @@ describe("config on a GPU #cuda", function()
       { heads_per_thread = 64 },
       { block_size = 48 },
       { block_size = 2048 },
+      { stage_bytes = 65536 },
       { threads = 2 },
     } do
       refuses("config." .. next(config), function()

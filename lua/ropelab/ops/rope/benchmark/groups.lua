@@ -18,6 +18,9 @@ local F32, F32_BF16, ALL = { "f32" }, { "f32", "bf16" }, { "f32", "f16", "bf16" 
 local LARGE = { seq = 4096, batch = 16, heads = 32, head_dim = 128 }
 local ONE_HEAD = { seq = 65536, batch = 8, heads = 1, head_dim = 64 }
 local PREFILL = { seq = 8192, batch = 1, inplace = true }
+local WAN = { seq = 32760, heads = 40, sections = 3, pairing = "interleaved" }
+local FLUX = { batch = 8, seq = 4608, heads = 24, sections = { 8, 28, 28 }, pairing = "interleaved" }
+local TOWER = { batch = 4, seq = 4096, heads = 16, sections = 2 }
 
 ---@type ropelab.BenchGroup[]
 return {
@@ -100,6 +103,20 @@ return {
       { "bhsd", { layout = "bhsd" } },
       { "qkv", { kv_heads = 8, memory = "qkv" } },
       { "qkv-in-place", { kv_heads = 8, memory = "qkv", inplace = true } },
+    },
+  },
+  {
+    name = "axes",
+    base = { batch = 1, head_dim = 128, section_freqs = "restart", positions = "grid" },
+    rows = {
+      { "wan-grid", WAN },
+      { "wan-ids", merge(WAN, { positions = "ids" }) },
+      { "flux-grid", FLUX },
+      { "flux-fractions", merge(FLUX, { positions = "fractions" }) },
+      { "tower-72-grid", merge(TOWER, { head_dim = 72 }) },
+      { "tower-72-ids", merge(TOWER, { head_dim = 72, positions = "ids" }) },
+      { "tower-80-grid", merge(TOWER, { head_dim = 80 }) },
+      { "tower-80-ids", merge(TOWER, { head_dim = 80, positions = "ids" }) },
     },
   },
   {

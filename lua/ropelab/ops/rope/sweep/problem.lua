@@ -1,11 +1,11 @@
 -- From a sweep's point to the case that it stands for.
 local cases = require "ropelab.ops.rope.case"
-local create = require "ropelab.tensor.create"
 local device = require "ropelab.base.device"
 local dtypes = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
 local lengths = require "ropelab.ops.rope.sweep.lengths"
 local plan = require "ropelab.ops.rope.plan"
+local plans = require "ropelab.ops.rope.sweep.plans"
 local positions = require "ropelab.ops.rope.sweep.positions"
 local scenes = require "ropelab.ops.rope.scene"
 local tables = require "ropelab.base.tables"
@@ -37,10 +37,15 @@ local DEFAULTS = {
   memory = "dense",
   table_dtype = "f32",
   count_table = false,
+  sections = 0,
+  section_freqs = "shared",
+  xpos = false,
+  grid_shape = "even",
+  grid_prefix = 0,
 }
 
 -- The parameters that a ready plan settles.
-local PLANNED = { "head_dim", "rotary", "trailing", "pairing", "mrope" }
+local PLANNED = { "head_dim", "rotary", "trailing", "pairing", "mrope", "sections", "section_freqs", "xpos" }
 local DIRECTIONS = {
   forward = { "forward" },
   backward = { "backward" },
@@ -48,47 +53,23 @@ local DIRECTIONS = {
 }
 local DTYPES = validate.set { "f32", "f16", "bf16" }
 local LAYOUTS = validate.set { "bshd", "sbhd", "bhsd", "thd" }
-local NO_FREQUENCIES = { base = false, scaling = false, seq_len = false, inv_freq = false }
-local POSITIONS = validate.set { "dense", "ids", "packed" }
+local POSITIONS = validate.set { "dense", "ids", "fractions", "grid", "packed" }
 local MEMORY_ORDERS = validate.set { "dense", "swapped", "qkv" }
 local TABLE_DTYPES = validate.set { "f32", "input" }
--- The share of the pairs that follows height, and again width, as in Qwen2-VL and Qwen3-VL.
-local MROPE_SHARES = { none = 0, blocks = 3 / 8, interleaved = 5 / 16 }
 
----@param rope ropelab.Rope
----@param values ropelab.Tensor a column for each pair
----@return ropelab.Tensor # in f32, with a column for each channel
-local function per_channel(rope, values)
-  local rows, count, is_half = values.shape[1], values.shape[2], rope.pairing == "half"
-  local wide = create.empty(is_half and { rows, 2, count } or { rows, count, 2 })
-  wide:copy(values:view(is_half and { rows, 1, count } or { rows, count, 1 }))
-  return wide:view { rows, rope.rotary_dim }
+---@param p ropelab.Params
+local function refuse_conflicts(p)
+  local is_counted = p.positions == "dense" or p.positions == "packed"
+  if p.lengths ~= "equal" and not (p.layout == "thd" and is_counted) then
+    errors.raise('%s: lengths = "%s" needs positions = "packed"', WHERE, p.lengths)
+  elseif p.mrope ~= "none" and is_counted then
+    errors.raise('%s: mrope = "%s" needs positions = "ids", "fractions" or "grid"', WHERE, p.mrope)
+  elseif p.mrope ~= "none" and p.sections ~= 0 then
+    errors.raise("%s: mrope settles the sections, so a point cannot give both", WHERE)
+  elseif p.positions ~= "grid" and (p.grid_shape ~= "even" or p.grid_prefix ~= 0) then
+    errors.raise('%s: grid_shape and grid_prefix need positions = "grid"', WHERE)
+  end
 end
-
--- Each gives the tables of a source of angles, by option name, from a plan that computes them.
----@type table<string, fun(rope: ropelab.Rope, rows: integer): table<string, ropelab.Tensor>>
-local SOURCES = {
-  freqs = function(rope, rows)
-    local steps = create.arange(rows, { dtype = "f64" }):view { rows, 1 }
-    local inv_freq = rope:inv_freq():to { device = steps.device }
-    return { freqs = per_channel(rope, steps * inv_freq) }
-  end,
-  cos_sin = function(rope, rows)
-    local cos, sin = rope:tables(rows)
-    local cos_sin = create.empty { rows, 2, rope.rotary_dim / 2 }
-    cos_sin:select(2, 1):copy(cos)
-    cos_sin:select(2, 2):copy(sin)
-    return { cos_sin = cos_sin:view { rows, rope.rotary_dim } }
-  end,
-  pair_tables = function(rope, rows)
-    local cos, sin = rope:tables(rows)
-    return { cos = cos, sin = sin }
-  end,
-  channel_tables = function(rope, rows)
-    local cos, sin = rope:tables(rows)
-    return { cos = per_channel(rope, cos), sin = per_channel(rope, sin) }
-  end,
-}
 
 ---@param point ropelab.Params
 ---@param ready? ropelab.Rope
@@ -108,41 +89,26 @@ local function read_point(point, ready)
   validate.integer(WHERE, "kv_heads", p.kv_heads, 0)
   validate.integer(WHERE, "margin", p.margin, 0, p.seq - 1)
   validate.integer(WHERE, "past", p.past, 0)
-  for _, name in ipairs { "inplace", "trailing", "count_table" } do
+  validate.integer(WHERE, "grid_prefix", p.grid_prefix, 0, p.seq - p.margin - 1)
+  if p.grid_shape ~= "even" and not validate.is_list(p.grid_shape) then
+    validate.fail(WHERE, "grid_shape", 'a list of sizes, or "even"', p.grid_shape)
+  end
+  for _, name in ipairs { "inplace", "trailing", "count_table", "xpos" } do
     validate.flag(WHERE, name, p[name])
   end
-  validate.choice(WHERE, "mrope", p.mrope, MROPE_SHARES)
+  validate.choice(WHERE, "mrope", p.mrope, plans.MROPE_SHARES)
   validate.choice(WHERE, "memory", p.memory, MEMORY_ORDERS)
   validate.choice(WHERE, "table_dtype", p.table_dtype, TABLE_DTYPES)
   validate.choice(WHERE, "direction", p.direction, DIRECTIONS)
   validate.choice(WHERE, "layout", p.layout, LAYOUTS)
   validate.choice(WHERE, "positions", p.positions, POSITIONS)
-  validate.choice(WHERE, "source", p.source, validate.set(SOURCES, { "base" }))
+  validate.choice(WHERE, "source", p.source, plans.SOURCES)
   validate.choice(WHERE, "lengths", p.lengths, lengths.DISTRIBUTIONS)
   local known, canonical = pcall(dtypes.canonical, p.dtype)
   validate.choice(WHERE, "dtype", known and canonical or p.dtype, DTYPES)
   p.layout = p.positions == "packed" and "thd" or p.layout
-  if p.lengths ~= "equal" and (p.layout ~= "thd" or p.positions == "ids") then
-    errors.raise('%s: lengths = "%s" needs positions = "packed"', WHERE, p.lengths)
-  elseif p.mrope ~= "none" and p.positions ~= "ids" then
-    errors.raise('%s: mrope = "%s" needs positions = "ids"', WHERE, p.mrope)
-  end
+  refuse_conflicts(p)
   return p
-end
-
----@param p ropelab.Params
----@return integer
-local function rotated_width(p)
-  if validate.positive(WHERE, "rotary", p.rotary) > 1 then
-    validate.fail(WHERE, "rotary", "a share of head_dim, at most 1", p.rotary)
-  end
-  -- Rounded down, but a user who writes 0.58 of 100 means 58, though the product is a hair under.
-  local width = math.floor(p.head_dim * p.rotary + 1e-9)
-  if width == 0 or width % 2 ~= 0 then
-    local template = "%s: rotary * head_dim must be a positive even number, got %s * %d"
-    errors.raise(template, WHERE, p.rotary, p.head_dim)
-  end
-  return width
 end
 
 ---@param p ropelab.Params
@@ -217,52 +183,17 @@ function problem.warn_of_slips(point, seen)
   end
 end
 
----@param p ropelab.Params
----@return ropelab.Rope # one that computes its angles
-local function new_plan(p)
-  local width = rotated_width(p)
-  local options = { head_dim = p.head_dim, layout = p.layout, pairing = p.pairing }
-  options.rotary_dim, options.rotary_offset = width, p.trailing and p.head_dim - width or 0
-  if p.mrope ~= "none" then
-    local side = math.floor(width / 2 * MROPE_SHARES[p.mrope])
-    options.sections, options.section_order = { width / 2 - 2 * side, side, side }, p.mrope
-  end
-  return plan.new(options)
-end
-
----@param p ropelab.Params
----@param ready? ropelab.Rope
----@return ropelab.Rope
----@return number table_bytes of the rows that a call can read, each once
-local function plan_of(p, ready)
-  local rope = ready and ready:with { layout = p.layout } or new_plan(p)
-  if p.source == "base" then
-    return rope, 0
-  end
-  local tokens = p.batch * (p.seq - p.margin)
-  local _, longest = lengths.boundaries(p.lengths, p.batch, tokens)
-  local rows = p.past + math.max(p.seq, longest)
-  local dtype, row_bytes = p.table_dtype == "input" and p.dtype or "f32", 0
-  -- Cosines and sines already hold the amplitude; angles cannot.
-  local changes =
-    tables.merge(NO_FREQUENCIES, { amplitude = p.source == "freqs" and rope.amplitude })
-  for name, values in pairs(SOURCES[p.source](rope, positions.rows(p))) do
-    changes[name] = values:to { dtype = dtype }
-    row_bytes = row_bytes + values.shape[2] * dtypes.size(dtype)
-  end
-  return rope:with(changes),
-    row_bytes * (p.positions == "ids" and math.min(rows, tokens) or longest)
-end
-
 ---@param point ropelab.Params
 ---@param ready? ropelab.Rope
 ---@return ropelab.RopeProblem
 function problem.read(point, ready)
   local p = read_point(point, ready)
-  local rope, table_bytes = plan_of(p, ready)
+  local rope, table_bytes = plans.of_point(p, ready)
+  local case = case_of(p, rope)
   local directions, width = DIRECTIONS[p.direction], p.inplace and rope.rotary_dim or p.head_dim
-  local vectors = p.batch * (p.seq - p.margin) * (p.heads + p.kv_heads)
-  return tables.merge(scenes.build(case_of(p, rope), device.default()), {
+  local tokens = p.inplace and case.call.grid and positions.grid_tokens(case.call.grid) or case.seq
+  local vectors = case.batch * tokens * (p.heads + p.kv_heads)
+  return tables.merge(scenes.build(case, device.default()), {
     inplace = p.inplace,
     past = p.past,
     directions = directions,
