@@ -28,7 +28,8 @@ RL_INLINE float rl_portable_log(float value) {
 /* The Box-Muller transform. */
 RL_INLINE float rl_random_normal(uint64_t bits) {
     const float uniform = ((float)(int32_t)(bits >> 33) + 0.5f) * 0x1p-31f;
-    return sqrtf(fabsf(2 * rl_portable_log(uniform))) * rl_sincos_of_phase((uint32_t)bits, false).cos;
+    return sqrtf(fabsf(2 * rl_portable_log(uniform))) *
+           rl_sincos_of_phase((uint32_t)bits, false).cos;
 }
 
 /* Rounding may carry a value out of [low, high); the midpoint takes its place. */

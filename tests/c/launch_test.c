@@ -166,7 +166,8 @@ static void test_direct_plans(void) {
     const rl_rope_table table = {address(0), 0, 128, 1};
     rl_rope_problem tabled = counted(large_problem(RL_F16, bshd, bshd));
     tabled.angles = (rl_rope_angles){.source = RL_FROM_COS_SIN, .cos = table, .sin = table};
-    assert(plan_of(&tabled).kernel == RL_KERNEL_DIRECT && plan_of(&tabled).direct.problem.seq_is_inner);
+    assert(plan_of(&tabled).kernel == RL_KERNEL_DIRECT &&
+           plan_of(&tabled).direct.problem.seq_is_inner);
 
     rl_rope_problem others[] = {plain,
                                 plain,

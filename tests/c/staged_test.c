@@ -223,7 +223,8 @@ static bool run_case(void) {
     CHECK(rl_rope_describe(&problem, rope, &call));
     problem.report = &report;
     rl_treat_batch_as_heads(&problem);
-    const rl_rope_config config = {.stage_bytes = 1 + below(RL_MAX_STAGE_BYTES >> below(1 + below(9))),
+    const rl_rope_config config = {.stage_bytes =
+                                       1 + below(RL_MAX_STAGE_BYTES >> below(1 + below(9))),
                                    .heads_per_thread = (1 << below(7)) / 2,
                                    .vector_bytes = below(8) ? 0 : rl_size_of(dtype),
                                    .no_bulk = !below(4)};

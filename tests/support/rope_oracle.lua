@@ -44,7 +44,9 @@ local function grid_position(grid, axis, j)
     index[dim], token = token % grid.shape[dim], math.floor(token / grid.shape[dim])
   end
   local steps = index[grid.axes and grid.axes[axis] or axis]
-  return token == 0 and (grid.start and grid.start[axis] or 0) + (grid.step and grid.step[axis] or 1) * steps or nil
+  return token == 0
+      and (grid.start and grid.start[axis] or 0) + (grid.step and grid.step[axis] or 1) * steps
+    or nil
 end
 
 local function position_on(axis, token, options, call)
@@ -90,7 +92,8 @@ local function angle_of(options, call, token, pair)
   local angle, round = 0, options.angles == "f32" and to_f32 or tonumber
   for a = 1, 4 do
     if frequencies[a] then
-      angle = round(angle + round(round(position_on(a, token, options, call)) * round(frequencies[a])))
+      angle =
+        round(angle + round(round(position_on(a, token, options, call)) * round(frequencies[a])))
     end
   end
   return angle
@@ -164,7 +167,12 @@ return function(x, options, call)
     for j, rows in ipairs(plane) do
       for k, row in ipairs(rows) do
         local index = { i, j, k }
-        local token = { b = index[batch_dim], j = index[seq_dim], length = length, h = index[packed and 3 or layout:find "h"] }
+        local token = {
+          b = index[batch_dim],
+          j = index[seq_dim],
+          length = length,
+          h = index[packed and 3 or layout:find "h"],
+        }
         rotate_row(row, token, options, call)
       end
     end

@@ -76,7 +76,8 @@ RL_VECTORISED static void row_from_angles(sincos_row row, int64_t columns) {
 static void load_table_row(float *to, const rl_rope_table *table, rl_dtype dtype,
                            const rl_site *site, int64_t columns) {
     const int64_t row = rl_table_offset(table, site->batch, site->whole[0]);
-    rl_cpu_load_row(to, rl_element_at(table->data, dtype, row), dtype, table->column_stride, columns);
+    rl_cpu_load_row(to, rl_element_at(table->data, dtype, row), dtype, table->column_stride,
+                    columns);
 }
 
 /* Serves every case, without vectors. */

@@ -42,7 +42,8 @@ static int64_t bytes_to_prefetch(const rl_rope_problem *problem, const rl_row_lo
 static void rotate_tile(const worker *worker, tile tile) {
     const rl_rope_problem *problem = worker->problem;
     if (worker->kernels.arrange)
-        worker->kernels.arrange(worker->coefficients, tile.count[worker->along] * worker->token_floats);
+        worker->kernels.arrange(worker->coefficients,
+                                tile.count[worker->along] * worker->token_floats);
     for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
         const rl_rope_operand *operand = &problem->operand[i];
         const int64_t *x_strides = operand->x_strides, *y_strides = operand->y_strides;
@@ -99,9 +100,9 @@ static void process_tile(const worker *worker, tile whole) {
     tile ready = whole;
     ready.count[along] = 0;
     for (int64_t i = 0; i < whole.count[along]; i++) {
-        rl_site site =
-            rl_find_site(worker->problem, (uint32_t)(whole.first[RL_BATCH] + (along == RL_BATCH) * i),
-                         (uint32_t)(whole.first[RL_SEQ] + (along == RL_SEQ) * i), true);
+        rl_site site = rl_find_site(worker->problem,
+                                    (uint32_t)(whole.first[RL_BATCH] + (along == RL_BATCH) * i),
+                                    (uint32_t)(whole.first[RL_SEQ] + (along == RL_SEQ) * i), true);
         float *coefficients = worker->coefficients + ready.count[along] * worker->token_floats;
         if (site.rotates &&
             rl_compute_coefficients(coefficients, worker->scratch, worker->problem, &site)) {
@@ -182,8 +183,10 @@ static rl_status run_tiles(const rl_rope_problem *problem, int32_t threads) {
             tile tile = {{0}, {0}};
             tile.first[plan.along] = index % runs * plan.run_length;
             tile.first[plan.across] = index / runs * plan.tile_lines;
-            tile.count[plan.along] = rl_min(plan.run_length, sizes[plan.along] - tile.first[plan.along]);
-            tile.count[plan.across] = rl_min(plan.tile_lines, sizes[plan.across] - tile.first[plan.across]);
+            tile.count[plan.along] =
+                rl_min(plan.run_length, sizes[plan.along] - tile.first[plan.along]);
+            tile.count[plan.across] =
+                rl_min(plan.tile_lines, sizes[plan.across] - tile.first[plan.across]);
             process_tile(&worker, tile);
         }
         rl_finish_streaming();

@@ -5,7 +5,8 @@
 #include "cpu/kernels.h"
 #include "ops/rope/kernels.h"
 
-rl_status rl_cpu_rope_config(const rl_rope_problem *problem, rl_rope_config *config, const char **kernel);
+rl_status rl_cpu_rope_config(const rl_rope_problem *problem, rl_rope_config *config,
+                             const char **kernel);
 rl_status rl_cpu_rope_fused(const rl_rope_problem *problem, const rl_rope_config *config);
 rl_status rl_cpu_rope_naive(const rl_rope_problem *problem);
 rl_status rl_cpu_rope_tables(const rl_rope_problem *problem, const rl_rope_tables *tables);

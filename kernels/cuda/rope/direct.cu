@@ -47,7 +47,7 @@ __device__ __forceinline__ bool matrices_from_tables(const rl_direct_problem &pr
     rl_token token = {position, position, position, batch, seq, true};
     if (PATH == RL_PATH_COS_SIN || problem.angles.source == RL_FROM_ANGLE_TABLE)
         rl_check_table_row(&problem.angles, &token, problem.report,
-                            (blockIdx.x | threadIdx.x | threadIdx.y) == 0);
+                           (blockIdx.x | threadIdx.x | threadIdx.y) == 0);
     if (!token.rotates)
         return false;
     rl_pair_angles angles[L::width];

@@ -161,8 +161,10 @@ struct Angles<RL_PATH_COS_SIN, T, L> {
     template <typename E>
     __device__ __forceinline__ static void read(const rl_rope_angles &angles, L lane,
                                                 const rl_token &token, rl_pair_angles *out) {
-        const E *cos = (const E *)angles.cos.data + rl_table_offset(&angles.cos, token.batch, token.t);
-        const E *sin = (const E *)angles.sin.data + rl_table_offset(&angles.sin, token.batch, token.t);
+        const E *cos =
+            (const E *)angles.cos.data + rl_table_offset(&angles.cos, token.batch, token.t);
+        const E *sin =
+            (const E *)angles.sin.data + rl_table_offset(&angles.sin, token.batch, token.t);
         float cos_u[L::width], cos_v[L::width], sin_u[L::width], sin_v[L::width];
         if (angles.full_width) { // one branch for both tables, so that their loads overlap
             lane.read_row(cos, true, cos_u, cos_v);

@@ -1,4 +1,5 @@
-// The fused kernel that works in shared memory: see rope/staged.h. Here are its copies and barriers.
+// The fused kernel that works in shared memory: see rope/staged.h. Here are its copies and
+// barriers.
 #include "cuda/pack.cuh"
 #include "cuda/rope/kernels.cuh"
 #include "ops/rope/staged_steps.h"

@@ -7,7 +7,8 @@
 typedef struct rl_reference rl_reference;
 
 typedef struct rl_rope_kernels {
-    rl_status (*config)(const rl_rope_problem *problem, rl_rope_config *config, const char **kernel);
+    rl_status (*config)(const rl_rope_problem *problem, rl_rope_config *config,
+                        const char **kernel);
     rl_status (*fused)(const rl_rope_problem *problem, const rl_rope_config *config);
     rl_status (*naive)(const rl_rope_problem *problem);
     rl_status (*tables)(const rl_rope_problem *problem, const rl_rope_tables *tables);

@@ -205,9 +205,10 @@ rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem
     if (stage(plan, problem, config, limits))
         return RL_OK;
     if (config.stage_bytes)
-        return RL_FAIL(RL_ERROR_UNSUPPORTED,
-                       "config.stage_bytes needs rows of at most %d bytes, in fewer than 2^31 tiles",
-                       RL_MAX_STAGE_BYTES);
+        return RL_FAIL(
+            RL_ERROR_UNSUPPORTED,
+            "config.stage_bytes needs rows of at most %d bytes, in fewer than 2^31 tiles",
+            RL_MAX_STAGE_BYTES);
     plan->kernel = RL_KERNEL_NAIVE;
     plan->config = (rl_rope_config){0};
     return RL_OK;

@@ -78,10 +78,10 @@ typedef struct rl_rope_angles {
  * coordinate and a frequency; the arrays of frequencies have a row for each term and head. */
 typedef struct rl_rope_axes {
     int32_t count, terms;
-    int32_t term_step, head_step;      /* the latter is 0 where heads share their angles */
+    int32_t term_step, head_step;       /* the latter is 0 where heads share their angles */
     int32_t run_ends[RL_ROPE_MAX_AXES]; /* in pairs, of the runs that pair by halves */
-    const double *phase_rates;         /* the phase of one position, not reduced */
-    const double *decays;              /* xPos: log2 of a query's gain over one position */
+    const double *phase_rates;          /* the phase of one position, not reduced */
+    const double *decays;               /* xPos: log2 of a query's gain over one position */
     double center;
 } rl_rope_axes;
 

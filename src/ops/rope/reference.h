@@ -36,7 +36,7 @@ struct rl_reference {
     double amplitude;
     bool backward, f32_product, wide_table;
     bool has_gaps; /* only then does RL_NO_POSITION, or NaN, mark a token */
-    bool judges; /* y is judged, not written */
+    bool judges;   /* y is judged, not written */
     rl_tolerance tolerance;
     rl_device device;
 };
@@ -203,8 +203,10 @@ RL_INLINE rl_motion rl_reference_motion(const rl_reference *job, int64_t token, 
         motion.u = motion.v = rl_turn_at(job, token, head, pair);
     }
     if (job->xpos_scale_base != 0) {
-        const double width = (double)job->width, z = (2.0 * (double)pair + 0.4 * width) / (1.4 * width);
-        const double e = (rl_reference_coordinate(job, token) - job->xpos_center) / job->xpos_scale_base;
+        const double width = (double)job->width,
+                     z = (2.0 * (double)pair + 0.4 * width) / (1.4 * width);
+        const double e =
+            (rl_reference_coordinate(job, token) - job->xpos_center) / job->xpos_scale_base;
         /* Any more would overflow every dtype too, and might make an infinity here. */
         motion.amplitude *= fmin(pow(z, e), 0x1p600);
         motion.amplitude_error = 8 * fmin(fabs(e), 0x1p16);

@@ -76,7 +76,8 @@ static void choose_tile(rl_staged_operand *out, const rl_rope_operand *operand, 
     const int64_t most_heads =
         out->heads_are_inner ? rows : rl_min(rows, rl_max(SEPARATE_HEADS, rows / tokens));
     out->tile_heads = (uint32_t)even_part(heads, most_heads);
-    out->tile_tokens = (uint32_t)rl_min(rl_min(rows / out->tile_heads, RL_MAX_STAGED_TOKENS), tokens);
+    out->tile_tokens =
+        (uint32_t)rl_min(rl_min(rows / out->tile_heads, RL_MAX_STAGED_TOKENS), tokens);
     out->head_tiles = rl_divider_make(rl_ceil_div(heads, out->tile_heads));
     out->token_tiles = rl_divider_make(rl_ceil_div(tokens, out->tile_tokens));
     out->inner_rows = rl_divider_make(out->heads_are_inner ? out->tile_heads : out->tile_tokens);
@@ -99,13 +100,14 @@ static rl_staged_side describe_side(const rl_staged_grid *grid, const rl_staged_
     const bool is_cut = inner < (tile->heads_are_inner ? tile->heads : lines.tokens);
     if (strides[RL_CHANNEL] == 1 && (inner == 1 || side.inner == row))
         side.stretch = outer == 1 || (!is_cut && side.outer == inner * row) ? RL_STRETCH_TILE
-                                                                           : RL_STRETCH_INNER;
+                                                                            : RL_STRETCH_INNER;
     return side;
 }
 
 static int64_t stretch_bytes(const rl_staged_grid *grid, const rl_staged_operand *tile,
                              const rl_staged_side *side) {
-    const int64_t rows = side->stretch == RL_STRETCH_TILE    ? (int64_t)tile->tile_heads * tile->tile_tokens
+    const int64_t rows = side->stretch == RL_STRETCH_TILE
+                             ? (int64_t)tile->tile_heads * tile->tile_tokens
                          : side->stretch == RL_STRETCH_INNER ? tile->inner_rows.divisor
                                                              : 1;
     return rows * grid->row_bytes;
@@ -150,10 +152,12 @@ bool rl_staged_plan_make(rl_staged_plan *plan, const rl_rope_problem *problem,
             return false;
         plan->blocks += line_blocks * lines.count;
         grid->first_blocks = i == 0 ? (uint32_t)plan->blocks : grid->first_blocks;
-        tile_bytes = (uint32_t)rl_max(tile_bytes, (int64_t)tile->tile_heads * tile->tile_tokens * grid->row_bytes);
+        tile_bytes = (uint32_t)rl_max(tile_bytes, (int64_t)tile->tile_heads * tile->tile_tokens *
+                                                      grid->row_bytes);
         tile_tokens = (uint32_t)rl_max(tile_tokens, tile->tile_tokens);
     }
-    grid->sites_offset = (uint32_t)rl_ceil_div(tile_bytes, RL_WIDEST_VECTOR_BYTES) * RL_WIDEST_VECTOR_BYTES;
+    grid->sites_offset =
+        (uint32_t)rl_ceil_div(tile_bytes, RL_WIDEST_VECTOR_BYTES) * RL_WIDEST_VECTOR_BYTES;
     plan->shared_bytes = grid->sites_offset + tile_tokens * (uint32_t)sizeof(rl_site);
     return true;
 }

@@ -123,15 +123,15 @@ RL_INLINE rl_pair_task rl_task_at(const rl_rope_problem *problem, const rl_stage
     const rl_gain gain =
         rl_gain_of_pair(problem, &sites[token], problem->operand[tile->operand].is_key, pair);
     task.matrix = rl_rotation(
-        rl_angles_of_pair(problem, &sites[token], tile->first_head + head, pair, coarse), gain.scale,
-        problem->backward);
+        rl_angles_of_pair(problem, &sites[token], tile->first_head + head, pair, coarse),
+        gain.scale, problem->backward);
     task.exponent = gain.exponent;
 
     const rl_channels channels = rl_channels_of(problem, pair);
     const uint32_t row = grid->row_bytes / element_bytes, line = shape->inner_rows.divisor * row;
     const uint32_t head_step = shape->heads_are_inner ? row : line;
-    const uint32_t first = token * (shape->heads_are_inner ? line : row) + grid->slice_channel +
-                           (uint32_t)channels.u;
+    const uint32_t first =
+        token * (shape->heads_are_inner ? line : row) + grid->slice_channel + (uint32_t)channels.u;
     task.u = first + head * head_step;
     task.end = first + tile->heads * head_step;
     task.step = shape->groups.divisor * head_step;

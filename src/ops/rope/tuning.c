@@ -109,7 +109,8 @@ int32_t rl_tune_staged_block_size(int32_t stage_bytes) {
 /* As many heads share an angle as leaves no thread idle. */
 int32_t rl_tune_staged_heads(const rl_rope_problem *problem, const rl_staged_operand *tile,
                              int32_t block_size) {
-    const int64_t groups = rl_max(1, block_size / ((int64_t)tile->tile_tokens * problem->slice.pairs));
+    const int64_t groups =
+        rl_max(1, block_size / ((int64_t)tile->tile_tokens * problem->slice.pairs));
     int32_t heads = 1;
     while (heads < RL_MAX_HEADS_PER_THREAD && heads * groups < tile->tile_heads)
         heads *= 2;

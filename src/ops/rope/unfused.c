@@ -23,8 +23,9 @@ static rl_tensor channels(const rl_tensor *tensor, int64_t first, int64_t count,
 /* The first or the second channels of the pairs from `first` to before `end`. */
 static rl_tensor half_of(const chain *chain, const rl_tensor *slice, int64_t first, int64_t end,
                          bool second) {
-    return chain->slice.interleaved ? channels(slice, second, end, 2)
-                                    : channels(slice, first + (second ? end : first), end - first, 1);
+    return chain->slice.interleaved
+               ? channels(slice, second, end, 2)
+               : channels(slice, first + (second ? end : first), end - first, 1);
 }
 
 static rl_status allocate(const chain *chain, rl_tensor *out, int64_t width) {
@@ -109,7 +110,8 @@ rl_status rl_rope_unfused(const rl_rope *rope, const rl_rope_call *call,
         const rl_rope_tables tables = {cos.data, sin.data, batch, heads, i == 1};
         if (i == 0 || problem->uses & RL_USES_XPOS)
             RL_TRY(rl_rope_kernels_of(problem->device)->tables(problem, &tables));
-        const chain chain = {rope->slice, problem->axes.run_ends, rope->layout, call->x[i], &cos, &sin};
+        const chain chain = {rope->slice, problem->axes.run_ends, rope->layout, call->x[i], &cos,
+                             &sin};
         if (rl_tensor_numel(call->x[i]) > 0)
             RL_TRY(run_chain(&chain, call, call->inplace ? call->x[i] : call->y[i]));
     }

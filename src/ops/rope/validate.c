@@ -64,7 +64,8 @@ static rl_status require_tables(const rl_rope *rope, const rl_rope_call *call, c
                "%s must have dtype f32 or the input's (%s), got %s", name, rl_dtype_name(x->dtype),
                rl_dtype_name(table->dtype));
     const long long batch = x->shape[RL_BATCH], seq = x->shape[RL_SEQ], rows = table->shape[1];
-    const bool plain = !call->positions && !call->grid && !call->offsets && !call->cu_seqlens && call->cp_size < 2;
+    const bool plain =
+        !call->positions && !call->grid && !call->offsets && !call->cu_seqlens && call->cp_size < 2;
     if (rope->per_token) {
         RL_REQUIRE(plain && !call->offset, "cos has a row for each token, so positions, offset, "
                                            "cu_seqlens and cp cannot apply, nor can a grid");

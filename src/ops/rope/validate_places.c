@@ -27,8 +27,9 @@ static rl_status require_ids(const rl_rope *rope, const rl_rope_call *call, cons
     char axes[16] = "";
     if (rope->positions_have_axes)
         snprintf(axes, sizeof axes, "%d, ", rope->axis_count);
-    return RL_FAIL(RL_ERROR_ARGUMENT, "positions must have shape [%s%lld, %lld] or [%s%lld], got %s",
-                   axes, batch, seq, axes, seq, rl_tensor_text(ids).text);
+    return RL_FAIL(RL_ERROR_ARGUMENT,
+                   "positions must have shape [%s%lld, %lld] or [%s%lld], got %s", axes, batch, seq,
+                   axes, seq, rl_tensor_text(ids).text);
 }
 
 static rl_status require_counting(const rl_rope *rope, const rl_rope_call *call,
@@ -63,9 +64,9 @@ static rl_status require_counting(const rl_rope *rope, const rl_rope_call *call,
 static rl_status require_grid(const rl_rope *rope, const rl_rope_call *call, const rl_tensor *x) {
     const rl_rope_grid *grid = call->grid;
     RL_REQUIRE_UNUSED(grid->reserved);
-    RL_REQUIRE(!call->positions && !call->offset && !call->offsets && !call->cu_seqlens &&
-                   !call->cp_size,
-               "grid places every token, so positions, offset, cu_seqlens and cp cannot go with it");
+    RL_REQUIRE(
+        !call->positions && !call->offset && !call->offsets && !call->cu_seqlens && !call->cp_size,
+        "grid places every token, so positions, offset, cu_seqlens and cp cannot go with it");
     RL_REQUIRE(grid->ndim >= 1 && grid->ndim <= RL_ROPE_MAX_AXES,
                "grid's shape must have 1 to %d dimensions, got %d", RL_ROPE_MAX_AXES, grid->ndim);
     double tokens = 1;
@@ -75,22 +76,26 @@ static rl_status require_grid(const rl_rope *rope, const rl_rope_call *call, con
                    (long long)grid->shape[dim]);
         tokens *= (double)grid->shape[dim];
     }
-    RL_REQUIRE(grid->prefix >= 0 && (double)grid->prefix + tokens <= (double)x->shape[RL_SEQ],
-               "grid has %.0f tokens after a prefix of %lld, which do not fit in a sequence of %lld",
-               tokens, (long long)grid->prefix, (long long)x->shape[RL_SEQ]);
+    RL_REQUIRE(
+        grid->prefix >= 0 && (double)grid->prefix + tokens <= (double)x->shape[RL_SEQ],
+        "grid has %.0f tokens after a prefix of %lld, which do not fit in a sequence of %lld",
+        tokens, (long long)grid->prefix, (long long)x->shape[RL_SEQ]);
     for (int32_t axis = 0; axis < rope->axis_count; axis++) {
         const int32_t dim = grid->axes[axis];
         RL_REQUIRE(dim >= 0 && dim < grid->ndim,
                    "grid's axes must each be a dimension of its shape, from 0 to %d, got %d",
                    grid->ndim - 1, dim);
-        const double reach = fabs(grid->start[axis]) + fabs(grid->step[axis]) * (double)grid->shape[dim];
-        RL_REQUIRE(reach <= 0x1p53, "grid's coordinates must stay within 2^53, got a start of %g and a step of %g",
+        const double reach =
+            fabs(grid->start[axis]) + fabs(grid->step[axis]) * (double)grid->shape[dim];
+        RL_REQUIRE(reach <= 0x1p53,
+                   "grid's coordinates must stay within 2^53, got a start of %g and a step of %g",
                    grid->start[axis], grid->step[axis]);
     }
     return RL_OK;
 }
 
-rl_status rl_rope_require_places(const rl_rope *rope, const rl_rope_call *call, const rl_tensor *x) {
+rl_status rl_rope_require_places(const rl_rope *rope, const rl_rope_call *call,
+                                 const rl_tensor *x) {
     RL_TRY(call->grid        ? require_grid(rope, call, x)
            : call->positions ? require_ids(rope, call, x)
                              : require_counting(rope, call, x));

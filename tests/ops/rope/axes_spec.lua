@@ -31,10 +31,13 @@ local function draw_places(device, axes)
   if random.chance(0.5) then
     local dtype = random.pick { "i32", "f32", "f64" }
     local shape = random.pick { { axes, 2, 9 }, { axes, 1, 9 }, { axes, 9 }, { 9 } }
-    return { positions = (rl.randn(shape, { device = device, seed = axes }) * 20):to { dtype = dtype } }
+    return {
+      positions = (rl.randn(shape, { device = device, seed = axes }) * 20):to { dtype = dtype },
+    }
   end
   local unit = random.pick { 1, 1 / 3 }
-  local grid = { shape = { 2, 1, 3 }, prefix = random.integer(0, 3), axes = random.list(axes, 1, 3) }
+  local grid =
+    { shape = { 2, 1, 3 }, prefix = random.integer(0, 3), axes = random.list(axes, 1, 3) }
   grid.start, grid.step = random.list(axes, -9, 9, unit), random.list(axes, -4, 4, unit)
   return { grid = grid }
 end
@@ -66,7 +69,8 @@ for device, title in devices.each "RoPE on several axes" do
     end)
 
     it("stays exact at a fraction of a high frequency, and of a vast position", function()
-      local rope = rl.rope { head_dim = 8, inv_freq = { { 15708, 1, 2 ^ 20, 0 }, { 0, 1e-3, 3, 7 } } }
+      local rope =
+        rl.rope { head_dim = 8, inv_freq = { { 15708, 1, 2 ^ 20, 0 }, { 0, 1e-3, 3, 7 } } }
       local positions = { { 0.123456789, -0.987654321, 2 ^ 40 + 0.25 }, { 1e-30, -2 ^ 62, -1e-30 } }
       assert_right(rope, { randn { 1, 3, 2, 8 } }, { positions = positions })
     end)
@@ -76,7 +80,10 @@ for device, title in devices.each "RoPE on several axes" do
       x:narrow(2, 1, 2):fill(0 / 0)
       x:narrow(2, 9, 1):fill(-1 / math.huge)
       for _, impl in ipairs { "fused", "naive" } do
-        local y = rope:forward(x, { impl = impl, grid = { shape = { 2, 3 }, prefix = 2, start = { 1, 1 } } })
+        local y = rope:forward(
+          x,
+          { impl = impl, grid = { shape = { 2, 3 }, prefix = 2, start = { 1, 1 } } }
+        )
         for _, part in ipairs { { 1, 2 }, { 9, 1 } } do
           local function bits(tensor)
             return tensor:narrow(2, unpack(part)):clone():bitcast("i32"):totable()
@@ -123,7 +130,12 @@ for device, title in devices.each "RoPE on several axes" do
     end)
 
     it("tabulates pairs in their own order, whatever the pairing", function()
-      local rope = rl.rope { head_dim = 12, sections = { 2, 4 }, section_freqs = "restart", pairing = "section_half" }
+      local rope = rl.rope {
+        head_dim = 12,
+        sections = { 2, 4 },
+        section_freqs = "restart",
+        pairing = "section_half",
+      }
       local cos, sin = rope:tables(4, { device = device })
       local tabled = rope:with { cos = cos, sin = sin, section_freqs = false }
       local x, places = randn { 1, 12, 2, 12 }, { grid = { shape = { 3, 4 } } }
@@ -135,8 +147,14 @@ end
 describe("a plan on several axes", function()
   it("scales each section that restarts as a RoPE of its own", function()
     local scaling = { type = "yarn", factor = 4, original_max_position_embeddings = 64 }
-    local whole = rl.rope { head_dim = 24, sections = { 4, 0, 8 }, section_freqs = "restart", scaling = scaling }
-    local first, last = rl.rope { head_dim = 8, scaling = scaling }, rl.rope { head_dim = 16, scaling = scaling }
+    local whole = rl.rope {
+      head_dim = 24,
+      sections = { 4, 0, 8 },
+      section_freqs = "restart",
+      scaling = scaling,
+    }
+    local first, last =
+      rl.rope { head_dim = 8, scaling = scaling }, rl.rope { head_dim = 16, scaling = scaling }
     assert.same(rl.cat({ first:inv_freq(), last:inv_freq() }):totable(), whole:inv_freq():totable())
     assert.equal(first.amplitude, whole.amplitude)
   end)
@@ -160,9 +178,21 @@ describe("a plan on several axes", function()
       ["needs 3 sections, got 2"] = { sections = { 2, 2 }, section_order = "interleaved" },
       ['"section_half" needs sections'] = { pairing = "section_half" },
       ["section_freqs needs sections"] = { section_freqs = "restart" },
-      ["needs sections in blocks"] = { sections = { 2, 1, 1 }, section_order = "interleaved", section_freqs = "restart" },
-      ["cos_sin gives the frequencies"] = { sections = { 4 }, section_freqs = "restart", cos_sin = table_ },
-      ["longrope spans the sections"] = { sections = { 4 }, section_freqs = "restart", scaling = longrope },
+      ["needs sections in blocks"] = {
+        sections = { 2, 1, 1 },
+        section_order = "interleaved",
+        section_freqs = "restart",
+      },
+      ["cos_sin gives the frequencies"] = {
+        sections = { 4 },
+        section_freqs = "restart",
+        cos_sin = table_,
+      },
+      ["longrope spans the sections"] = {
+        sections = { 4 },
+        section_freqs = "restart",
+        scaling = longrope,
+      },
       ["sections cannot be given with it"] = { sections = { 4 }, inv_freq = { { 1, 1, 1, 1 } } },
       ["with 1 to 4 axes"] = { inv_freq = rl.zeros { 5, 4 } },
       ["[axes, heads, 4]"] = { inv_freq = rl.zeros { 2, 8 } },
@@ -183,18 +213,27 @@ describe("a plan on several axes", function()
     local tabled = { sections = { 2, 2 }, cos_sin = rl.zeros({ 2, 8 }, { device = "cpu" }) }
     for text, row in pairs {
       ["shape [2, 2, 6] or [2, 6], got [3, 6]"] = { two, { positions = { ids, ids, ids } } },
-      ["got f16; for fractions"] = { two, { positions = rl.zeros({ 6 }, { dtype = "f16", device = "cpu" }) } },
+      ["got f16; for fractions"] = {
+        two,
+        { positions = rl.zeros({ 6 }, { dtype = "f16", device = "cpu" }) },
+      },
       ["each of 2 heads, but x has 3"] = { { inv_freq = rl.zeros { 1, 2, 4 } }, {} },
       ["at most 2^20"] = { { inv_freq = { 1, 1, 1, 1e7 } }, { positions = ids } },
       ["rows only for whole positions"] = { tabled, { positions = ids } },
-      ["start and step must be whole"] = { tabled, { grid = { shape = shape, step = { 1, 0.5 } } } },
+      ["step must be whole"] = { tabled, { grid = { shape = shape, step = { 1, 0.5 } } } },
       ["position 2 is outside the table"] = { tabled, { grid = { shape = shape } } },
       ["6 tokens after a prefix of 1"] = { two, { grid = { shape = shape, prefix = 1 } } },
       ["do not fit in a sequence of 6"] = { two, { grid = { shape = { 2 ^ 30, 2 ^ 30 } } } },
       ["grid places every token"] = { two, { grid = { shape = shape }, offset = 1 } },
       ["has 2 dimensions, but the plan's axes number 1"] = { {}, { grid = { shape = shape } } },
-      ["grid.start must be a list with an entry for each"] = { two, { grid = { shape = shape, start = { 0 } } } },
-      ["each of grid.axes must be an integer"] = { two, { grid = { shape = shape, axes = { 0, 1 } } } },
+      ["grid.start must be a list with an entry for each"] = {
+        two,
+        { grid = { shape = shape, start = { 0 } } },
+      },
+      ["each of grid.axes must be an integer"] = {
+        two,
+        { grid = { shape = shape, axes = { 0, 1 } } },
+      },
       ["within 2^53"] = { two, { grid = { shape = shape, step = { 1, 1e16 } } } },
       ["grid.shape must be a list"] = { two, { grid = {} } },
     } do

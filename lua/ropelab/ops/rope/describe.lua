@@ -46,7 +46,10 @@ return function(rope, options, frequency_shape, notes)
   add("amplitude", rope.amplitude ~= 1 and ("%.7g"):format(rope.amplitude))
   add("xpos", xpos and ("scale_base %s, center %s"):format(xpos.scale_base, xpos.center))
   if rope.sections then
-    add("sections", handle.show_list(rope.sections) .. ", " .. rope.section_order .. (restart or ""))
+    add(
+      "sections",
+      handle.show_list(rope.sections) .. ", " .. rope.section_order .. (restart or "")
+    )
   end
   for _, note in ipairs(notes) do
     lines[#lines + 1] = "  " .. note

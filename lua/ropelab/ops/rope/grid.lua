@@ -39,8 +39,8 @@ local function require_lists(where, grid, axis_count)
     end
   end
   if not grid.axes and #shape ~= axis_count then
-    local template = "%s: grid.shape has %d dimensions, but the plan's axes number %d; give the plan "
-      .. "sections to match, or say in grid.axes which dimension each axis follows"
+    local template = "%s: grid.shape has %d dimensions, but the plan's axes number %d; give the "
+      .. "plan sections to match, or say in grid.axes which dimension each axis follows"
     errors.raise(template, where, #shape, axis_count)
   end
 end
@@ -76,7 +76,8 @@ function grids.in_full(read, axis_count)
     grid.shape[dim] = tonumber(read.shape[dim - 1])
   end
   for a = 1, axis_count do
-    grid.axes[a], grid.start[a], grid.step[a] = read.axes[a - 1] + 1, read.start[a - 1], read.step[a - 1]
+    grid.axes[a], grid.start[a], grid.step[a] =
+      read.axes[a - 1] + 1, read.start[a - 1], read.step[a - 1]
   end
   return grid
 end

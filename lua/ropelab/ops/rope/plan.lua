@@ -86,7 +86,11 @@ plan.OPTIONS = validate.set(TABLES, {
 })
 
 local CHOICES = {
-  pairing = { half = C.RL_PAIRING_HALF, interleaved = C.RL_PAIRING_INTERLEAVED, section_half = C.RL_PAIRING_SECTION_HALF },
+  pairing = {
+    half = C.RL_PAIRING_HALF,
+    interleaved = C.RL_PAIRING_INTERLEAVED,
+    section_half = C.RL_PAIRING_SECTION_HALF,
+  },
   layout = {
     bshd = C.RL_LAYOUT_BSHD,
     sbhd = C.RL_LAYOUT_SBHD,
@@ -107,7 +111,8 @@ local XPOS = { scale_base = 512, center = 0 }
 local function read_sections(where, out, options)
   local sections = options.sections
   if sections == nil then
-    local key = options.section_order and "section_order" or options.section_freqs and "section_freqs"
+    local key = options.section_order and "section_order"
+      or options.section_freqs and "section_freqs"
     if key then
       errors.raise("%s: %s needs sections", where, key)
     end

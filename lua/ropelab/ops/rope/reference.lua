@@ -92,7 +92,15 @@ function reference.judge(where, rope, x, y, options, wrong)
   local native = plan.state(where, rope).native
   local tolerance, criterion = tolerance_of(where, options)
   local marks, found = wrong and handle.of(where, "wrong", wrong), ffi.new "rl_verdict"
-  memory.call(where, C.rl_rope_check, native, start(where, rope, x, y, options), tolerance, marks, found)
+  memory.call(
+    where,
+    C.rl_rope_check,
+    native,
+    start(where, rope, x, y, options),
+    tolerance,
+    marks,
+    found
+  )
   call.finish(x, options)
   return verdict.from_native(found, y.shape, criterion)
 end
@@ -159,7 +167,15 @@ function reference.check(where, rope, x, y, options)
     local passes = total.ok and not total.vacuous
     for i, input in ipairs(inputs) do
       passes = passes
-        and would_pass(where, plan.for_tensor(rope, i), input, outputs[i].dtype, options, worsts[i], trivial)
+        and would_pass(
+          where,
+          plan.for_tensor(rope, i),
+          input,
+          outputs[i].dtype,
+          options,
+          worsts[i],
+          trivial
+        )
     end
     if passes then
       verdict.mark_vacuous(total, trivial.why)

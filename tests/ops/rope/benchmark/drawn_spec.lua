@@ -43,14 +43,26 @@ describe("the benchmark's drawn points", function()
       rows[i] = { params = { row = "medium", seed = 7, draw = i }, copy_ratio = share or nil }
     end
     local summary = drawn.summary(rows, 1)
-    assert.matches("^medium, 2 timed: the geometric mean is 60.0%% of a copy, and the lowest 40.0%%\n", summary)
+    assert.matches(
+      "^medium, 2 timed: the geometric mean is 60.0%% of a copy, and the lowest 40.0%%\n",
+      summary
+    )
     local worst = summary:match "\n +40.0%%  seed 7, draw 2: ([^\n]*)\n +90.0%%"
     assert.same(drawn.point(7, "medium", 2), loadstring("return " .. worst)())
   end)
 
   it("are chosen by --set, and keep their summary out of a document", function()
     local function bench(...)
-      return support.ropelab { "bench", "--device", "cpu", "--set", "group=drawn", "--set", "row=medium", ... }
+      return support.ropelab {
+        "bench",
+        "--device",
+        "cpu",
+        "--set",
+        "group=drawn",
+        "--set",
+        "row=medium",
+        ...,
+      }
     end
     local run = bench("--set", "seed=5", "--set", "draw=2,3", "--format", "json")
     assert.equal(0, run.status, run.stderr)

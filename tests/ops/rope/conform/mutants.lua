@@ -146,7 +146,7 @@ local AXES_FEATURES = {
   ["four axes"] = function(p) return p.rope.axes == 4 end,
   ["frequencies that restart"] = function(p) return p.rope.section_freqs == "restart" end,
   ["halves of sections"] = function(p) return p.rope.pairing == "section_half" end,
-  ["a matrix"] = function(p) return plan.has_matrix(p.rope) and not plan.has_head_angles(p.rope) end,
+  ["a matrix"] = function(p) return not p.tables and #p.rope:inv_freq().shape == 2 end,
   ["angles for each head"] = function(p) return plan.has_head_angles(p.rope) end,
   ["xPos"] = function(p) return p.rope.xpos end,
 }

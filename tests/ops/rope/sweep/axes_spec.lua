@@ -25,7 +25,8 @@ describe("the RoPE case on several axes", function()
   end)
 
   it("takes a grid's shape and prefix, and in place counts only its tokens", function()
-    local point = { sections = { 5, 3 }, positions = "grid", grid_shape = { 4, 2 }, grid_prefix = 3 }
+    local point =
+      { sections = { 5, 3 }, positions = "grid", grid_shape = { 4, 2 }, grid_prefix = 3 }
     local rope = rl.rope { head_dim = 16, sections = { 5, 3 } }
     assert_rotates_as(rope, { grid = { shape = { 4, 2 }, prefix = 3 } }, build(point))
     assert.equal(8 / 12, build(merge(point, { inplace = true })).bytes / build(point).bytes)
@@ -37,17 +38,20 @@ describe("the RoPE case on several axes", function()
     assert_rotates_as(rope, {}, build { xpos = true, source = "pair_tables" })
   end)
 
-  it("gives a ready plan a fraction on each of its axes, and moves them for the second check", function()
-    local rope = rl.rope { head_dim = 16, inv_freq = rl.rand({ 4, 3, 8 }, { device = "cpu" }) }
-    local job = build({ positions = "fractions" }, rope)
-    local ids = job.constants.positions
-    local first = ids:get(1, 1, 1)
-    assert.same({ 4, 2, 12 }, ids.shape)
-    assert.is_true(first % 1 > 0)
-    job.refill(job.args, 1)
-    assert.not_equal(first, ids:get(1, 1, 1))
-    assert_rotates_as(rope, { positions = ids }, job)
-  end)
+  it(
+    "gives a ready plan a fraction on each of its axes, and moves them for the second check",
+    function()
+      local rope = rl.rope { head_dim = 16, inv_freq = rl.rand({ 4, 3, 8 }, { device = "cpu" }) }
+      local job = build({ positions = "fractions" }, rope)
+      local ids = job.constants.positions
+      local first = ids:get(1, 1, 1)
+      assert.same({ 4, 2, 12 }, ids.shape)
+      assert.is_true(first % 1 > 0)
+      job.refill(job.args, 1)
+      assert.not_equal(first, ids:get(1, 1, 1))
+      assert_rotates_as(rope, { positions = ids }, job)
+    end
+  )
 
   it("refuses what does not go together", function()
     local matrix = rl.rope { head_dim = 16, inv_freq = rl.rand({ 2, 8 }, { device = "cpu" }) }

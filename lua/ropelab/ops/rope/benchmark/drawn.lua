@@ -52,7 +52,8 @@ local function draw_angles(p)
   if p.source == "head_matrix" then
     p.kv_heads = p.kv_heads and p.heads
   elseif p.source ~= "matrix" then
-    p.section_freqs, p.pairing = maybe(0.8, { "restart" }), maybe(0.15, { "section_half" }) or p.pairing
+    p.section_freqs, p.pairing =
+      maybe(0.8, { "restart" }), maybe(0.15, { "section_half" }) or p.pairing
   end
 end
 
@@ -104,7 +105,12 @@ local function summarise_size(rows, divisor)
   for i = 1, math.min(WORST_SHOWN, #rows) do
     local p = rows[i].params
     local point = literal.source(drawn.point(p.seed, p.row, p.draw, divisor))
-    lines[i + 1] = ("  %5.1f%%  seed %d, draw %d: %s"):format(100 * rows[i].copy_ratio, p.seed, p.draw, point)
+    lines[i + 1] = ("  %5.1f%%  seed %d, draw %d: %s"):format(
+      100 * rows[i].copy_ratio,
+      p.seed,
+      p.draw,
+      point
+    )
   end
   return lines
 end

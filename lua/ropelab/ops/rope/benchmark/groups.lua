@@ -19,7 +19,8 @@ local LARGE = { seq = 4096, batch = 16, heads = 32, head_dim = 128 }
 local ONE_HEAD = { seq = 65536, batch = 8, heads = 1, head_dim = 64 }
 local PREFILL = { seq = 8192, batch = 1, inplace = true }
 local WAN = { seq = 32760, heads = 40, sections = 3, pairing = "interleaved" }
-local FLUX = { batch = 8, seq = 4608, heads = 24, sections = { 8, 28, 28 }, pairing = "interleaved" }
+local FLUX =
+  { batch = 8, seq = 4608, heads = 24, sections = { 8, 28, 28 }, pairing = "interleaved" }
 local TOWER = { batch = 4, seq = 4096, heads = 16, sections = 2 }
 
 ---@type ropelab.BenchGroup[]

@@ -80,8 +80,10 @@ local function drawn_case(divisor)
     return inner(own)
   end
   local traits = job.traits[inner]
-  job.traits[case] =
-    { parameters = validate.set(traits.parameters, { "row", "seed", "draw" }), impls = traits.impls }
+  job.traits[case] = {
+    parameters = validate.set(traits.parameters, { "row", "seed", "draw" }),
+    impls = traits.impls,
+  }
   return case
 end
 

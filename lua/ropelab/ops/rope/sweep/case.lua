@@ -161,8 +161,8 @@ end
 ---A sweep's case for RoPE, on seeded inputs in [-1, 1). It reads the parameters `batch`, `seq`,
 ---`margin`, `past`, `heads`, `kv_heads`, `head_dim`, `rotary`, `dtype`, `layout`, `pairing`,
 ---`inplace`, `direction`, `source`, `positions`, `lengths`, `trailing`, `mrope`, `memory`,
----`table_dtype`, `count_table`, `sections`, `section_freqs`, `xpos`, `grid_shape` and `grid_prefix`.
----Its second argument is each call's `config`.
+---`table_dtype`, `count_table`, `sections`, `section_freqs`, `xpos`, `grid_shape` and
+---`grid_prefix`. Its second argument is each call's `config`.
 ---@param options? ropelab.RopeCaseOptions
 ---@return ropelab.Case
 local function rope_case(options)

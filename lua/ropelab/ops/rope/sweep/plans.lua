@@ -99,7 +99,8 @@ local function new_plan(p)
   options.section_freqs = p.section_freqs ~= "shared" and p.section_freqs or nil
   if p.xpos then -- the gains stay within f16, however long the sequence
     local reach = positions.rows(p)
-    options.xpos = { scale_base = math.max(XPOS_SCALE_BASE, reach / 4), center = math.floor(reach / 2) }
+    options.xpos =
+      { scale_base = math.max(XPOS_SCALE_BASE, reach / 4), center = math.floor(reach / 2) }
   end
   return plan.new(options)
 end
@@ -113,7 +114,9 @@ local function with_matrix(p, rope)
     table.insert(shape, 2, p.heads)
   end
   local matrix = create.rand(shape, { dtype = "f64", device = "cpu", seed = 1 })
-  return rope:with(merge(NO_FREQUENCIES, { inv_freq = matrix, sections = false, section_order = false }))
+  return rope:with(
+    merge(NO_FREQUENCIES, { inv_freq = matrix, sections = false, section_order = false })
+  )
 end
 
 ---@param p ropelab.Params

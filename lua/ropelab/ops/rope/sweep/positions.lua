@@ -50,7 +50,8 @@ end
 ---@param rope ropelab.Rope
 ---@return ropelab.Grid
 local function grid_of(p, rope)
-  local shape = p.grid_shape == "even" and grids.factor(tokens_in_line(p) - p.grid_prefix, rope.axes)
+  local shape = p.grid_shape == "even"
+      and grids.factor(tokens_in_line(p) - p.grid_prefix, rope.axes)
     or p.grid_shape
   local grid = { shape = shape, prefix = p.grid_prefix, start = {} }
   for a = 1, rope.axes do

@@ -45,7 +45,8 @@ local DEFAULTS = {
 }
 
 -- The parameters that a ready plan settles.
-local PLANNED = { "head_dim", "rotary", "trailing", "pairing", "mrope", "sections", "section_freqs", "xpos" }
+local PLANNED =
+  { "head_dim", "rotary", "trailing", "pairing", "mrope", "sections", "section_freqs", "xpos" }
 local DIRECTIONS = {
   forward = { "forward" },
   backward = { "backward" },
