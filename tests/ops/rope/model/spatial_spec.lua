@@ -1,0 +1,179 @@
+local helpers = require "ops.rope.model.helpers"
+local json = require "ropelab.base.json"
+local model = require "ropelab.ops.rope.model"
+local rl = require "ropelab"
+
+local read, assert_refused = helpers.read, helpers.assert_refused
+
+local VISION, AUDIO = { tower = "vision" }, { tower = "audio" }
+local LTX2 = "LTX2VideoTransformer3DModel"
+
+local function class(name, config)
+  config = config or {}
+  config._class_name = name
+  return config
+end
+
+local function tower(model_type, config)
+  return { model_type = model_type, text_config = {}, vision_config = config or {} }
+end
+
+local function summary(rope)
+  return { rope.head_dim, rope.pairing, rope.base, rope.sections, rope.section_freqs }
+end
+
+local function words(rope)
+  return (tostring(rope):gsub("%s+", " "))
+end
+
+describe("a model of images or video", function()
+  local rotary = { use_rotary_positional_embeddings = true }
+  local kandinsky = class("Kandinsky5Transformer3DModel", { axes_dims = { 32, 48, 48 } })
+  local native_wan = class("WanModel", { model_type = "t2v", dim = 1536, num_heads = 12 })
+
+  -- stylua: ignore
+  for _, row in ipairs {
+    { class "FluxTransformer2DModel", 128, "interleaved", 1e4, { 8, 28, 28 } },
+    { class "Flux2Transformer2DModel", 128, "interleaved", 2000, { 16, 16, 16, 16 } },
+    { class "WanTransformer3DModel", 128, "interleaved", 1e4, { 22, 21, 21 } },
+    { native_wan, 128, "interleaved", 1e4, { 22, 21, 21 } },
+    { class "HunyuanVideoTransformer3DModel", 128, "interleaved", 256, { 8, 28, 28 } },
+    { class("CogVideoXTransformer3DModel", rotary), 64, "interleaved", 1e4, { 8, 12, 12 } },
+    { class "QwenImageTransformer2DModel", 128, "interleaved", 1e4, { 8, 28, 28 } },
+    { kandinsky, 128, "interleaved", 1e4, { 16, 24, 24 } },
+    { { model_type = "dinov3_vit" }, 64, "half", 100, { 16, 16 } },
+    { { model_type = "sam2_video" }, 256, "interleaved", 1e4, { 64, 64 } },
+    { tower("qwen2_vl", { hidden_size = 1536 }), 80, "half", 1e4, { 20, 20 } },
+    { tower("qwen2_5_vl", { hidden_size = 1280 }), 80, "half", 1e4, { 20, 20 } },
+    { tower("qwen3_vl", { model_type = "qwen3_vl" }), 72, "half", 1e4, { 18, 18 } },
+    { tower "glm4v", 128, "half", 1e4, { 32, 32 } },
+    { tower("llama4", { hidden_size = 1408 }), 88, "interleaved", 1e4, { 22, 22 } },
+    { tower "gemma4", 64, "section_half", 100, { 16, 16 } },
+  } do
+    local config = row[1]
+    it("is read from the config of " .. (config._class_name or config.model_type), function()
+      local rope, warning = helpers.read_warned(config, config.vision_config and VISION)
+      assert.same({ row[2], row[3], row[4], row[5], "restart" }, summary(rope))
+      assert.matches("\n  tokens  ", tostring(rope))
+      assert.equal("", warning)
+    end)
+  end
+
+  it("follows the sizes in its config", function()
+    math.randomseed(1)
+    for _ = 1, 20 do
+      local t, y, x = math.random(1, 20), math.random(1, 20), math.random(1, 20)
+      local head, base = 2 * (t + y + x), math.random(2, 1e5)
+      local config = { attention_head_dim = head, axes_dims_rope = { 2 * t, 2 * y, 2 * x } }
+      config.rope_theta = base
+      local rope = read(class("Flux2Transformer2DModel", config))
+      assert.same({ head, "interleaved", base, { t, y, x }, "restart" }, summary(rope))
+      local wan = read(class("WanTransformer3DModel", { attention_head_dim = head })).sections
+      assert.same({ head / 2, wan[2] }, { wan[1] + 2 * wan[3], math.floor(head / 6) })
+    end
+  end)
+
+  it("says where its tokens are, with the config's numbers", function()
+    local dino = read { model_type = "dinov3_vit", num_register_tokens = 4 }
+    assert.matches("the class token and 4 registers", words(dino), 1, true)
+    assert.matches("tokens positions (t, y, x)", words(read { model_type = "qwen2_vl" }), 1, true)
+  end)
+
+  it("gets a matrix where sections cannot express it", function()
+    local ernie = read({ model_type = "ernie4_5_vl_moe" }):inv_freq()
+    local pixtral = read(tower("llava", { model_type = "pixtral" }), VISION):inv_freq()
+    for i = 0, 63 do
+      for axis = 1, 3 do
+        local follows = axis == (i >= 44 and 1 or 2 + i % 2)
+        assert.near(follows and 5e5 ^ (-i / 64) or 0, ernie:get(axis, i + 1), 1e-15)
+      end
+    end
+    for j = 0, 15 do
+      assert.near(1e4 ^ (-2 * j / 32), pixtral:get(1, j + 1), 1e-15)
+      assert.near(1e4 ^ (-(2 * j + 1) / 32), pixtral:get(2, j + 17), 1e-15)
+      assert.same({ 0, 0 }, { pixtral:get(2, j + 1), pixtral:get(1, j + 17) })
+    end
+    local ltx = read(class "LTXVideoTransformer3DModel"):inv_freq()
+    assert.same({ 3, 32, 32 }, ltx.shape)
+    assert.same({ 0, math.pi / 2, 0 }, { ltx:get(1, 1, 1), ltx:get(1, 1, 2), ltx:get(2, 1, 2) })
+    assert.near(1e4 * math.pi / 2, ltx:get(3, 32, 32), 1e-9)
+  end)
+
+  it("lets options win", function()
+    local flux = class "FluxTransformer2DModel"
+    assert.same({ 8, 28, 28 }, read(flux, { base = 5 }).sections)
+    assert.equal(1, read(flux, { sections = false }).axes)
+    assert.equal(1, read(flux, { inv_freq = rl.rand { 64 } }).axes)
+    local pixtral = read({ model_type = "pixtral", head_dim = 4 }, { base = 16 })
+    assert.same({ { 1, 0 }, { 0, 0.25 } }, pixtral:inv_freq():totable())
+    local learned = { inv_freq = rl.rand { 3, 24, 64 } }
+    assert.equal(3, read(class "MochiTransformer3DModel", learned).axes)
+  end)
+
+  it("is guessed, with a warning, if it is not known but lists its axes", function()
+    local config = { attention_head_dim = 16, axes_dims_rope = { 4, 12 } }
+    local rope, warning = helpers.read_warned(class("NovelTransformer2DModel", config))
+    assert.same({ 2, 6 }, rope.sections)
+    assert.matches('unknown _class_name "NovelTransformer2DModel"; assumed interleaved', warning)
+  end)
+
+  it("has its own heads", function()
+    for _, case in ipairs {
+      { class "Lumina2Transformer2DModel", {}, { 24, 8 } },
+      { class("Kandinsky5Transformer3DModel", { model_dim = 1792 }), {}, { 28, 28 } },
+      { class(LTX2, { audio_num_attention_heads = 4 }), AUDIO, { 4, 4 } },
+      { tower("qwen2_vl", { num_heads = 8 }), VISION, { 8, 8 } },
+    } do
+      helpers.with_config(case[1], function(path)
+        assert.same(case[3], { model.read("spec", path, case[2]).heads() })
+      end)
+    end
+  end)
+
+  it("is refused with the cause", function()
+    local siglip = tower("gemma3", { model_type = "siglip_vision_model" })
+    assert_refused('"siglip_vision_model" does not use RoPE', siglip, VISION)
+    assert_refused("not known to use RoPE", tower "novel", VISION)
+    assert_refused("no vision tower", { model_type = "llama" }, VISION)
+    assert_refused("no audio tower", class "FluxTransformer2DModel", AUDIO)
+    assert_refused("no text tower", { model_type = "dinov3_vit" }, { tower = "text" })
+    assert_refused("tower must be one of", { model_type = "llama" }, { tower = "image" })
+    assert_refused("give its pos_frequencies", class "MochiTransformer3DModel")
+    assert_refused("no plan can express", { model_type = "vjepa2" })
+    assert_refused("which is not even", tower("glm4v", { head_dim = 6 }), VISION)
+    assert_refused("axis 2 must be", class("FluxTransformer2DModel", { axes_dims_rope = { 2, "x" } }))
+    local uneven = { model_type = "ernie4_5_vl_moe", rope_scaling = { mrope_section = { 16, 24, 24 } } }
+    assert_refused("mrope_section must be [n, n, rest]", uneven)
+  end)
+end)
+
+describe("the plan from a config gives the library's own result for", function()
+  local root = os.getenv "ROPELAB_TEST_DATA" or ""
+  local CONFIGS = {
+    flux = { class "FluxTransformer2DModel" },
+    wan = { class "WanTransformer3DModel" },
+    cogvideox = { class("CogVideoXTransformer3DModel", { use_rotary_positional_embeddings = true }) },
+    ["qwen2-vl-vision"] = { tower "qwen2_vl", VISION },
+    pixtral = { { model_type = "pixtral" } },
+    dinov3 = { { model_type = "dinov3_vit" } },
+    ["gemma-4-vision"] = { tower "gemma4", VISION },
+    ["glm-4v"] = { { model_type = "glm4v", partial_rotary_factor = 0.5 } },
+    ["ltx-2-audio"] = { class(LTX2, { audio_num_attention_heads = 4, rope_type = "split" }), AUDIO },
+  }
+  if root == "" then
+    pending "the models of axes/, which need ROPELAB_TEST_DATA"
+    return
+  end
+  for line in io.lines(root .. "/axes/cases.jsonl") do
+    local case = json.decode(line, "cases.jsonl")
+    if CONFIGS[case.name] then
+      it(case.name, function()
+        local t = rl.load(("%s/axes/%s.safetensors"):format(root, case.name))
+        local rope = read(unpack(CONFIGS[case.name]))
+        local positions = rope.axes > 1 and t.positions or t.positions:reshape { 1, t.x.shape[2] }
+        local verdict = rope:check(t.x, t.y, { positions = positions, atol = case.atol, rtol = 0 })
+        assert.is_true(verdict.ok, tostring(verdict))
+      end)
+    end
+  end
+end)
