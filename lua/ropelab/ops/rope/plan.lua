@@ -206,7 +206,7 @@ end
 ---@param notes? string[] lines to print below the plan
 ---@return ropelab.Rope
 function plan.make(where, options, notes)
-  options = validate.options(where, options, plan.OPTIONS)
+  options = scaling.lift(where, validate.options(where, options, plan.OPTIONS))
   local held, made = {}, ffi.new "rl_rope *[1]"
   memory.call(where, C.rl_rope_create, made, to_native(where, options, held))
   for _, tensor in ipairs(held) do
@@ -280,7 +280,8 @@ end
 function Rope:with(changes)
   local where = "rope:with"
   local options = merge(plan.state(where, self).options)
-  for key, value in pairs(validate.options(where, changes, plan.OPTIONS)) do
+  changes = validate.options(where, changes, plan.OPTIONS)
+  for key, value in pairs(scaling.lift(where, changes, self.head_dim)) do
     options[key] = value or nil
   end
   return plan.make(where, options)

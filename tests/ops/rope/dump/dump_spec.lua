@@ -4,6 +4,7 @@ local flags = require "ropelab.ops.rope.dump.flags"
 local json = require "ropelab.base.json"
 local rl = require "ropelab"
 local support = require "support"
+local validate = require "ropelab.base.validate"
 
 -- Runs the command here. A word @NAME is that tensor, or that file.
 local function explain(tensors, line, files)
@@ -63,14 +64,17 @@ local FORMS = {
 
 describe("ropelab explain, on the tensors that people dump,", function()
   it("accepts X and Y in any two forms, and still fails a wrong Y", function()
-    local seed = 0
-    for x_form, as_x in pairs(FORMS) do
-      for y_form, as_y in pairs(FORMS) do
+    local seed, names = 0, validate.sorted_keys(FORMS)
+    for _, x_form in ipairs(names) do
+      for _, y_form in ipairs(names) do
+        local as_x, as_y = FORMS[x_form], FORMS[y_form]
         seed = seed + 1
         local c = draw(#x_form * 100 + y_form:byte(2) + x_form:byte(2), { ids = true })
         local ids = ({ c.ids, c.ids:reshape { c.b * c.s }, c.ids:unsqueeze(2) })[seed % 3 + 1]
         local tensors = { x = as_x(c.x, c), y = as_y(c.y, c), p = ids }
-        local line = "--positions @p --head-dim " .. c.d
+        -- Flat positions fit sbhd tensors as if they were bshd, which is the default.
+        local layout = x_form == "sbhd" and #ids.shape == 1 and " --layout sbhd" or ""
+        local line = "--positions @p --head-dim " .. c.d .. layout
         local result = explain(tensors, line)
         assert.equal(0, result.status, x_form .. " " .. y_form .. ": " .. result.message)
         if seed % 6 == 0 then

@@ -37,7 +37,7 @@ local function build(where, given, at)
   local changes = angles.fit(given.tables, at, placed, given.rope.rotary_dim)
   changes.layout = at.layout
   local rope = given.with(changes)
-  options.positions = shapes.positions(options.positions, rope.axes or rope.sections and 3 or 1, at)
+  options.positions = shapes.positions(options.positions, rope.axes, at)
   local scaling = given.by_length and rope.scaling or {}
   if BY_LENGTH[scaling.rope_type or scaling.type] and at.x:numel() > 0 then
     changes.seq_len =
