@@ -147,4 +147,40 @@ describe("a config", function()
     assert.same({ 128, 64, 0, "half", 77 }, summary(rope))
     assert.equal(0.5, rope:inv_freq():get(1))
   end)
+
+  it("gives the order of its sections by either name", function()
+    for _, key in ipairs { "interleaved", "mrope_interleaved" } do
+      local block = { mrope_section = { 24, 20, 20 }, [key] = true }
+      local rope, warning = helpers.read_warned { model_type = "qwen3", rope_scaling = block }
+      assert.same({ "interleaved", "" }, { rope.section_order, warning })
+    end
+  end)
+end)
+
+describe("a plan's scaling, given as transformers' rope_parameters,", function()
+  local block = { rope_type = "linear", factor = 2, rope_theta = 77, partial_rotary_factor = 0.5 }
+
+  it("sets the base, the slice and the sections", function()
+    local whole = merge(block, { mrope_section = { 6, 5, 5 }, mrope_interleaved = true })
+    local rope = rl.rope { head_dim = 64, scaling = whole }
+    assert.same({ 64, 32, 0, "half", 77 }, summary(rope))
+    assert.same({ { 6, 5, 5 }, "interleaved" }, { rope.sections, rope.section_order })
+    assert.near(77 ^ (-1 / 16) / 2, rope:inv_freq():get(2), 1e-15)
+    assert.same({ 16, 16 }, rl.rope({ head_dim = 64, scaling = { rope_type = "axial" } }).sections)
+  end)
+
+  it("replaces an older plan's options, and can be replaced", function()
+    local rope = rl.rope({ head_dim = 64, base = 5 }):with { scaling = block }
+    assert.same({ 64, 32, 0, "half", 77 }, summary(rope))
+    assert.equal(9, rope:with({ base = 9 }).base)
+  end)
+
+  it("is refused if it contradicts an option, or is keyed by kind of layer", function()
+    refuses("base is 5, but scaling makes it 77", function()
+      rl.rope { head_dim = 64, base = 5, scaling = block }
+    end)
+    refuses("give one entry, such as full_attention", function()
+      rl.rope { head_dim = 64, scaling = { full_attention = block } }
+    end)
+  end)
 end)

@@ -1,5 +1,6 @@
 local helpers = require "ops.rope.model.helpers"
 local json = require "ropelab.base.json"
+local merge = require("ropelab.base.tables").merge
 local model = require "ropelab.ops.rope.model"
 local rl = require "ropelab"
 
@@ -29,6 +30,7 @@ end
 describe("a model of images or video", function()
   local rotary = { use_rotary_positional_embeddings = true }
   local kandinsky = class("Kandinsky5Transformer3DModel", { axes_dims = { 32, 48, 48 } })
+  local minimax = class("MiniMaxH3Transformer3DModel", { rope_freq_dim = 12 })
   local native_wan = class("WanModel", { model_type = "t2v", dim = 1536, num_heads = 12 })
 
   -- stylua: ignore
@@ -41,6 +43,8 @@ describe("a model of images or video", function()
     { class("CogVideoXTransformer3DModel", rotary), 64, "interleaved", 1e4, { 8, 12, 12 } },
     { class "QwenImageTransformer2DModel", 128, "interleaved", 1e4, { 8, 28, 28 } },
     { kandinsky, 128, "interleaved", 1e4, { 16, 24, 24 } },
+    { minimax, 128, "half", 1e4, { 12, 12, 12 } },
+    { tower "inkling2", 64, "interleaved", 1e4, { 16, 16 } },
     { { model_type = "dinov3_vit" }, 64, "half", 100, { 16, 16 } },
     { { model_type = "sam2_video" }, 256, "interleaved", 1e4, { 64, 64 } },
     { tower("qwen2_vl", { hidden_size = 1536 }), 80, "half", 1e4, { 20, 20 } },
@@ -110,11 +114,41 @@ describe("a model of images or video", function()
     assert.equal(3, read(class "MochiTransformer3DModel", learned).axes)
   end)
 
-  it("is guessed, with a warning, if it is not known but lists its axes", function()
-    local config = { attention_head_dim = 16, axes_dims_rope = { 4, 12 } }
-    local rope, warning = helpers.read_warned(class("NovelTransformer2DModel", config))
-    assert.same({ 2, 6 }, rope.sections)
-    assert.matches('unknown _class_name "NovelTransformer2DModel"; assumed interleaved', warning)
+  it("is refused by name if it is not known, however familiar its keys", function()
+    local axial = { rope_type = "axial", rope_theta = 1e4 }
+    local unknown = '"novel" is not known, nor are its axes'
+    for _, keys in ipairs {
+      { axes_dims_rope = { 4, 12 } },
+      { axes_dim = { 4, 12 } },
+      { rope_parameters = axial },
+      { rope_theta = 100, patch_size = 14 },
+    } do
+      local config = merge(keys, { head_dim = 16, num_attention_heads = 2 })
+      assert_refused(unknown, class("novel", merge(config)))
+      assert_refused(unknown, tower("novel", config), VISION)
+      assert_refused(unknown, merge(config, { model_type = "novel" }))
+    end
+    assert_refused("has video_in_channels", { head_dim = 16, video_in_channels = 4 })
+  end)
+
+  it("does not take its parent's RoPE for a tower of a kind that has none", function()
+    local clip = { model_type = "clip_vision_model" }
+    assert_refused("does not use RoPE", tower("minimax_m3_vl", clip), VISION)
+    local rotating = tower("minimax_m3_vl", merge(clip, { rope_theta = 1e4 }))
+    assert.same({ 13, 13, 13 }, read(rotating, VISION).sections)
+  end)
+
+  it("gives the first axis of M-RoPE the pairs that the others leave", function()
+    local block = { mrope_section = { 28, 16, 20 }, mrope_interleaved = true }
+    for sections, config in pairs {
+      [{ 88, 20, 20 }] = class "Ideogram4Transformer2DModel",
+      [{ 28, 16, 20 }] = class("Cosmos3OmniTransformer", { rope_scaling = block }),
+      [{ 46, 8, 10 }] = class("Cosmos3OmniTransformer", { rope_axes_dim = { 46, 8, 10 } }),
+    } do
+      local rope, warning = helpers.read_warned(config)
+      assert.same({ "half", 5e6, sections, "shared" }, { unpack(summary(rope), 2) })
+      assert.same({ "interleaved", "" }, { rope.section_order, warning })
+    end
   end)
 
   it("has its own heads", function()
@@ -141,8 +175,12 @@ describe("a model of images or video", function()
     assert_refused("give its pos_frequencies", class "MochiTransformer3DModel")
     assert_refused("no plan can express", { model_type = "vjepa2" })
     assert_refused("which is not even", tower("glm4v", { head_dim = 6 }), VISION)
-    assert_refused("axis 2 must be", class("FluxTransformer2DModel", { axes_dims_rope = { 2, "x" } }))
-    local uneven = { model_type = "ernie4_5_vl_moe", rope_scaling = { mrope_section = { 16, 24, 24 } } }
+    assert_refused(
+      "axis 2 must be",
+      class("FluxTransformer2DModel", { axes_dims_rope = { 2, "x" } })
+    )
+    local uneven =
+      { model_type = "ernie4_5_vl_moe", rope_scaling = { mrope_section = { 16, 24, 24 } } }
     assert_refused("mrope_section must be [n, n, rest]", uneven)
   end)
 end)
@@ -152,13 +190,18 @@ describe("the plan from a config gives the library's own result for", function()
   local CONFIGS = {
     flux = { class "FluxTransformer2DModel" },
     wan = { class "WanTransformer3DModel" },
-    cogvideox = { class("CogVideoXTransformer3DModel", { use_rotary_positional_embeddings = true }) },
+    cogvideox = {
+      class("CogVideoXTransformer3DModel", { use_rotary_positional_embeddings = true }),
+    },
     ["qwen2-vl-vision"] = { tower "qwen2_vl", VISION },
     pixtral = { { model_type = "pixtral" } },
     dinov3 = { { model_type = "dinov3_vit" } },
     ["gemma-4-vision"] = { tower "gemma4", VISION },
     ["glm-4v"] = { { model_type = "glm4v", partial_rotary_factor = 0.5 } },
-    ["ltx-2-audio"] = { class(LTX2, { audio_num_attention_heads = 4, rope_type = "split" }), AUDIO },
+    ["ltx-2-audio"] = {
+      class(LTX2, { audio_num_attention_heads = 4, rope_type = "split" }),
+      AUDIO,
+    },
   }
   if root == "" then
     pending "the models of axes/, which need ROPELAB_TEST_DATA"

@@ -1,5 +1,6 @@
 -- Diffusion transformers, by _class_name without any "Transformer2DModel" or "Transformer3DModel".
 -- They follow diffusers 0.43. spatial.lua describes the fields.
+local Reader = require "ropelab.ops.rope.model.reader"
 local matrices = require "ropelab.ops.rope.model.matrices"
 local merge = require("ropelab.base.tables").merge
 
@@ -50,11 +51,8 @@ local VIDEO = "a grid (t, y, x)"
 
 -- FLUX, and those that place their tokens as it does.
 local FLUX = { tokens = "positions (image number, y, x); text comes first, at 0" }
-add(
-  "Flux=24x128 FluxControlNetModel=24x128 Chroma=24x128 Bria=24x128 BriaFibo=24x128",
-  FLUX,
-  axes(USUAL)
-)
+add("Flux=24x128 FluxControlNetModel=24x128 Chroma=24x128", FLUX, axes(USUAL))
+add("Bria=24x128 BriaFibo=24x128", merge(FLUX, { settled = { "time_theta" } }), axes(USUAL))
 local FLUX2 =
   { tokens = "positions (image number, y, x, 0); text comes first, token j at (0, 0, 0, j)" }
 add("Flux2=48x128", FLUX2, axes({ 32, 32, 32, 32 }, 2000))
@@ -123,9 +121,14 @@ add(
   { tokens = "positions (the frame's index, y, x)" .. THEN_TEXT },
   axes(USUAL, 256)
 )
+add(
+  "PAN2=32x128",
+  { tokens = VIDEO .. "; the step of t is {rope_temporal_scale}" },
+  merge(axes(USUAL, 256), { rope_temporal_scale = 2 / 3 })
+)
 add("HunyuanImage=28x128", { tokens = "a grid (y, x)" .. THEN_TEXT }, axes({ 64, 64 }, 256))
 add(
-  "JoyImageEdit=24x128",
+  "JoyImageEdit=24x128 JoyImageEditPlus=24x128",
   { by_width = true, settled = { "rope_type" }, tokens = VIDEO },
   axes(USUAL, 256)
 )
@@ -159,7 +162,7 @@ add(
   { rope_axes_dim = { 256, 256 } }
 )
 
-add("Cosmos=32x128", {
+add("Cosmos=32x128 CosmosControlNetModel=32x128", {
   pairing = "half",
   split = thirds,
   matrix = matrices.cosmos,
@@ -170,13 +173,40 @@ add("Allegro=24x96", {
   split = shares(1 / 3, 1 / 3, 1 / 3),
   tokens = VIDEO .. ", whose step is 1 over the config's interpolation_scale of each axis",
 })
-diffusion.Kandinsky5 = {
-  pairing = "interleaved",
-  head_from_axes = true,
-  keys = { hidden_size = { "model_dim" } },
-  defaults = { hidden_size = 2048, axes_dims = { 16, 24, 24 } },
-  tokens = VIDEO .. ", whose step is 1 over the pipeline's scale_factor",
-}
+for name, defaults in pairs {
+  Kandinsky5 = { hidden_size = 2048, axes_dims = { 16, 24, 24 } },
+  Kandinsky6 = { hidden_size = 4096, axes_dims = { 32, 48, 48 } },
+} do
+  diffusion[name] = {
+    pairing = "interleaved",
+    head_from_axes = true,
+    keys = { hidden_size = { "model_dim" } },
+    defaults = defaults,
+    tokens = VIDEO .. ", whose step is 1 over the pipeline's scale_factor",
+  }
+end
+
+local PACKED = "positions (t, y, x), as the pipeline packs its text and frames"
+add("MiniMaxH3=56x128 MiniMaxH3Image=56x128", {
+  pairing = "half",
+  split = function(_, reader)
+    local channels = 2 * reader:get("rope_freq_dim", Reader.count)
+    return { channels, channels, channels }
+  end,
+  tokens = PACKED,
+}, { rope_freq_dim = 16 })
+local M_ROPE = { pairing = "half", axes = 3, order = "interleaved", tokens = PACKED }
+local THIRDS = { mrope_section = { 24, 20, 20 }, rope_theta = 5e6 }
+add("Ideogram4=18x256", M_ROPE, THIRDS)
+add(
+  "Cosmos3OmniTransformer=32x128",
+  merge(M_ROPE, {
+    keys = { mrope_section = { "rope_axes_dim", "mrope_section" } },
+    settled = { "unified_3d_mrope_reset_spatial_ids", "unified_3d_mrope_temporal_modality_margin" },
+  }),
+  merge(THIRDS, { num_key_value_heads = 8 })
+)
+
 add("Mochi=24x128", {
   axes = 3,
   learned = "pos_frequencies",

@@ -68,7 +68,8 @@ end
 rule(
   [[axk1 axk2 chatglm codegen cohere cohere2 cohere2_moe deepseek_v2 deepseek_v3 deepseek_v32
   deepseek_v4 ernie4_5 ernie4_5_moe ernie4_5_vl_moe_text glm glm4 glm4_moe_lite glm4v_text
-  glm_moe_dsa glm_ocr_text gptj helium llama4_text longcat_flash mistral4 roformer youtu]],
+  glm_moe_dsa glm_ocr_text gptj helium hy_v4_vl_text llama4_text longcat_flash mistral4
+  moonshine_streaming openai_privacy_filter roformer youtu]],
   { pairing = "interleaved" }
 )
 rule("nanochat", { matrix = matrices.reversed })
@@ -83,12 +84,16 @@ default(
   { partial_rotary_factor = 0.25 }
 )
 default("mimo_v2_flash", { partial_rotary_factor = 0.334 })
+default("moonshine_streaming", { partial_rotary_factor = 0.8 })
 default("codegen gptj", { rotary_dim = 64 })
 default(
   "axk1 deepseek_v2 deepseek_v3 deepseek_v32 longcat_flash youtu",
   { qk_nope_head_dim = 128, qk_rope_head_dim = 64 }
 )
-default("glm4_moe_lite glm_moe_dsa hy_v4", { qk_nope_head_dim = 192, qk_rope_head_dim = 64 })
+default(
+  "glm4_moe_lite glm_moe_dsa hy_v4 hy_v4_vl_text",
+  { qk_nope_head_dim = 192, qk_rope_head_dim = 64 }
+)
 default("axk2 minicpm3", { qk_nope_head_dim = 64, qk_rope_head_dim = 32 })
 default("mistral4", { qk_nope_head_dim = 64, qk_rope_head_dim = 64 })
 default("deepseek_v4", { partial_rotary_factor = 0.125 })
@@ -98,11 +103,12 @@ rule("falcon", { multi_query = true })
 
 -- M-RoPE.
 local THIRDS = "cosmos3_edge_text qwen3_omni_moe_text qwen3_vl_text qwen3_vl_moe_text"
-local NARROW_THIRDS = "qwen3_5_text qwen3_5_moe_text qwen4_exp_text"
-rule(THIRDS .. " " .. NARROW_THIRDS, { order = "interleaved" })
+local NARROW_THIRDS = "qwen3_5_text qwen3_5_moe_text qwen4_text qwen4_exp_text qwen4_moe_text"
+rule(THIRDS .. " hy_v4_vl_text " .. NARROW_THIRDS, { order = "interleaved" })
+default("hy_v4_vl_text", { mrope_section = { 12, 10, 10 } })
 default(THIRDS, { mrope_section = { 24, 20, 20 } })
 default(NARROW_THIRDS, { mrope_section = { 11, 11, 10 } })
-default("glm4v_text glm4v_moe_text glm_ocr_text", { mrope_section = { 8, 12, 12 } })
+default("glm4v_text glm4v_moe_text glm_image_text glm_ocr_text", { mrope_section = { 8, 12, 12 } })
 default(
   "paddleocr_vl_text qwen2_vl_text qwen2_5_vl_text qwen2_5_omni_text",
   { mrope_section = { 16, 24, 24 } }
@@ -122,7 +128,7 @@ local function stretched(factor, length, block)
 end
 rule("apertus", stretched(8, 8192, { type = "llama3", low_freq_factor = 1, high_freq_factor = 4 }))
 rule("cwm", stretched(16, 8192, { type = "llama3", low_freq_factor = 1, high_freq_factor = 4 }))
-rule("gpt_oss", stretched(32, 4096, { type = "yarn", truncate = false }))
+rule("gpt_oss openai_privacy_filter", stretched(32, 4096, { type = "yarn", truncate = false }))
 rule("ministral3", stretched(16, 16384, { type = "yarn", mscale = 1, mscale_all_dim = 1 }))
 rule("mistral4", stretched(128, 8192, { type = "yarn", mscale = 1, mscale_all_dim = 1 }))
 rule("phi3 phi4_multimodal", { types = { yarn = "longrope" } })
@@ -215,6 +221,7 @@ rule("olmo_hybrid", {
 rule("chatglm", {
   caveat = "the code of ChatGLM3 and GLM-4: interleaved pairing, and rope_ratio times the base",
 })
+rule("hy_v4", { caveat = "the code of transformers 5.17; that of 5.27 has interleaved pairing" })
 local BORROWED = validate.set {
   "deepseek_ref",
   "ernie4_5_moe_vl",

@@ -30,7 +30,6 @@ local M_ROPE = "positions (t, y, x); a text token has the same on all three, and
 ---@field heads fun(): integer, integer of Q and of K
 ---@field dtype any as the config spells it
 ---@field spatial boolean it is a model of images, video or sound, and has no decode
----@field axes integer how many coordinates a token has
 ---@field with fun(changes: table): ropelab.Rope the plan under further options
 
 ---The kind of layer to read: the one asked for, else any, provided that all rotate alike.
@@ -167,7 +166,6 @@ end
 ---@return ropelab.Rope
 ---@return ropelab.Layer
 ---@return ropelab.ConfigReader
----@return integer axes
 local function make_plan(where, path, part, given, layer_option)
   local config, family = part.config, part.family
   local layer, kinds = choose_layer(where, config, family, given, layer_option)
@@ -183,7 +181,6 @@ local function make_plan(where, path, part, given, layer_option)
     reader:assume(("channels %d to %d rotate"):format(first, first + width - 1))
   end
   local overridden = override(settings, given)
-  local axes = settings.sections and #settings.sections or family --[[@as any]].axes or 1
   local tokens = describe_tokens(family, reader, settings.sections ~= nil)
   if family.matrix and settings.base and given.sections ~= false then
     use_matrix(settings, family, layer, reader)
@@ -200,7 +197,7 @@ local function make_plan(where, path, part, given, layer_option)
   add_note(notes, "assumed", reader.assumed)
   add_note(notes, "ignored", reader.ignored)
   add_note(notes, "given", overridden)
-  return plan.make(where, settings, notes), layer, reader, axes
+  return plan.make(where, settings, notes), layer, reader
 end
 
 ---@param part ropelab.Part
@@ -233,12 +230,11 @@ function model.read(caller, path, options, layer_flag)
   local where = ("%s: %s"):format(caller, found)
   local part = parts.find(where, file, given.tower)
   refusals.check(where, part)
-  local rope, layer, reader, axes = make_plan(where, found, part, given, layer_option)
+  local rope, layer, reader = make_plan(where, found, part, given, layer_option)
   warn(part, reader)
   return {
     rope = rope,
     spatial = part.family.spatial or false,
-    axes = axes,
     dtype = part.config.dtype or part.config.torch_dtype or file.dtype or file.torch_dtype,
     heads = function()
       return translate.heads(where, part.family, layer)

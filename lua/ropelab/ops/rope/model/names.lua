@@ -3,21 +3,24 @@ local names = {}
 
 -- These use absolute positions, biases or recurrence, or no positions at all.
 local WITHOUT_ROPE = [[
-  aimv2_vision_model albert bart beit bert bert-generation big_bird bigbird_pegasus biogpt
-  blenderbot blenderbot-small blip_text_model bloom camembert clip_text_model clip_vision_model
-  convbert cpmant ctrl data2vec-text deberta deberta-v2 deit dinov2 dinov2_with_registers distilbert
-  dpr electra ernie falcon_mamba flaubert fsmt funnel git glm5_next_text gpt2 gpt_bigcode gpt_neo
+  aimv2_text_model aimv2_vision_model albert bart beit bert bert-generation big_bird bigbird_pegasus
+  biogpt blenderbot blenderbot-small blip_text_model bloom camembert canary_decoder clip_text_model
+  clip_vision_model clipseg_text_model convbert cpmant ctrl data2vec-audio data2vec-text deberta
+  deberta-v2 decision_transformer deit dinov2 dinov2_with_registers distilbert dpr electra ernie
+  falcon_mamba flaubert fsmt funnel git glm5_next_text gpt2 gpt_bigcode gpt_neo groupvit_text_model
   hiera hubert ijepa imagegpt inkling_text intern_vit_6b jamba kimi_linear kosmos_2_5_text_model
   kosmos_2_text_model layoutlm layoutlmv3 led longformer longt5 luke m2m_100 mamba mamba2 marian
-  mbart megatron-bert mllama_vision_model mobilebert mpnet mpt mt5 mvp nemotron_h nllb-moe
-  openai-gpt opt pegasus perceiver pix2struct_text_model plbart pp_formulanet prophetnet reformer
-  rembert roberta roberta-prelayernorm roc_bert rwkv sam sam2 siglip siglip2_text_model
-  siglip2_vision_model siglip_text_model siglip_vision_model speech_to_text speecht5 swin swinv2
-  switch_transformers t5 timesformer trocr udop umt5 videomae vit vit_mae vivit wav2vec2 wavlm
-  whisper xglm xlm xlm-roberta xlm-roberta-xl xlnet xlstm xmod zamba AuraFlowTransformer2DModel
-  CogView3PlusTransformer2DModel DiTTransformer2DModel LatteTransformer3DModel
-  PixArtTransformer2DModel SD3Transformer2DModel SanaTransformer2DModel Transformer2DModel
-  UNet2DConditionModel
+  mbart megatron-bert metaclip_2_text_model mllama_vision_model mobilebert mpnet mpt mt5
+  musicgen_decoder musicgen_melody_decoder mvp nemotron_h nllb-moe openai-gpt opt owlv2_text_model
+  owlvit_text_model patchtst pegasus perceiver pix2struct_text_model plbart pp_formulanet prophetnet
+  reformer rembert roberta roberta-prelayernorm roc_bert rwkv sam sam2 sew sew-d siglip
+  siglip2_text_model siglip2_vision_model siglip_text_model siglip_vision_model speech_to_text
+  speecht5 swin swinv2 switch_transformers t5 tapas timesfm timesformer tipsv2_text_model trocr udop
+  umt5 unispeech unispeech-sat videomae videoprism_text_model vit vit_mae vits vivit wav2vec2 wavlm
+  whisper xclip_text_model xglm xlm xlm-roberta xlm-roberta-xl xlnet xlstm xmod zamba
+  AuraFlowTransformer2DModel CogView3PlusTransformer2DModel DiTTransformer2DModel
+  LatteTransformer3DModel PixArtTransformer2DModel SD3Transformer2DModel SanaTransformer2DModel
+  Transformer2DModel UNet2DConditionModel
 ]]
 
 -- Each of these wraps, or rotates as, another. NAME also stands for NAME_text.

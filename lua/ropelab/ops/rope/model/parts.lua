@@ -1,4 +1,5 @@
 -- Finds a model's config in its folder, and one tower's part in the config.
+local Reader = require "ropelab.ops.rope.model.reader"
 local errors = require "ropelab.base.errors"
 local families = require "ropelab.ops.rope.model.families"
 local host = require "ropelab.host"
@@ -29,6 +30,10 @@ local VISION_PARTS = {
   "vision_args",
   "backbone_config",
 }
+
+-- Configs with the same keys differ in pairing, order and frequencies, so nothing is guessed.
+---@type ropelab.Family
+local UNKNOWN = { defaults = {}, unknown_spatial = true }
 
 ---@class ropelab.Part
 ---@field config table
@@ -155,11 +160,11 @@ local function vision_part(where, file)
   local config = table.remove(chain)
   local name = called[1] or file.vision_args and "llama4_vision_model" or "pixtral_params"
   local family = spatial.find_tower(name)
-  for _, outer in ipairs(called) do
+  local lacks_rope = names.without_rope[name] and not Reader.speaks_of_rope(config)
+  for _, outer in ipairs(lacks_rope and {} or called) do
     family = family or spatial.find_tower(outer)
   end
-  family = family or spatial.guess(config) or { defaults = {}, unknown_spatial = true }
-  return { config = config, name = name, family = family, outer = {} }
+  return { config = config, name = name, family = family or UNKNOWN, outer = {} }
 end
 
 ---@param where string
@@ -172,10 +177,7 @@ function parts.find(where, file, tower)
   end
   local name = name_of(where, file) or ""
   local whole = not file.text_config and spatial.find(name, tower == "audio")
-    or file._class_name
-      and not names.aliases[name]
-      and tower ~= "audio"
-      and (spatial.guess(file) or { defaults = {}, unknown_spatial = true })
+    or file._class_name and not names.aliases[name] and tower ~= "audio" and UNKNOWN
   if tower == "audio" and not whole then
     errors.raise("%s: found no audio tower with RoPE in this config", where)
   elseif tower == "text" and whole then

@@ -28,6 +28,7 @@ local SPELLINGS = {
   rope_theta = {
     "rotary_emb_base",
     "rotary_base",
+    "rotary_embedding_base",
     "rope_base",
     "rope_embedding_base",
     "rope_freq_constant",
@@ -74,6 +75,17 @@ function Reader.bears_on_rope(key)
     end
   end
   return false
+end
+
+---@param config table
+---@return boolean
+function Reader.speaks_of_rope(config)
+  for key, value in pairs(config) do
+    if value and Reader.bears_on_rope(key) and not key:find "position_embedding_type" then
+      return true
+    end
+  end
+  return config.position_embedding_type == "rope" or config.position_embedding_type == "rotary"
 end
 
 ---The check for a size or a count.

@@ -2,37 +2,38 @@
 local Reader = require "ropelab.ops.rope.model.reader"
 local errors = require "ropelab.base.errors"
 local names = require "ropelab.ops.rope.model.names"
+local spatial = require "ropelab.ops.rope.model.spatial"
+local validate = require "ropelab.base.validate"
 
 local refusals = {}
 
--- Keys of models that place their tokens by other means.
+-- How the keys end, of models that place their tokens by other means.
 local OTHER_MEANS = {
   "image_size",
+  "in_channels",
   "patch_size",
   "num_mel_bins",
   "relative_attention_num_buckets",
   "type_vocab_size",
 }
 
----@param config table
----@return boolean
-local function speaks_of_rope(config)
-  for key, value in pairs(config) do
-    if value and Reader.bears_on_rope(key) and not key:find "position_embedding_type" then
-      return true
-    end
-  end
-  return config.position_embedding_type == "rope" or config.position_embedding_type == "rotary"
-end
-
 ---@param config table of a family that is not known
 ---@return string? # the key that shows it to use something else
 local function other_means(config)
-  for _, key in ipairs(speaks_of_rope(config) and {} or OTHER_MEANS) do
-    if config[key] then
-      return key
+  for _, key in ipairs(Reader.speaks_of_rope(config) and {} or validate.sorted_keys(config)) do
+    for _, ending in ipairs(OTHER_MEANS) do
+      if config[key] and key:sub(-#ending) == ending then
+        return key
+      end
     end
   end
+end
+
+---@param config table of a family that is not known
+---@return boolean # whether it has RoPE, and probably not a language model's
+local function has_axes(config)
+  local sees = (config.patch_size or config.image_size) and not config.vocab_size
+  return spatial.sign_of_axes(config) ~= nil or sees and Reader.speaks_of_rope(config) or false
 end
 
 ---@param config table
@@ -54,13 +55,13 @@ function refusals.check(where, part)
   local config, family, name = part.config, part.family, part.name
   local kind = config._class_name and "_class_name" or "model_type"
   local reason = names.unsupported[family.name] or names.unsupported[name]
-  local shown = not family.name and not family.spatial and other_means(config)
+  local shown = not family.name and other_means(config)
   if reason then
     errors.raise('%s: no plan can express %s "%s": %s', where, kind, name, reason)
   elseif names.without_rope[family.name] or family.unknown_spatial and names.without_rope[name] then
     errors.raise('%s: %s "%s" does not use RoPE', where, kind, name)
-  elseif family.unknown_spatial then
-    local template = speaks_of_rope(config)
+  elseif family.unknown_spatial or not family.name and has_axes(config) then
+    local template = (Reader.speaks_of_rope(config) or has_axes(config))
         and '%s: %s "%s" is not known, nor are its axes; use rl.rope'
       or '%s: %s "%s" is not known to use RoPE, and its config shows none'
     errors.raise(template, where, kind, name)

@@ -9,7 +9,7 @@ local validate = require "ropelab.base.validate"
 local spatial = {}
 
 ---@class ropelab.SpatialFamily: ropelab.Family
----@field split? fun(head_dim: integer): number[] the channels of each axis, unless axes_dims says
+---@field split? fun(head_dim: integer, reader: ropelab.ConfigReader): number[] each axis's channels
 ---@field axes? integer where there are no sections
 ---@field width? fun(reader: ropelab.ConfigReader): integer the head's, where it has no usual key
 ---@field head_from_axes? boolean the axes fill the head
@@ -30,7 +30,7 @@ local KEYS = {
 
 local PAIRINGS = { interleaved = "interleaved", split = "half" }
 
----@param name? string
+---@param name string
 ---@param facts? table
 ---@return ropelab.SpatialFamily?
 local function family_of(name, facts)
@@ -64,20 +64,17 @@ function spatial.find(name, audio)
   return family and (family.stands_alone or name:find "_vision") and family or nil
 end
 
----The commonest design, for a model that is not known but whose config shows RoPE.
+---A key by which a config shows RoPE on several axes.
 ---@param config table
----@return ropelab.SpatialFamily?
-function spatial.guess(config)
+---@return string?
+function spatial.sign_of_axes(config)
   for _, key in ipairs(AXES_KEYS) do
     if config[key] then
-      return family_of(nil, { pairing = "interleaved" })
+      return key
     end
   end
   local block = config.rope_parameters
-  return type(block) == "table"
-      and block.rope_type == "axial"
-      and family_of(nil, { split = towers.qwen2_vl.split })
-    or nil
+  return type(block) == "table" and block.rope_type == "axial" and "axial rope_parameters" or nil
 end
 
 ---@param reader ropelab.ConfigReader
@@ -125,6 +122,18 @@ local function read_pairing(reader, family)
   return PAIRINGS[named] or family.pairing or "half"
 end
 
+---M-RoPE's sections. The first axis has every pair that the others leave, whatever the config says.
+---@param reader ropelab.ConfigReader
+---@param block table
+---@param head_dim integer
+---@return integer[]
+local function interleaved_sections(reader, block, head_dim)
+  local listed = reader:get("mrope_section", validate.list, block)
+  local rows = validate.integer(reader.where, "mrope_section[2]", listed[2], 0)
+  local columns = validate.integer(reader.where, "mrope_section[3]", listed[3], 0)
+  return { head_dim / 2 - rows - columns, rows, columns }
+end
+
 ---@param reader ropelab.ConfigReader
 ---@param family ropelab.SpatialFamily
 ---@param block table
@@ -133,7 +142,7 @@ end
 function spatial.options(reader, family, block, given)
   local listed = not (family.split or family.axes) and listed_axes(reader) or nil
   local head_dim = given.head_dim or head_size(reader, family, listed)
-  local channels = listed or family.split and family.split(given.rotary_dim or head_dim)
+  local channels = listed or family.split and family.split(given.rotary_dim or head_dim, reader)
   local options = {
     head_dim = head_dim,
     rotary_dim = channels and sum(channels) or head_dim,
@@ -151,6 +160,9 @@ function spatial.options(reader, family, block, given)
   end
   if #sections > 1 and given.sections ~= false then
     options.sections, options.section_freqs = sections, "restart"
+  elseif family.order and given.sections ~= false then
+    options.sections = interleaved_sections(reader, block, head_dim)
+    options.section_order = family.order
   end
   if family.learned and not given.inv_freq then
     local template = "%s: this model learns its frequencies; give its %s as inv_freq"
@@ -158,7 +170,8 @@ function spatial.options(reader, family, block, given)
   end
   for _, key in ipairs(validate.sorted_keys(block)) do
     local is_plain = key:find "type$" and (block[key] == "axial" or block[key] == "default")
-    reader.ignored[#reader.ignored + 1] = not is_plain and key ~= "rope_theta" and key or nil
+    local is_read = key == "rope_theta" or family.order and key:find "^mrope_"
+    reader.ignored[#reader.ignored + 1] = not (is_plain or is_read) and key or nil
   end
   return options
 end

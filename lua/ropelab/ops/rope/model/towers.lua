@@ -1,5 +1,5 @@
 -- Vision towers and vision models, by model_type without any "_vision" and what follows it.
--- They follow transformers 5.17. spatial.lua describes the fields.
+-- They follow transformers 5.27. spatial.lua describes the fields.
 local Reader = require "ropelab.ops.rope.model.reader"
 local matrices = require "ropelab.ops.rope.model.matrices"
 local merge = require("ropelab.base.tables").merge
@@ -29,22 +29,36 @@ local MERGED = { tokens = IN_BLOCKS, defaults = { spatial_merge_size = 2 } }
 add(
   [[cohere_compass=1152/16 ernie4_5_moe_vl=1280/16 ernie4_5_vl_moe=1280/16 glm4v=1536/12
   glm4v_moe=1536/12 glm5_next=1024/16 glm_ocr=1024/16 qwen3_5=1152/16 qwen3_5_moe=1152/16
-  qwen3_omni_moe=1152/16 qwen3_vl=1152/16 qwen3_vl_moe=1152/16 qwen4_exp=1152/16
-  video_llama_3=768/12]],
+  qwen3_omni_moe=1152/16 qwen3_vl=1152/16 qwen3_vl_moe=1152/16 qwen4=1152/16 qwen4_exp=1152/16
+  qwen4_moe=1152/16 video_llama_3=768/12 dots3_note=1536/24 llava_onevision1_5=1024/16]],
   MERGED
+)
+add(
+  "lfm3_vl=1024/16",
+  merge(
+    MERGED,
+    { defaults = { spatial_merge_size = 2, rope_theta = 1e6, num_key_value_heads = 8 } }
+  )
 )
 -- Its hidden_size is that of the language model.
 add("qwen2_vl=1280/16", merge(MERGED, { keys = { hidden_size = { "embed_dim" } } }))
 add(
-  "exaone4_5=3584/16 qwen2_5_omni=3584/16 qwen2_5_vl=3584/16",
+  "exaone4_5=3584/16 ovis2_5=1152/16 qwen2_5_omni=3584/16 qwen2_5_vl=3584/16",
   merge(MERGED, { tokens = IN_BLOCKS .. "; the blocks are then sorted into windows" })
 )
 towers.exaone4_5.defaults.num_key_value_heads = 8
-add("paddleocr_vl=1152/16 step3p5=1536/16 step3p7=1536/16", { tokens = "a grid (y, x)" })
+add("paddleocr_vl=1152/16", { tokens = "a grid (y, x)" })
+add("step3p5=1536/16 step3p7=1536/16", {
+  tokens = "(x, y): a grid (y, x) with axes = { 2, 1 }; transformers 5.17 has y first",
+})
+add("inkling2=1024/16", { pairing = "interleaved", tokens = "positions (x + 1, y + 1)" })
 add("mlcd=1664/16", {
   tokens = "a grid (y, x) with prefix = 1; the class token's angles are learned",
 })
-add("muse_glimmer=1536/16", { tokens = "positions (x + 1, y + 1), sorted into windows" })
+add(
+  "muse_glimmer=1536/16 muse_spark=1536/16",
+  { tokens = "positions (x + 1, y + 1), sorted into windows" }
+)
 add("minimax_m3_vl=1280/16", {
   split = function(head_dim)
     local third = 2 * math.floor(head_dim / 6)
@@ -52,6 +66,7 @@ add("minimax_m3_vl=1280/16", {
   end,
   defaults = MERGED.defaults,
   tokens = "positions (t, y, x), not a grid: tokens come in blocks of {spatial_merge_size} a side",
+  settled = { "rope_mode" },
   caveat = "three axes, as in transformers 5.27; 5.17 has two",
 })
 
@@ -112,6 +127,7 @@ add("sam2_video=256/1 sam3_tracker_video=256/1", MEMORY)
 add(
   "edgetam_video=256/1",
   merge(MEMORY, {
+    settled = { "memory_attention_rope_k_sizes", unpack(MEMORY.settled) },
     tokens = "(x, y) in memory attention: Q is a grid (y, x) with axes = { 2, 1 }; in K each frame "
       .. "has unrotated tokens and then a smaller grid, and unrotated pointers come last",
   })

@@ -150,6 +150,7 @@ local function read_scaling(reader, family, block, options)
 
   options.scaling = name ~= "default" and chosen or nil
   used.interleaved = block.interleaved == block.mrope_interleaved
+    or block.mrope_section ~= nil and block.mrope_interleaved == nil
   for _, key in ipairs(validate.sorted_keys(block)) do
     reader.ignored[#reader.ignored + 1] = not used[key] and key or nil
   end
@@ -164,7 +165,8 @@ local function read_sections(reader, family, block, options)
   local slowest = options.sections and options.sections[3]
   reader.used.freq_allocation = reader.config.freq_allocation == slowest
   if options.sections then
-    local interleaved = reader:given("mrope_interleaved", validate.flag, block)
+    local key = block.mrope_interleaved == nil and block.interleaved ~= nil and "interleaved"
+    local interleaved = reader:given(key or "mrope_interleaved", validate.flag, block)
     options.section_order = interleaved and "interleaved" or "blocks"
     if interleaved == nil and family.order then
       options.section_order = family.order
