@@ -189,6 +189,24 @@ describe("the manual's other examples", function()
     shell(lines, { ["save.lua"] = CONFIG .. save })
   end)
 
+  it("explain tensors as models hold them", function()
+    local save = [[
+      local rl = require "ropelab"
+      local rope, ids = rl.rope_from_config "config.json", rl.arange(3, { dtype = "i64" }) + 5
+      local q, cos, sin = rl.randn { 1, 3, 2, 128 }, rl.rope({ head_dim = 128 }):tables(8)
+      local function rotated(plan)
+        return plan:forward(q, { positions = ids })
+      end
+      rl.save("run.safetensors", { q = q, q_out = rotated(rope):transpose(2, 3), ids = ids })
+      rl.save("q.npy", q:reshape { 3, 256 })
+      rl.save("q_out.npy", rotated(rl.rope { head_dim = 128 }):reshape { 3, 256 })
+      rl.save("cache.npy", rl.cat { cos, sin })
+      rl.save("ids.npy", ids)
+    ]]
+    local lines = "ropelab save.lua\n" .. manual.script("docs/guides/dumps.md", "sh")
+    shell(lines, { ["save.lua"] = CONFIG .. save })
+  end)
+
   it("merge and compare results files", function()
     local prepare = [[
       for i in 1 2; do ropelab sweep.lua --shard $i/2 --out shard-$i.jsonl; done

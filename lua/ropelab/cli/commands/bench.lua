@@ -6,13 +6,15 @@ local function run(args)
   local parser = argparse "ropelab bench"
   parser:option("--model"):argname "FILE"
   parser:option("--layer-type"):argname "TYPE"
+  parser:option("--tower"):choices { "text", "vision", "audio" }
   local options = require("ropelab.cli.command").parse("bench", parser, args)
-  if options.layer_type and not options.model then
-    status.stop(status.USAGE, "bench: --layer-type needs --model")
+  if (options.layer_type or options.tower) and not options.model then
+    local flag = options.tower and "--tower" or "--layer-type"
+    status.stop(status.USAGE, "bench: %s needs --model", flag)
   end
   for _, builtin in ipairs(require "ropelab.ops") do
     if options.model then
-      builtin.benchmark.model(options.model, options.layer_type):print()
+      builtin.benchmark.model(options.model, options.layer_type, options.tower):print()
     else
       builtin.benchmark.run()
     end
@@ -22,7 +24,7 @@ end
 ---@type ropelab.Command
 return {
   name = "bench",
-  usage = "[--model FILE [--layer-type TYPE]]",
+  usage = "[--model FILE [OPTIONS]]",
   summary = "check and time the built-in kernels, or a config.json's shapes",
   sweeps = true,
   takes_format = true,

@@ -8,6 +8,10 @@ local FILES = {
     "num_key_value_heads": 2, "torch_dtype": "float16", "rope_scaling":
     {"type": "yarn", "factor": 4, "mrope_section": [2, 3, 3]}}]],
   ["gemma.json"] = '{"model_type": "gemma3_text", "head_dim": 16}',
+  ["tower.json"] = [[{"model_type": "qwen2_vl",
+    "vision_config": {"embed_dim": 24, "num_heads": 3}}]],
+  ["ltx.json"] = [[{"_class_name": "LTXVideoTransformer3DModel", "attention_head_dim": 8,
+    "num_attention_heads": 3}]],
 }
 
 local function bench(line)
@@ -28,6 +32,16 @@ for device, title in devices.each "ropelab bench" do
       end
       assert.matches("scaling +yarn", run.stderr)
       assert.equal(device == "cpu", run.stderr:find "shrunk" ~= nil)
+    end)
+
+    it("checks a model with several axes on a grid and at positions", function()
+      for _, model in ipairs { "tower.json --tower vision", "ltx.json" } do
+        local run = bench(("--model %s --set seq=12 --device %s"):format(model, device))
+        assert.equal(0, run.status, run.stdout .. run.stderr)
+        for text in ("heads=3 kv_heads=3 inference training grid fractions"):gmatch "%S+" do
+          assert.matches(text, run.stdout, 1, true)
+        end
+      end
     end)
 
     it("runs one phase, from tables", function()
@@ -55,6 +69,8 @@ describe("ropelab bench", function()
     for _, line in ipairs { "--model", "--modle x", "vl.json", "--layer-type full_attention" } do
       assert.equal(2, bench(line).status, line)
     end
+    assert.equal(2, bench("--tower vision").status)
+    assert.equal(2, bench("--model tower.json --tower image").status)
     assert.matches('no parameter "head_dim"', bench("--model vl.json --set head_dim=8").stderr)
   end)
 end)

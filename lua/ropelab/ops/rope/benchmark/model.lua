@@ -14,14 +14,19 @@ local bench = {}
 local BUDGET_US = 50000
 local KERNEL_DTYPES = validate.set { "f32", "f16", "bf16" }
 
--- Serving rotates in place at given positions; training runs both directions out of place.
-local PHASES = {
-  decode = { positions = "ids", inplace = true, direction = "forward", past = 4096 },
-  prefill = { positions = "ids", inplace = true, direction = "forward", past = 0 },
-  training = { positions = "dense", inplace = false, direction = "both", past = 0 },
-}
+---@class ropelab.Workload
+---@field phases table<string, ropelab.Params>
+---@field cuda ropelab.Params[]
+---@field cpu ropelab.Params[]
 
-local SIZES = {
+-- Serving rotates in place at given positions; training runs both directions out of place.
+---@type ropelab.Workload
+local LANGUAGE = {
+  phases = {
+    decode = { positions = "ids", inplace = true, direction = "forward", past = 4096 },
+    prefill = { positions = "ids", inplace = true, direction = "forward", past = 0 },
+    training = { positions = "dense", inplace = false, direction = "both", past = 0 },
+  },
   cuda = {
     { phase = "decode", batch = 1, seq = 1 },
     { phase = "decode", batch = 64, seq = 1 },
@@ -37,32 +42,55 @@ local SIZES = {
   },
 }
 
+-- These models see all their tokens at once. A config holds no image's size, nor says whether the
+-- tokens form a grid.
+---@type ropelab.Workload
+local SPATIAL = {
+  phases = {
+    inference = { inplace = true, direction = "forward" },
+    training = { inplace = false, direction = "both" },
+  },
+  cuda = {
+    { phase = "inference", positions = "grid", batch = 1, seq = 4096 },
+    { phase = "inference", positions = "fractions", batch = 1, seq = 4096 },
+    { phase = "inference", positions = "grid", batch = 1, seq = 32768 },
+    { phase = "training", positions = "grid", batch = 4, seq = 4096 },
+  },
+  cpu = {
+    { phase = "inference", positions = "grid", batch = 1, seq = 256 },
+    { phase = "inference", positions = "fractions", batch = 1, seq = 256 },
+    { phase = "training", positions = "grid", batch = 2, seq = 64 },
+  },
+}
+
 ---@param defaults ropelab.Params
 ---@param rope ropelab.Rope
+---@param workload ropelab.Workload
 ---@return ropelab.Results
-local function run(defaults, rope)
-  local wanted, on_cpu = select_values("phase", PHASES), device.default() == "cpu"
+local function run(defaults, rope, workload)
+  local wanted, on_cpu = select_values("phase", workload.phases), device.default() == "cpu"
   if on_cpu then
     io.stderr:write "The shapes are shrunk for a CPU; --set batch and seq to choose.\n"
   end
   return sweep.run {
     name = "model",
     defaults = defaults,
-    points = on_cpu and SIZES.cpu or SIZES.cuda,
+    points = on_cpu and workload.cpu or workload.cuda,
     where = function(point)
       return wanted[point.phase]
     end,
-    case = with_shorthand(rope_case { rope = rope }, "phase", PHASES),
+    case = with_shorthand(rope_case { rope = rope }, "phase", workload.phases),
     budget_us = BUDGET_US,
   }
 end
 
----Decode, prefill and training with one model's plan, heads and dtype.
+---Serving and training with one model's plan, heads and dtype.
 ---@param path string
 ---@param layer_type? string
+---@param tower? string
 ---@return ropelab.Results
-function bench.model(path, layer_type)
-  local read = model.read("bench", path, { layer_type = layer_type }, "--layer-type")
+function bench.model(path, layer_type, tower)
+  local read = model.read("bench", path, { layer_type = layer_type, tower = tower }, "--layer-type")
   local heads, kv_heads = read.heads()
   errors.tell("%s", tostring(read.rope))
   local known, dtype = pcall(dtypes.canonical, read.dtype)
@@ -71,7 +99,8 @@ function bench.model(path, layer_type)
     errors.tell("The config gives %s, so bf16 is used; --set dtype to choose.", said)
     dtype = "bf16"
   end
-  return run({ heads = heads, kv_heads = kv_heads, dtype = dtype }, read.rope)
+  local defaults = { heads = heads, kv_heads = kv_heads, dtype = dtype }
+  return run(defaults, read.rope, read.spatial and SPATIAL or LANGUAGE)
 end
 
 return bench
