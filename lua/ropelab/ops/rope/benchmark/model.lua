@@ -14,13 +14,13 @@ local bench = {}
 local BUDGET_US = 50000
 local KERNEL_DTYPES = validate.set { "f32", "f16", "bf16" }
 
----@class ropelab.Workload
+---@class ropelab.ModelBench
 ---@field phases table<string, ropelab.Params>
 ---@field cuda ropelab.Params[]
 ---@field cpu ropelab.Params[]
 
 -- Serving rotates in place at given positions; training runs both directions out of place.
----@type ropelab.Workload
+---@type ropelab.ModelBench
 local LANGUAGE = {
   phases = {
     decode = { positions = "ids", inplace = true, direction = "forward", past = 4096 },
@@ -44,7 +44,7 @@ local LANGUAGE = {
 
 -- These models see all their tokens at once. A config holds no image's size, nor says whether the
 -- tokens form a grid.
----@type ropelab.Workload
+---@type ropelab.ModelBench
 local SPATIAL = {
   phases = {
     inference = { inplace = true, direction = "forward" },
@@ -65,7 +65,7 @@ local SPATIAL = {
 
 ---@param defaults ropelab.Params
 ---@param rope ropelab.Rope
----@param workload ropelab.Workload
+---@param workload ropelab.ModelBench
 ---@return ropelab.Results
 local function run(defaults, rope, workload)
   local wanted, on_cpu = select_values("phase", workload.phases), device.default() == "cpu"

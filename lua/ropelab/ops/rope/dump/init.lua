@@ -34,6 +34,7 @@ local function build(where, given, at)
   for key in pairs(call.PLACES) do
     placed = placed or options[key] ~= nil
   end
+  ---@type table<string, any>
   local changes = angles.fit(given.tables, at, placed, given.rope.rotary_dim)
   changes.layout = at.layout
   local rope = given.with(changes)

@@ -52,13 +52,10 @@ function parts.read_file(caller, path)
     for _, name in ipairs(IN_FOLDER) do
       found = found or host.real_path(folder .. name) and folder .. name
     end
-    path = found
-      or errors.raise(
-        "%s: %s: the folder has none of %s",
-        caller,
-        path,
-        table.concat(IN_FOLDER, ", ")
-      )
+    if not found then
+      errors.raise("%s: %s: the folder has none of %s", caller, path, table.concat(IN_FOLDER, ", "))
+    end
+    path = found --[[@as string]]
   end
   local file = json.read_file(path, caller)
   if type(file) ~= "table" or file[1] ~= nil or file == json.null then

@@ -42,6 +42,7 @@ end
 ---@return integer
 local function rotated_width(reader, block, head_dim)
   local part = reader:given("partial_rotary_factor", share, block)
+  ---@type any
   local width = not part
     and (reader:given("qk_rope_head_dim", count) or reader:get("rotary_dim", count))
   part = part or not width and reader:default "partial_rotary_factor"
