@@ -50,6 +50,7 @@ describe("a model of images or video", function()
     { tower("qwen2_vl", { hidden_size = 1536 }), 80, "half", 1e4, { 20, 20 } },
     { tower("qwen2_5_vl", { hidden_size = 1280 }), 80, "half", 1e4, { 20, 20 } },
     { tower("qwen3_vl", { model_type = "qwen3_vl" }), 72, "half", 1e4, { 18, 18 } },
+    { { model_type = "qwen3_5", depth = 27, num_heads = 12 }, 96, "half", 1e4, { 24, 24 } },
     { tower "glm4v", 128, "half", 1e4, { 32, 32 } },
     { tower("llama4", { hidden_size = 1408 }), 88, "interleaved", 1e4, { 22, 22 } },
     { tower "gemma4", 64, "section_half", 100, { 16, 16 } },

@@ -173,7 +173,11 @@ function parts.find(where, file, tower)
     errors.raise("%s: a config of timm gives no head size and no RoPE; use rl.rope", where)
   end
   local name = name_of(where, file) or ""
+  -- A tower that was saved alone often keeps its parent's model_type.
+  local is_tower = (file.patch_size or file.depth)
+    and not (file.vocab_size or file.text_config or file.vision_config or tower == "audio")
   local whole = not file.text_config and spatial.find(name, tower == "audio")
+    or is_tower and spatial.find_tower(name)
     or file._class_name and not names.aliases[name] and tower ~= "audio" and UNKNOWN
   if tower == "audio" and not whole then
     errors.raise("%s: found no audio tower with RoPE in this config", where)
