@@ -104,6 +104,11 @@ describe("a model of images or video", function()
     assert.near(1e4 * math.pi / 2, ltx:get(3, 32, 32), 1e-9)
   end)
 
+  it("reports axes that its code does not read", function()
+    local wan = class("WanTransformer3DModel", { axes_dims = { 32, 48, 48 } })
+    assert.matches("ignored axes_dims", select(2, helpers.read_warned(wan)))
+  end)
+
   it("lets options win", function()
     local flux = class "FluxTransformer2DModel"
     assert.same({ 8, 28, 28 }, read(flux, { base = 5 }).sections)

@@ -45,7 +45,7 @@ local SPELLINGS = {
 
 -- Parts of the keys that bear on RoPE. "rope" must start or end a word: "properties" has it too.
 local ABOUT_ROPE =
-  [[%f[%a]rope rope%f[%A] rotary yarn %f[%a]ntk theta xpos %f[%a]nope%f[%A] neox_style
+  [[%f[%a]rope rope%f[%A] rotary yarn %f[%a]ntk theta xpos %f[%a]nope%f[%A] neox_style ^axes_dim
   llama_4_scaling logn_attn position_scal position_embedding_type ^interleaved$ freq_allocation]]
 
 ---@param where string
