@@ -12,7 +12,13 @@ local C = require("ropelab.base.native").C
 
 local arguments = {}
 
-local new_pointer = ffi.typeof "const void *"
+local POINTER = ffi.typeof "const void *"
+
+---@param value any
+---@return boolean # whether it is an FFI pointer, array or struct
+function arguments.is_address(value)
+  return type(value) == "cdata" and (pcall(ffi.new, POINTER, value))
+end
 
 ---@alias ropelab.Store fun(value: any) checks one argument and puts it in place
 
@@ -67,7 +73,7 @@ local function pointer_store(parameter, where, label, argument, options)
       end
     elseif value == false then -- not nil, which a misspelt variable would give
       argument.tensor, slot[0] = nil, nil
-    elseif options.host and type(value) == "cdata" and pcall(new_pointer, value) then
+    elseif options.host and arguments.is_address(value) then
       argument.tensor, slot[0] = nil, value
     elseif tensor_map.is(value) then
       errors.raise("%s: %s is a pointer, and a tensor map goes only by value", where, label)
@@ -87,7 +93,7 @@ end
 local function stream_store(_, where, label, argument, options)
   local slot = ffi.cast("const void **", argument.value)
   return function(value)
-    if value ~= false and not (type(value) == "cdata" and pcall(new_pointer, value)) then
+    if value ~= false and not arguments.is_address(value) then
       validate.fail(where, label, "rl.stream(), or false for the same", value)
     end
     slot[0] = value or options.stream

@@ -72,7 +72,7 @@ end
 
 ---Whether a member function keeps its class from being passed as plain bytes.
 ---@param method ropelab.DebugEntry
----@return boolean
+---@return boolean?
 local function is_special(method)
   local name, class = method.name or "", method.parent
   local other = #method == 2 and plain(method[2].type)
@@ -128,10 +128,7 @@ local function named(type, suffix)
   if scalar then
     return signature.from_text("", "", scalar .. suffix) --[[@as ropelab.HostParameter]]
   end
-  local name = not type and "void"
-    or type.tag == "pointer_type" and "void*"
-    or type.name
-    or "struct"
+  local name = type and (type.tag == "pointer_type" and "void*" or type.name or "struct") or "void"
   local size = type and tonumber(type.byte_size)
   return signature.from_c_type(name .. suffix, size) --[[@as ropelab.HostParameter]]
 end

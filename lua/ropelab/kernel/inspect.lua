@@ -43,6 +43,7 @@ function inspect.code(program)
     return {}
   end
   local spills, spilled = ptx.spills(program.log), 0
+  ---@type table<string, any>
   local found = { load_bits = 0, store_bits = 0, loads = {}, stores = {} }
   for name, instructions in pairs(reachable(program)) do
     spilled = spilled + (spills[name] and spills[name].stores or 0)

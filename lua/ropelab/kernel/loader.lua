@@ -37,7 +37,7 @@ local function open(where, what, path)
     end
     errors.raise("%s: %s cannot be loaded: %s", where, what, reason)
   end
-  return handle
+  return handle --[[@as ffi.cdata*]]
 end
 
 ---Loads code that ropelab built. The same code gives the same handle, and so the same variables.

@@ -27,7 +27,7 @@ end
 local function data_bytes(where, value)
   local ctype, size = ffi.typeof(value), ffi.sizeof(value) or 0
   local is_pointer = tostring(ctype):find "%*[ %a]*[>)]"
-  local is_boxed = is_pointer or not pcall(ffi.typeof "const void *", value)
+  local is_boxed = is_pointer or not arguments.is_address(value)
   return bytes_of(where, is_boxed and ffi.new(ffi.typeof("$[1]", ctype), value) or value, size)
 end
 
