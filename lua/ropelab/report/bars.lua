@@ -81,6 +81,9 @@ local function render(sweeps, options)
       add_panel(out, chart, panel, width, most)
     end
   end
+  for _, paragraph in ipairs(notes.counted(sweeps, true)) do
+    text.wrap(out, paragraph, width)
+  end
   return table.concat(out, "\n")
 end
 

@@ -123,13 +123,13 @@ local function table_html(shown)
   }
 end
 
----@param chart ropelab.Chart
+---@param figure ropelab.Figure
 ---@param name string the sweep's, which is a heading already
 ---@return string
-local function chart_html(chart, name)
-  local keys, panels = svg.inline(chart)
-  return (chart.title == name and "" or element("h2", chart.title))
-    .. element("p", charts.note(chart))
+local function figure_html(figure, name)
+  local keys, panels = svg.inline(figure)
+  return (figure.title == name and "" or element("h2", figure.title))
+    .. element("p", figure.note)
     .. ("<figure><figcaption>%s</figcaption>\n%s</figure>"):format(keys, panels)
 end
 
@@ -190,13 +190,17 @@ local function add_sweep(results, said, add)
     -- A sweep with one table may have a chart for each axis of its grid.
     local first = at
     while drawn[at] and (#built == 1 or drawn[at].section == i) do
-      add(chart_html(drawn[at], results.name))
+      add(figure_html(svg.figure(drawn[at]), results.name))
       at = at + 1
     end
     if at == first then
       add(element("h2", shown.title) .. element("p", table.concat(shown.fixed, " ")))
     end
     add(#shown.groups > 0 and table_html(shown) or "")
+  end
+  local roofline = svg.roofline(results)
+  if roofline then
+    add(figure_html(roofline, results.name))
   end
   local all = notes.list(results, said, true)
   add(all[1] and "<h2>Notes</h2>" .. list_html(all, MOST_NOTES, MOST_NOTES, "notes") or "")

@@ -1,11 +1,15 @@
 -- What a reader must know beside the tables: how to read them, what failed and what is in doubt.
+local counters = require "ropelab.timing.counters"
 local failures = require "ropelab.report.failures"
 local measures = require "ropelab.results.measures"
 local number = require "ropelab.base.number"
 local tables = require "ropelab.report.tables"
 local validate = require "ropelab.base.validate"
+local warnings = require "ropelab.timing.warnings"
 
 local notes = {}
+
+local MOST_COUNTED = 24
 
 ---What one document has said so far, so that its later sweeps do not repeat it.
 ---@alias ropelab.Said table<any, true|string>
@@ -19,19 +23,33 @@ function notes.is_new(said, note)
   return is_new
 end
 
+---@param rows ropelab.Row[]
+---@return string[] # a sentence for each column that they fill and that needs one
+local function column_legends(rows)
+  local sentences = {}
+  for _, measure in ipairs(measures.ALL) do
+    for _, row in ipairs(measure.legend and rows or {}) do
+      if row[measure.name] then
+        sentences[#sentences + 1] = ("%s: %s."):format(measure.title, measure.legend)
+        break
+      end
+    end
+  end
+  return sentences
+end
+
 ---@param results ropelab.Results
 ---@param said ropelab.Said
 ---@return string? # nil if nothing was timed, or there is nothing new to explain
 local function legend(results, said)
   local modes, has_copy, has_rival, has_tie = {}, false, false, false
-  local floor_us, has_usage
+  local floor_us
   for _, row in ipairs(results.rows) do
     if row.status == "ok" then
       modes[row.mode or "unknown"] = true
       floor_us = row.floor_us and math.max(floor_us or 0, row.floor_us) or floor_us
       has_tie = has_tie
         or (results.winners or row.ratio_to == results.baseline) and measures.is_tie(row)
-      has_usage = has_usage or measures.usage(row)
       has_copy = has_copy or row.copy_ratio ~= nil
       has_rival = has_rival or row.impl ~= results.baseline
     end
@@ -46,7 +64,7 @@ local function legend(results, said)
       has_rival and ("speedup: over %s."):format(baseline) or "",
       has_tie and "~: not shown to be faster or slower." or "",
       "error: largest absolute error.",
-      has_usage and "regs, spill B: a thread's registers, and bytes of spill stores." or "",
+      unpack(column_legends(results.rows)),
     } or {})
   do
     -- The mode and the baseline may change and change back, so only the latest is remembered.
@@ -110,6 +128,33 @@ function notes.list(results, said, without_failures)
     paragraphs[#paragraphs + 1] = "MISSING " .. tables.point_name(point)
   end
   return paragraphs
+end
+
+---For the formats that have no tables.
+---@param sweeps ropelab.Results[]
+---@param with_roof? boolean the format draws no roofline either
+---@return string[] # a paragraph for each row that has counters, and why any has none
+function notes.counted(sweeps, with_roof)
+  local lines, refusals, count = {}, {}, 0
+  for _, results in ipairs(sweeps) do
+    for _, row in ipairs(results.rows) do
+      local parts = { counters.describe(row) }
+      if with_roof and row.roof_ratio then
+        parts[#parts + 1] = ("%.1f%% of the %s roof"):format(100 * row.roof_ratio, row.bound)
+      end
+      count = count + (parts[1] and 1 or 0)
+      if parts[1] and count <= MOST_COUNTED then
+        local name = (sweeps[2] and results.name .. ", " or "") .. tables.row_name(row)
+        lines[count] = ("%s: %s."):format(name, table.concat(parts, "; "))
+      end
+      refusals[warnings.find(row.warnings, "no_counters") or ""] = true
+    end
+  end
+  lines[#lines + 1] = count > #lines and ("The tables have %d more."):format(count - #lines) or nil
+  for _, refusal in ipairs(validate.sorted_keys(refusals)) do
+    lines[#lines + 1] = refusal ~= "" and refusal .. "." or nil
+  end
+  return lines
 end
 
 return notes

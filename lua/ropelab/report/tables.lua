@@ -185,6 +185,12 @@ function tables.point_name(point)
   return next(point) and params.label(point) or ""
 end
 
+---@param row ropelab.Row
+---@return string # "mine at a=1 b=2"
+function tables.row_name(row)
+  return (row.impl or "the case") .. (next(row.params) and " at " .. params.label(row.params) or "")
+end
+
 ---@param shown { title: string, fixed: string[] } a table or a chart
 ---@return string
 function tables.heading(shown)

@@ -3,7 +3,7 @@
 local number = require "ropelab.base.number"
 local warnings = require "ropelab.timing.warnings"
 
----@class ropelab.Measured
+---@class ropelab.Measured: ropelab.Counters, ropelab.Roofline
 ---@field mode? string
 ---@field median_us? number
 ---@field low_us? number the lower end of the median's 95% confidence interval
@@ -31,7 +31,9 @@ local warnings = require "ropelab.timing.warnings"
 ---@field of_kernel? boolean it is the field of that name in a kernel's `info`
 ---@field occasional? boolean CSV has its column only where some row has it
 ---@field title? string gives it a column in tables, wherever some line has a cell
----@field show? fun(row: ropelab.Row, baseline?: ropelab.Row): string? default: significant digits
+---@field show? fun(row: ropelab.Row, baseline?: ropelab.Row): string? makes its cell
+---@field spell? fun(value: number): string or else spells it; default: significant digits
+---@field legend? string says what its column means
 ---@field chart? "time"|"rate" lets it be drawn; it must grow, or shrink, in step with the time
 
 local measures = {}
@@ -49,10 +51,22 @@ local function show_time(row)
     or row.status:upper()
 end
 
----@param row ropelab.Row
----@return string?
-local function show_copy_ratio(row)
-  return row.copy_ratio and ("%.1f%%"):format(100 * row.copy_ratio)
+---@param share number
+---@return string
+local function percent(share)
+  return ("%.1f%%"):format(100 * share)
+end
+
+---@param bytes number
+---@return string
+local function megabytes(bytes)
+  return number.significant(bytes / 1e6)
+end
+
+---@param factor number
+---@return string
+local function times(factor)
+  return number.significant(factor) .. "x"
 end
 
 ---@param row ropelab.Row
@@ -89,7 +103,14 @@ measures.ALL = {
   { name = "noise", type = "number", timed = true },
   { name = "gbps", type = "number", timed = true, title = "GB/s", chart = "rate" },
   { name = "tflops", type = "number", timed = true, title = "TFLOP/s", chart = "rate" },
-  { name = "copy_ratio", type = "number", timed = true, title = "copy", show = show_copy_ratio },
+  { name = "copy_ratio", type = "number", timed = true, title = "copy", spell = percent },
+  { name = "roof_ratio", type = "number", timed = true, occasional = true, title = "roof",
+    spell = percent, legend = "share of the lower measured ceiling" },
+  { name = "bound", type = "string", timed = true, occasional = true, title = "bound" },
+  { name = "intensity", type = "number", timed = true, occasional = true },
+  { name = "peak_gbps", type = "number", timed = true, occasional = true },
+  { name = "peak_tflops", type = "number", timed = true, occasional = true },
+  { name = "peak_kind", type = "string", timed = true, occasional = true },
   { name = "floor_us", type = "number", timed = true },
   { name = "ratio", type = "number", title = "speedup", show = show_speedup },
   { name = "ratio_low", type = "number" },
@@ -97,8 +118,22 @@ measures.ALL = {
   { name = "ratio_to", type = "string" },
   { name = "verdict", type = "string" },
   { name = "max_abs", type = "number", title = "error", show = show_error },
-  { name = "registers", type = "number", of_kernel = true, occasional = true, title = "regs" },
-  { name = "spill_bytes", type = "number", of_kernel = true, occasional = true, title = "spill B" },
+  { name = "registers", type = "number", of_kernel = true, occasional = true, title = "regs",
+    spell = number.plain, legend = "of a thread" },
+  { name = "spill_bytes", type = "number", of_kernel = true, occasional = true, title = "spill B",
+    spell = number.plain, legend = "a thread's bytes of spill stores" },
+  { name = "dram_bytes", type = "number", timed = true, occasional = true, title = "DRAM MB",
+    spell = megabytes, legend = "read and written by a call" },
+  { name = "dram_ratio", type = "number", timed = true, occasional = true, title = "/least",
+    spell = times, legend = "that over the case's bytes" },
+  { name = "load_sectors", type = "number", timed = true, occasional = true, title = "sec/ld",
+    legend = "sectors for a warp's load; coalesced, as many as a thread's bytes" },
+  { name = "store_sectors", type = "number", timed = true, occasional = true, title = "sec/st",
+    legend = "the same for a store" },
+  { name = "l2_hit_rate", type = "number", timed = true, occasional = true, title = "L2 hit",
+    spell = percent },
+  { name = "occupancy", type = "number", timed = true, occasional = true, title = "occ",
+    spell = percent, legend = "achieved occupancy" },
   { name = "search_s", type = "number", occasional = true },
 }
 
@@ -148,8 +183,7 @@ function measures.show(measure, row, baseline)
     return measure.show(row, baseline)
   end
   local value = row[measure.name]
-  local spell = measure.of_kernel and number.plain or number.significant
-  return type(value) == "number" and spell(value) or value
+  return type(value) == "number" and (measure.spell or number.significant)(value) or value
 end
 
 return measures

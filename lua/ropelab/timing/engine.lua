@@ -1,6 +1,7 @@
 -- Times several functions in interleaved rounds, so that drift in the clocks hits them all alike.
 local Ring = require "ropelab.timing.ring"
 local attempt = require "ropelab.base.attempt"
+local counters = require "ropelab.timing.counters"
 local coverage = require "ropelab.timing.coverage"
 local finally = require "ropelab.base.finally"
 local modes = require("ropelab.timing.plan").modes
@@ -33,6 +34,7 @@ local MIN_ROUNDS, MAX_TRIES = 3, 2
 ---@field outside_bytes number the largest tensor touched that is not among the arguments
 ---@field samples number[]
 ---@field warnings string[]
+---@field counters? ropelab.Counters
 ---@field failed? boolean
 ---@field failure? any the error that ended the trial
 ---@field timing? ropelab.Timing present unless it failed
@@ -180,6 +182,11 @@ function engine.measure(candidates, plan, is_enough)
       end
     end
     sample_steadily(trials, plan, is_enough or stopping.on_medians(plan))
+    for _, trial in ipairs(plan.counters and trials or {}) do
+      if not trial.candidate.is_yardstick then
+        advance(counters.gather, trial, plan)
+      end
+    end
   end, function()
     release(trials)
   end)

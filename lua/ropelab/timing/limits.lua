@@ -1,13 +1,17 @@
--- What no kernel can beat: an empty kernel, and a copy. Each is measured once in a process, unless
--- the device was disturbed then.
+-- What no kernel can beat: an empty kernel, a copy, and bare arithmetic. Each is measured once in a
+-- process, unless the device was disturbed then.
 local attempt = require "ropelab.base.attempt"
 local create = require "ropelab.tensor.create"
 local device = require "ropelab.base.device"
 local engine = require "ropelab.timing.engine"
+local ffi = require "ffi"
 local finally = require "ropelab.base.finally"
 local native = require "ropelab.base.native"
 local storage = require "ropelab.tensor.storage"
 local warnings = require "ropelab.timing.warnings"
+
+-- Defined in src/host/peak.c.
+ffi.cdef "rl_status rl_host_peak(rl_device device, bool matrix, double *flops);"
 
 local C = native.C
 
@@ -141,6 +145,26 @@ function limits.memory_gbps(device_id, is_beaten)
   end
   local copy_us = limits.copy_us("steady", device_id, bytes)
   return copy_us and bytes / copy_us / 1e3
+end
+
+---@type table<string, ffi.cdata*> the operations of one call
+local peak_flops = {}
+
+---The speed of arithmetic that touches no memory.
+---@param device_id integer
+---@param kind "fma"|"mma"
+---@return number?
+function limits.peak_tflops(device_id, kind)
+  local key = kind .. " " .. device_id
+  peak_flops[key] = peak_flops[key] or ffi.new "double[1]"
+  local peak_us = remembered_us(key, function()
+    local function compute()
+      native.check(C.rl_host_peak(device_id, kind == "mma", peak_flops[key]))
+    end
+    local candidate = { run = compute, workload = { args = {}, has_args = false } }
+    return time(candidate, "warm", device_id, COPY_BUDGET_US)
+  end)
+  return peak_us and peak_flops[key][0] / peak_us / 1e6
 end
 
 return limits

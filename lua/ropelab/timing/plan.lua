@@ -32,7 +32,7 @@ plan.modes = {
   warm = require "ropelab.timing.modes.warm",
 }
 
-plan.OPTIONS = { "mode", "device", "precision", "budget_us", "same_within" }
+plan.OPTIONS = { "mode", "device", "precision", "budget_us", "same_within", "counters" }
 plan.WORKLOAD_OPTIONS = { "args", "bytes", "flops" }
 
 ---@class ropelab.TimingOptions
@@ -41,6 +41,7 @@ plan.WORKLOAD_OPTIONS = { "args", "bytes", "flops" }
 ---@field precision? number stop once the median is known to within this share; default 0.01
 ---@field budget_us? number or after sampling each function for about this long; default 250000
 ---@field same_within? number in a race or sweep, a smaller difference is `same`; default 0.01
+---@field counters? boolean also read the GPU's counters, in further calls
 
 ---@class ropelab.TimingPlan
 ---@field mode string
@@ -48,6 +49,7 @@ plan.WORKLOAD_OPTIONS = { "args", "bytes", "flops" }
 ---@field precision number
 ---@field budget_us number
 ---@field same_within number
+---@field counters? boolean
 
 ---@param where string
 ---@param mode? string
@@ -77,6 +79,7 @@ function plan.read(where, options)
   end
   draft.same_within = options.same_within == nil and 0.01
     or validate.number(where, "same_within", options.same_within, 0)
+  draft.counters = validate.flag(where, "counters", options.counters)
   require_applicable(where, draft.mode, draft.device)
   return draft
 end
@@ -117,6 +120,7 @@ function plan.complete(draft, candidate)
     precision = draft.precision,
     budget_us = draft.budget_us,
     same_within = draft.same_within,
+    counters = draft.counters,
   }
   require_applicable(draft.where, complete.mode, complete.device)
   return complete

@@ -5,6 +5,7 @@ local number = require "ropelab.base.number"
 local paired = require "ropelab.timing.paired"
 local plans = require "ropelab.timing.plan"
 local printable = require "ropelab.base.printable"
+local result = require "ropelab.timing.result"
 local review = require "ropelab.timing.review"
 local stopping = require "ropelab.timing.stopping"
 local validate = require "ropelab.base.validate"
@@ -39,8 +40,8 @@ function Race.__tostring(race)
       number.significant(entry.median_us),
       outcome
     )
-    for _, warning in ipairs(entry.warnings) do
-      lines[#lines + 1] = "  " .. warning
+    for _, remark in ipairs(result.remarks(entry)) do
+      lines[#lines + 1] = "  " .. remark
     end
   end
   return printable.lines(table.concat(lines, "\n"))

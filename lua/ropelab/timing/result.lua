@@ -1,8 +1,10 @@
 -- A timing: the samples of one function and what follows from them.
+local counters = require "ropelab.timing.counters"
 local device = require "ropelab.base.device"
 local number = require "ropelab.base.number"
 local plans = require "ropelab.timing.plan"
 local stats = require "ropelab.timing.stats"
+local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
 local warnings = require "ropelab.timing.warnings"
 
@@ -10,7 +12,7 @@ local result = {}
 
 local NOISY_UNCERTAINTY, NOISY_SPREAD = 0.05, 0.25
 
----@class ropelab.Timing
+---@class ropelab.Timing: ropelab.Counters, ropelab.Roofline
 ---@field mode string
 ---@field device string
 ---@field samples number[] microseconds a call, in the order measured
@@ -59,7 +61,28 @@ function Timing:__tostring()
     text = ("%s\n  floor %s us"):format(text, show(self.floor_us))
       .. (self.copy_us and (", same-size copy %s us"):format(show(self.copy_us)) or "")
   end
-  return table.concat({ text, unpack(self.warnings) }, "\n  ")
+  return table.concat({ text, unpack(result.remarks(self)) }, "\n  ")
+end
+
+---@param timing ropelab.Timing
+---@return string[] # lines on its roofline, its counters and its warnings
+function result.remarks(timing)
+  local lines = {}
+  if timing.roof_ratio then
+    local show, template = number.significant, "%.1f%% of the %s roof: %s TFLOP/s (%s)"
+    lines[1] = template:format(
+      100 * timing.roof_ratio,
+      timing.bound,
+      show(timing.peak_tflops),
+      timing.peak_kind
+    )
+    if timing.intensity then
+      local memory = ", %s GB/s, at %s FLOP/byte"
+      lines[1] = lines[1] .. memory:format(show(timing.peak_gbps), show(timing.intensity))
+    end
+  end
+  lines[#lines + 1] = counters.describe(timing)
+  return table.move(timing.warnings, 1, #timing.warnings, #lines + 1, lines)
 end
 
 ---@param trial ropelab.Trial with at least one sample
@@ -73,7 +96,7 @@ function result.new(trial, plan)
     warnings.add(trial.warnings, "noisy")
   end
   local has_rates = plans.times_work(plan)
-  return setmetatable({
+  local timing = {
     mode = plan.mode,
     device = device.name(plan.device),
     samples = trial.samples,
@@ -86,7 +109,8 @@ function result.new(trial, plan)
     gbps = has_rates and workload.bytes and workload.bytes / median_us / 1e3 or nil,
     tflops = has_rates and workload.flops and workload.flops / median_us / 1e6 or nil,
     warnings = trial.warnings,
-  }, Timing)
+  }
+  return setmetatable(tables.merge(timing, trial.counters or {}), Timing)
 end
 
 return result

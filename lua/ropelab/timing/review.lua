@@ -1,8 +1,9 @@
--- Sets fresh timings beside the mode's floor and a copy, and warns of what makes them doubtful.
+-- Sets fresh timings beside the mode's floor, a copy and a roofline, and warns of what is in doubt.
 local gpu_state = require "ropelab.timing.gpu_state"
 local limits = require "ropelab.timing.limits"
 local native = require "ropelab.base.native"
 local plans = require "ropelab.timing.plan"
+local roofline = require "ropelab.timing.roofline"
 local warnings = require "ropelab.timing.warnings"
 
 local C = native.C
@@ -94,6 +95,9 @@ function review.trials(trials, plan, copy_us_of)
       if bytes > 0 then
         local copy_us = (copy_us_of or limits.copy_us)(plan.mode, plan.device, bytes)
         compare_with_copy(timing, plan, copy_us)
+      end
+      if (timing.tflops or 0) > 0 then
+        roofline(timing, trial.candidate.workload, plan.device)
       end
     end
   end

@@ -44,9 +44,10 @@ end
 ---Adds a warning to a list, unless it is there already.
 ---@param list string[]
 ---@param name string
-function warnings.add(list, name)
+---@param explanation? string for one that has several causes
+function warnings.add(list, name, explanation)
   if not warnings.find(list, name) then
-    list[#list + 1] = name .. ": " .. EXPLANATIONS[name]
+    list[#list + 1] = name .. ": " .. (explanation or EXPLANATIONS[name])
   end
 end
 
