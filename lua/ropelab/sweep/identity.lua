@@ -49,7 +49,7 @@ end
 local function code_of(body)
   local info, code = util.funcinfo(body), {}
   for place = 1, info.bytecodes - 1 do
-    local instruction = util.funcbc(body, place)
+    local instruction = util.funcbc(body, place) --[[@as integer]]
     code[place] = bit.band(instruction, 0xff) < FIRST_REWRITTEN_OPCODE and instruction or 0
   end
   for index = -info.gcconsts, info.nconsts - 1 do
