@@ -10,7 +10,7 @@ local LUA_LAYERS = {
   { { "results", "report" } },
   { { "sweep", "tune" } },
   { { "operator" } },
-  { { "ops.rope", "ops" } },
+  { { "ops.rope", "ops.prologue", "ops" } },
   { { "ropelab" } },
   { { "testing", "repl", "cli" } },
 }
@@ -27,9 +27,12 @@ local C_LAYERS = {
   ["src/ops/rope"] = { "core" },
   ["kernels/cpu/rope"] = { "core", "cpu", "ops/rope" },
   ["kernels/cuda/rope"] = { "core", "cuda", "ops/rope" },
+  ["src/ops/prologue"] = { "core", "ops/rope" },
+  ["kernels/cpu/prologue"] = { "core", "cpu/rope", "ops/prologue" },
+  ["kernels/cuda/prologue"] = { "core", "cuda", "cuda/rope", "ops/prologue" },
 }
 
-local OPERATORS = { "rope" }
+local OPERATORS = { "rope", "prologue" }
 local FROM_THE_HOST = { ["ropelab.host"] = true, ["ropelab.declarations"] = true }
 
 local places = {}

@@ -27,6 +27,8 @@ rl_status make_plan(rl_fused_plan *plan, const rl_gpu *gpu, rl_rope_problem *pro
     return RL_OK;
 }
 
+} // namespace
+
 rl_status require_overlap(rl_device device) {
     bool possible;
     RL_TRY(runs_hopper_code(device, &possible));
@@ -35,8 +37,6 @@ rl_status require_overlap(rl_device device) {
                        "config.overlap needs a GPU, and a build, for sm_90 or later");
     return RL_OK;
 }
-
-} // namespace
 
 rl_status rope_config(const rl_rope_problem *problem, rl_rope_config *config, const char **kernel) {
     Launch launch;

@@ -17,6 +17,8 @@ rl_status rope_reference(const rl_reference *job, rl_verdict *verdict);
 using StagedKernel = void (*)(rl_rope_problem, rl_staged_grid);
 StagedKernel staged_kernel_for(rl_dtype dtype, bool bulk);
 
+rl_status require_overlap(rl_device device);
+
 // Programmatic dependent launch: lets the next kernel start, then waits for the one before to end.
 __device__ __forceinline__ void overlap_with_neighbours() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900

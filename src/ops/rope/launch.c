@@ -61,7 +61,7 @@ static rl_angle_path choose_path(const rl_rope_angles *angles, int32_t width) {
     return has_vectors(&angles->sin, angles->table_dtype, width) ? RL_PATH_COS_SIN : RL_PATH_NONE;
 }
 
-static rl_status require_config(const rl_rope_config *wanted, int32_t element_bytes) {
+rl_status rl_require_gpu_config(const rl_rope_config *wanted, int32_t element_bytes) {
     const int32_t bytes = wanted->vector_bytes, heads = wanted->heads_per_thread;
     RL_REQUIRE(!wanted->threads, "config.threads applies only on a CPU");
     RL_REQUIRE(!bytes || (bytes >= element_bytes && bytes <= RL_WIDEST_VECTOR_BYTES &&
@@ -186,7 +186,7 @@ static bool stage(rl_fused_plan *plan, const rl_rope_problem *problem, rl_rope_c
 
 rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem,
                              const rl_rope_config *wanted, rl_fused_limits limits) {
-    RL_TRY(require_config(wanted, rl_size_of(problem->dtype)));
+    RL_TRY(rl_require_gpu_config(wanted, rl_size_of(problem->dtype)));
     rl_rope_config config = *wanted;
     if (config.stage_bytes || problem->uses & ~accepted) {
         RL_TRY(require_width(config.vector_bytes, rl_staged_widest(problem)));

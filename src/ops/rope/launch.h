@@ -61,6 +61,9 @@ typedef struct rl_fused_limits {
 
 RL_BEGIN_C
 
+/* Refuses values that no problem could take. */
+rl_status rl_require_gpu_config(const rl_rope_config *wanted, int32_t element_bytes);
+
 rl_status rl_fused_plan_make(rl_fused_plan *plan, const rl_rope_problem *problem,
                              const rl_rope_config *wanted, rl_fused_limits limits);
 const char *rl_fused_kernel_name(const rl_fused_plan *plan);
