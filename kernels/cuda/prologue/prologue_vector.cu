@@ -176,11 +176,9 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 2)
     if (grid.overlap)
         overlap_with_neighbours();
     const auto raw = seat.load(part.x, row, runs);
+    seat.share_angles(seat.strand);
     const int64_t slot = part.has_cache && runs.channel[0] >= 0 ? rl_slot_of(&problem, row) : -1;
-    if (part.pairs) {
-        seat.share_angles(seat.strand);
-        __syncthreads();
-    }
+    __syncthreads();
     Unit<V> x = seat.widen(raw);
     if (problem.is_after)
         seat.template rotate<false>(x, runs);

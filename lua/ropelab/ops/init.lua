@@ -1,8 +1,14 @@
 -- The built-in operators. The layers above learn of them from this list alone.
 
+---What `ropelab bench --model` was given. Each operator gets the same table.
+---@class ropelab.ModelRequest
+---@field model string the path of its config
+---@field layer_type? string
+---@field tower? string
+
 ---@class ropelab.Benchmark
----@field run fun()
----@field model fun(path: string, layer_type?: string, tower?: string): ropelab.Results
+---@field groups ropelab.BenchGroup[]
+---@field model fun(request: ropelab.ModelRequest): ropelab.Results? nil if it has no part in it
 
 ---@class ropelab.Builtin
 ---@field title string
@@ -15,4 +21,5 @@
 ---@type ropelab.Builtin[]
 return {
   (require "ropelab.ops.rope"),
+  (require "ropelab.ops.prologue"),
 }

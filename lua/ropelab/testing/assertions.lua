@@ -69,7 +69,9 @@ end
 ---@return string account
 ---@return boolean is_unjudged
 local function conforms(subject, name, options)
-  require_operator("assert.conforms", subject)
+  if type(subject) ~= "table" or type(subject.conform) ~= "function" then -- as a built-in one has
+    require_operator("assert.conforms", subject)
+  end
   local verdict = subject:conform(name, options)
   local is_unjudged = not verdict.ok and (verdict.check == nil or verdict.check == "error")
   return verdict.ok, tostring(verdict), is_unjudged

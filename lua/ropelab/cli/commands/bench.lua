@@ -12,12 +12,16 @@ local function run(args)
     local flag = options.tower and "--tower" or "--layer-type"
     status.stop(status.USAGE, "bench: %s needs --model", flag)
   end
+  local groups = {}
   for _, builtin in ipairs(require "ropelab.ops") do
-    if options.model then
-      builtin.benchmark.model(options.model, options.layer_type, options.tower):print()
-    else
-      builtin.benchmark.run()
+    local own, results = builtin.benchmark.groups, options.model and builtin.benchmark.model(options)
+    table.move(own, 1, #own, #groups + 1, groups)
+    if results then
+      results:print()
     end
+  end
+  if not options.model then
+    require("ropelab.operator.benchmark").run(groups)
   end
 end
 

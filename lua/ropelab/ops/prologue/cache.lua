@@ -41,15 +41,16 @@ local function settle_race(got, answer, sharers)
   local chosen = indices(sharers, got)
   local want, slack = answer.want:index_select(1, chosen), answer.slack:index_select(1, chosen)
   local stored = got:select(1, sharers[1] + 1):to { dtype = "f64" }
-  local miss = (want - stored):abs() - slack
-  local is_same = elementwise.maximum(want:eq(stored), elementwise.minimum(want:ne(want), stored:ne(stored)))
-  miss = where(is_same, -math.huge, where(miss:eq(miss), miss, math.huge))
+  local miss, own = (want - stored):abs(), { dtype = got.dtype }
+  local fits = elementwise.minimum((want - slack):to(own):le(stored), (want + slack):to(own):ge(stored))
+  fits = elementwise.maximum(fits, elementwise.minimum(want:ne(want), stored:ne(stored)))
+  miss = where(fits, -math.huge, where(miss:eq(miss), miss, math.huge))
   local is_nearest = miss:eq(miss:min(1, { keep = true }))
-  for field, values in pairs { want = want, slack = slack } do
-    local nearest = where(is_nearest, values, -math.huge):max(1)
-    for _, place in ipairs(sharers) do
-      answer[field]:select(1, place + 1):copy(nearest)
-    end
+  local nearest = where(is_nearest, want, -math.huge):max(1)
+  local widest = where(is_nearest, slack, 0):max(1)
+  for _, place in ipairs(sharers) do
+    answer.want:select(1, place + 1):copy(nearest)
+    answer.slack:select(1, place + 1):copy(widest)
   end
 end
 

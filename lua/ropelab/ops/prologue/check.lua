@@ -96,6 +96,7 @@ function check.call(call, arithmetic, before)
   end
   if stray and not wrong then
     set_cause(total, { cause = "stray_write", finding = stray })
+    total.reason = stray -- as the guard gives it
   elseif total.ok and not tells then
     verdicts.mark_vacuous(total, "the allowance is so wide that zeros would pass too")
   end

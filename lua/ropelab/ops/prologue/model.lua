@@ -34,7 +34,7 @@ end
 ---@return ropelab.Prologue? # nil where the model's norm is not known, and none was given
 ---@return ropelab.FamilyNorm
 function model.prologue_of(where, read, given)
-  local family = norms[read.name:gsub("Transformer[23]DModel$", "")]
+  local family = norms[read.name:gsub("Transformer%dDModel$", ""):gsub(" vision$", "_vision")]
   if not family and given == nil then
     return nil, {}
   end

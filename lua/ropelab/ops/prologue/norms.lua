@@ -56,7 +56,7 @@ add("CogVideoX", { norm = { type = "layer", eps = 1e-6 }, call = BIASED })
 
 add(
   [[codegen cohere2 ernie4_5 ernie4_5_moe falcon gemma gemma2 glm glm4 gpt_neox gpt_oss gptj granite
-  granitemoe helium llama minimax ministral mistral mixtral nemotron olmo phi3 phimoe pixtral qwen2
+  granitemoe helium llama minimax ministral mistral mixtral nemotron olmo phi3 phimoe qwen2
   qwen2_5_vl_text qwen2_moe qwen2_vl_text seed_oss smollm3 starcoder2]],
   {}
 )

@@ -1,5 +1,4 @@
 -- RoPE, as a built-in operator.
-local benchmark = require "ropelab.ops.rope.benchmark"
 local impls = require "ropelab.ops.rope.impls"
 
 -- Each of these adds its methods to the class of plans.
@@ -25,5 +24,8 @@ return {
   impls = impls.names,
   commands = { (require "ropelab.ops.rope.explain.command") },
   assertions = { rope_matches = require "ropelab.ops.rope.assertion" },
-  benchmark = { run = benchmark.run, model = require("ropelab.ops.rope.benchmark.model").model },
+  benchmark = {
+    groups = require "ropelab.ops.rope.benchmark.groups",
+    model = require("ropelab.ops.rope.benchmark.model").model,
+  },
 }

@@ -1,18 +1,8 @@
 -- The rows of `ropelab bench`, at their sizes on a GPU.
 local merge = require("ropelab.base.tables").merge
+local rope_case = require "ropelab.ops.rope.sweep.case"
 
----@class ropelab.BenchRow
----@field [1] string its name
----@field [2] ropelab.Params how it differs from the group's base
----@field dtypes? string[] default: bf16
-
----@class ropelab.BenchGroup
----@field name string
----@field base ropelab.Params
----@field rows ropelab.BenchRow[]
----@field directions? string[] default: forward
----@field overlap? boolean also time overlapped launches
-
+local FUSED = rope_case { impls = { "fused" } }
 local BOTH_WAYS = { "forward", "backward" }
 local F32, F32_BF16, ALL = { "f32" }, { "f32", "bf16" }, { "f32", "f16", "bf16" }
 local LARGE = { seq = 4096, batch = 16, heads = 32, head_dim = 128 }
@@ -27,6 +17,7 @@ local TOWER = { batch = 4, seq = 4096, heads = 16, sections = 2 }
 return {
   {
     name = "shapes",
+    case = FUSED,
     base = LARGE,
     directions = BOTH_WAYS,
     rows = {
@@ -45,9 +36,9 @@ return {
   },
   {
     name = "small",
+    case = rope_case { impls = { "fused" }, overlap = true },
     base = merge(LARGE, { seq = 1, kv_heads = 8, inplace = true, positions = "ids", past = 4096 }),
     directions = BOTH_WAYS,
-    overlap = true,
     rows = {
       { "1-tok", { batch = 1 } },
       { "32-tok", { batch = 32 } },
@@ -58,6 +49,7 @@ return {
   },
   {
     name = "study",
+    case = FUSED,
     base = merge(LARGE, { layout = "sbhd" }),
     -- A row in f32 alone is under 256 MiB in the other dtypes.
     rows = {
@@ -79,6 +71,7 @@ return {
   },
   {
     name = "variants",
+    case = FUSED,
     base = merge(LARGE, { seq = 2048, count_table = true }),
     rows = {
       { "one-head", ONE_HEAD },
@@ -108,6 +101,7 @@ return {
   },
   {
     name = "axes",
+    case = FUSED,
     base = { batch = 1, head_dim = 128, section_freqs = "restart", positions = "grid" },
     rows = {
       { "wan-grid", WAN },
@@ -122,6 +116,7 @@ return {
   },
   {
     name = "swapped",
+    case = FUSED,
     base = merge(LARGE, { batch = 2, heads = 64, memory = "swapped" }),
     rows = {
       { "swapped-128", {}, dtypes = ALL },
@@ -131,4 +126,5 @@ return {
       { "swapped-freqs", { source = "freqs", count_table = true } },
     },
   },
+  (require "ropelab.ops.rope.benchmark.drawn_group"),
 }

@@ -63,34 +63,25 @@ local SPATIAL = {
   },
 }
 
----@param defaults ropelab.Params
----@param rope ropelab.Rope
----@param workload ropelab.ModelBench
----@return ropelab.Results
-local function run(defaults, rope, workload)
-  local wanted, on_cpu = select_values("phase", workload.phases), device.default() == "cpu"
-  if on_cpu then
-    io.stderr:write "The shapes are shrunk for a CPU; --set batch and seq to choose.\n"
-  end
-  return sweep.run {
-    name = "model",
-    defaults = defaults,
-    points = on_cpu and workload.cpu or workload.cuda,
-    where = function(point)
-      return wanted[point.phase]
-    end,
-    case = with_shorthand(rope_case { rope = rope }, "phase", workload.phases),
-    budget_us = BUDGET_US,
-  }
-end
+---A model as every operator's sweep takes it.
+---@class ropelab.BenchedModel
+---@field read ropelab.Model
+---@field defaults ropelab.Params its heads and its dtype
+---@field workload ropelab.ModelBench
+---@field wanted table<string, any> the phases that `--set` picks
 
----Serving and training with one model's plan, heads and dtype.
----@param path string
----@param layer_type? string
----@param tower? string
----@return ropelab.Results
-function bench.model(path, layer_type, tower)
-  local read = model.read("bench", path, { layer_type = layer_type, tower = tower }, "--layer-type")
+---@type table<ropelab.ModelRequest, ropelab.BenchedModel>
+local prepared = setmetatable({}, { __mode = "k" })
+
+---Reads the model, and tells of it, once for each request.
+---@param request ropelab.ModelRequest
+---@return ropelab.BenchedModel
+function bench.prepare(request)
+  if prepared[request] then
+    return prepared[request]
+  end
+  local options = { layer_type = request.layer_type, tower = request.tower }
+  local read = model.read("bench", request.model, options, "--layer-type")
   local heads, kv_heads = read.heads()
   errors.tell("%s", tostring(read.rope))
   local known, dtype = pcall(dtypes.canonical, read.dtype)
@@ -99,8 +90,40 @@ function bench.model(path, layer_type, tower)
     errors.tell("The config gives %s, so bf16 is used; --set dtype to choose.", said)
     dtype = "bf16"
   end
+  local workload = read.spatial and SPATIAL or LANGUAGE
+  local wanted = select_values("phase", workload.phases)
+  if device.default() == "cpu" then
+    io.stderr:write "The shapes are shrunk for a CPU; --set batch and seq to choose.\n"
+  end
   local defaults = { heads = heads, kv_heads = kv_heads, dtype = dtype }
-  return run(defaults, read.rope, read.spatial and SPATIAL or LANGUAGE)
+  prepared[request] = { read = read, defaults = defaults, workload = workload, wanted = wanted }
+  return prepared[request]
+end
+
+---@param name string
+---@param benched ropelab.BenchedModel
+---@param case ropelab.Case
+---@param phases table<string, ropelab.Params>
+---@return ropelab.Results
+function bench.sweep(name, benched, case, phases)
+  return sweep.run {
+    name = name,
+    defaults = benched.defaults,
+    points = benched.workload[device.default() == "cpu" and "cpu" or "cuda"],
+    where = function(point)
+      return benched.wanted[point.phase]
+    end,
+    case = with_shorthand(case, "phase", phases),
+    budget_us = BUDGET_US,
+  }
+end
+
+---Serving and training with one model's plan, heads and dtype.
+---@param request ropelab.ModelRequest
+---@return ropelab.Results
+function bench.model(request)
+  local benched = bench.prepare(request)
+  return bench.sweep("model", benched, rope_case { rope = benched.read.rope }, benched.workload.phases)
 end
 
 return bench

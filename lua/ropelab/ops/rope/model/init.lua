@@ -27,6 +27,8 @@ local M_ROPE = "positions (t, y, x); a text token has the same on all three, and
 
 ---@class ropelab.Model
 ---@field rope ropelab.Rope
+---@field name string of its family, else its own model_type
+---@field config table the part of the file that describes it
 ---@field heads fun(): integer, integer of Q and of K
 ---@field dtype any as the config spells it
 ---@field spatial boolean it is a model of images, video or sound, and has no decode
@@ -234,6 +236,8 @@ function model.read(caller, path, options, layer_flag)
   warn(part, reader)
   return {
     rope = rope,
+    name = part.family.name or part.name,
+    config = part.config,
     spatial = part.family.spatial or false,
     dtype = part.config.dtype or part.config.torch_dtype or file.dtype or file.torch_dtype,
     heads = function()
