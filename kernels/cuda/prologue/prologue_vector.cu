@@ -183,10 +183,10 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 2)
     if (problem.is_after)
         seat.template rotate<false>(x, runs);
     if (part.normed) {
-        const Unit<V> gain = read_affine<V>(problem, part, RL_OF_WEIGHT, seat.head, runs);
         float squares = 0;
         seat.centre(x, runs);
         add_squares(&squares, part, runs, x);
+        const Unit<V> gain = read_affine<V>(problem, part, RL_OF_WEIGHT, seat.head, runs);
         seat.template sum_group<1, 1>(&squares);
         apply_norm(problem, part, seat.head, runs, &squares, gain, x);
     }
