@@ -406,7 +406,8 @@ rl_status rl_rope_check(const rl_rope *rope, const rl_rope_call *call,
  * token in no sequence or off the grid; or, where positions may have fractions, f64 with NaN. */
 rl_status rl_rope_positions(rl_tensor *out, const rl_rope *rope, const rl_rope_call *call);
 
-/* ---- The attention prologue: a norm and RoPE, then a scale, a narrower dtype and a paged cache ---- */
+/* ---- The attention prologue: a norm and RoPE, then a scale, a narrower dtype and a paged cache
+ * ---- */
 
 enum { RL_PROLOGUE_Q, RL_PROLOGUE_K, RL_PROLOGUE_V, RL_PROLOGUE_TENSORS };
 enum { RL_NORM_RMS, RL_NORM_LAYER };
@@ -436,7 +437,8 @@ typedef struct rl_prologue_tensor {
     const rl_tensor *x;             /* NULL when absent */
     const rl_tensor *weight, *bias; /* [dim], [heads, dim] or [heads * dim]; or NULL */
     rl_prologue_output y;           /* forward */
-    /* Forward: [pages, rows, heads, d] or [pages, heads, rows, d]; for one head also [pages, rows, d]. */
+    /* Forward: [pages, rows, heads, d] or [pages, heads, rows, d]; for one head also [pages, rows,
+     * d]. */
     rl_prologue_output cache;
     const rl_tensor *dy, *dx;         /* backward */
     const rl_tensor *dweight, *dbias; /* backward: contiguous, or NULL where not wanted */
@@ -448,7 +450,8 @@ typedef struct rl_prologue_call {
     /* Gives the positions, the stream, `backward`, and of `config` the vector_bytes, block_size,
      * overlap and threads. Its tensors, `inplace` and `impl` are not read. */
     const rl_rope_call *rotation;
-    const rl_tensor *slots; /* i32 or i64, [batch, seq] or [tokens]; a negative one stores nothing */
+    const rl_tensor
+        *slots; /* i32 or i64, [batch, seq] or [tokens]; a negative one stores nothing */
     int32_t cache_layout;
     /* Dense f32, for backward's partial sums on a GPU. Only a stream of the caller's needs it. */
     const rl_tensor *workspace;
@@ -461,8 +464,8 @@ typedef struct rl_prologue_choice {
     int64_t workspace_floats; /* the least that `workspace` must hold */
 } rl_prologue_choice;
 
-/* Issues the work without waiting for a GPU, except on first use; `norm` may be NULL. A slot past the
- * cache's end stores nothing, and a GPU reports it at the next synchronisation. */
+/* Issues the work without waiting for a GPU, except on first use; `norm` may be NULL. A slot past
+ * the cache's end stores nothing, and a GPU reports it at the next synchronisation. */
 rl_status rl_prologue_apply(const rl_rope *rope, const rl_norm *norm, const rl_prologue_call *call);
 /* Fails as rl_prologue_apply would, runs nothing, and says how the call would run. */
 rl_status rl_prologue_choose(const rl_rope *rope, const rl_norm *norm, const rl_prologue_call *call,

@@ -117,15 +117,16 @@ RL_INLINE float rl_f8_decode(uint8_t code, rl_dtype dtype) {
 
 /* Saturates, an infinity too, as CUDA's satfinite conversion does. */
 RL_INLINE uint8_t rl_f8_encode(double value, rl_dtype dtype) {
-    if (value != value)
-        return 0x7f;
     const rl_dtype_info traits = rl_traits_of(dtype);
     const int32_t fraction_bits = traits.precision - 1;
-    const double size = fmin(fabs(value), traits.most);
-    const int32_t exponent = ilogb(fmax(size, rl_power_of_two(traits.min_exponent)));
-    const int32_t steps = (int32_t)rint(size * rl_power_of_two(fraction_bits - exponent));
-    const int32_t sign = copysign(1.0, value) < 0 ? 0x80 : 0;
-    return (uint8_t)(sign | (((exponent - traits.min_exponent) << fraction_bits) + steps));
+    const double size = fabs(value) < traits.most ? fabs(value) : traits.most;
+    const int32_t exponent =
+        (int32_t)rl_max((int64_t)(rl_double_bits(size) >> 52) - 1023, traits.min_exponent);
+    /* This sum's last place is the code's, so the addition does the rounding. */
+    const uint8_t steps =
+        (uint8_t)rl_double_bits(size + rl_power_of_two(exponent + 52 - fraction_bits));
+    const int32_t code = ((exponent - traits.min_exponent) << fraction_bits) + steps;
+    return value != value ? 0x7f : (uint8_t)(rl_double_bits(value) >> 63 << 7 | (uint64_t)code);
 }
 
 /* For a dtype that fits f32. Any other reads as NaN, and is not written. */

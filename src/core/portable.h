@@ -62,6 +62,12 @@ RL_INLINE float rl_bits_float(uint32_t bits) {
     return value;
 }
 
+RL_INLINE uint64_t rl_double_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 /* For an exponent from -1022 to 1023. */
 RL_INLINE double rl_power_of_two(int32_t exponent) {
     const uint64_t bits = (uint64_t)(exponent + 1023) << 52;

@@ -21,8 +21,8 @@ static void release(memory *memory) {
     rl_tensor_release(&memory->sums);
 }
 
-static rl_status widen_affine(rl_tensor *out, const rl_prologue_problem *problem, const rl_part *part,
-                              int32_t which) {
+static rl_status widen_affine(rl_tensor *out, const rl_prologue_problem *problem,
+                              const rl_part *part, int32_t which) {
     const rl_view *view = &part->affine[which];
     RL_TRY(rl_tensor_empty(out, 2, (int64_t[]){part->heads, part->normed}, RL_F32, RL_CPU));
     float *values = out->data;

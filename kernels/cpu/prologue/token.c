@@ -12,7 +12,8 @@ static void find_angles(rl_worker *worker, const rl_part *part, int32_t head) {
     const int64_t key = (rope->uses & RL_USES_HEAD_ANGLES ? 2 * (int64_t)head : 0) +
                         (rope->uses & RL_USES_XPOS && part->is_key);
     for (int32_t pair = 0; key != worker->angles_of && pair < part->pairs; pair++) {
-        const rl_matrix matrix = rl_matrix_of_pair(rope, &worker->site, part->is_key, (uint32_t)head, pair);
+        const rl_matrix matrix =
+            rl_matrix_of_pair(rope, &worker->site, part->is_key, (uint32_t)head, pair);
         const rl_channels at = rl_channels_of(rope, pair);
         worker->own[at.u] = matrix.uu, worker->other[at.u] = matrix.uv;
         worker->own[at.v] = matrix.vv, worker->other[at.v] = matrix.vu;
@@ -63,8 +64,14 @@ static void load(float *rows, const rl_view *view, group group) {
     }
 }
 
-RL_VECTORISED static void store(rl_worker *worker, group group, const float *rows, const rl_sink *sink,
-                                rl_row row) {
+RL_INLINE void encode(uint8_t *restrict to, const float *from, rl_dtype dtype, int64_t step,
+                      int64_t count) {
+    for (int64_t c = 0; c < count; c++)
+        to[c * step] = rl_f8_encode(from[c], dtype);
+}
+
+RL_VECTORISED static void store(rl_worker *worker, group group, const float *rows,
+                                const rl_sink *sink, rl_row row) {
     const rl_view *view = &sink->view;
     const int64_t width = group.part->width, step = view->strides[RL_CHANNEL];
     for (int32_t i = 0; view->data && row.outer != RL_NO_ROW && i < group.heads; i++) {
@@ -79,9 +86,10 @@ RL_VECTORISED static void store(rl_worker *worker, group group, const float *row
         }
         if (rl_fits_f32(view->dtype))
             rl_cpu_store_row(to, from, view->dtype, step, width);
+        else if (view->dtype == RL_F8E4M3)
+            encode(to, from, RL_F8E4M3, step, width);
         else
-            for (int64_t c = 0; c < width; c++)
-                ((uint8_t *)to)[c * step] = rl_f8_encode(from[c], view->dtype);
+            encode(to, from, RL_F8E5M2, step, width);
     }
 }
 
@@ -116,7 +124,8 @@ RL_VECTORISED static float standardise(rl_worker *worker, group group) {
     return rho;
 }
 
-RL_VECTORISED static void apply_affine(const rl_worker *worker, group group, float *rows, int32_t which) {
+RL_VECTORISED static void apply_affine(const rl_worker *worker, group group, float *rows,
+                                       int32_t which) {
     const int64_t normed = group.part->normed;
     const float *values = worker->affine[group.index][which];
     for (int64_t i = 0; values && i < group.heads; i++) {
@@ -149,7 +158,8 @@ RL_VECTORISED static void add_gradients(const rl_worker *worker, group group, in
     const int64_t normed = group.part->normed;
     for (int64_t i = 0; gradient->data && i < group.heads; i++) {
         const float *n = worker->x + i * group.part->width, *h = worker->g + i * group.part->width;
-        double *sums = worker->sums[group.index][which] + gradient->by_head * (group.first_head + i) * normed;
+        double *sums =
+            worker->sums[group.index][which] + gradient->by_head * (group.first_head + i) * normed;
         for (int64_t c = 0; c < normed; c++)
             sums[c] += which == RL_OF_WEIGHT ? h[c] * n[c] : h[c];
     }
@@ -202,4 +212,3 @@ void rl_cpu_prologue_token(rl_worker *worker, rl_row token) {
                 run_forward(worker, group, in_cache);
     }
 }
-

@@ -23,18 +23,21 @@ rl_status choose(const rl_prologue_problem *problem, rl_prologue_choice *choice)
     return RL_OK;
 }
 
-rl_status sum_gradients(Launch *launch, const rl_prologue_problem &problem, const rl_prologue_grid &grid) {
+rl_status sum_gradients(Launch *launch, const rl_prologue_problem &problem,
+                        const rl_prologue_grid &grid) {
     int64_t columns = 0;
     for (int32_t index = 0; index < problem.parts; index++)
         for (const rl_gradient &gradient : problem.part[index].gradient)
             columns = rl_max(columns, gradient.count);
     launch->shared_bytes = 0;
     launch->overlap = false;
-    return launch->run_grid(dim3((unsigned)rl_ceil_div(columns, RL_WARP), problem.parts * RL_AFFINE),
-                            dim3(RL_WARP, summing_rows), prologue_summing_kernel(), problem, grid);
+    return launch->run_grid(
+        dim3((unsigned)rl_ceil_div(columns, RL_WARP), problem.parts * RL_AFFINE),
+        dim3(RL_WARP, summing_rows), prologue_summing_kernel(), problem, grid);
 }
 
-rl_status run(const rl_prologue_problem *problem, const rl_rope_config *config, const rl_tensor *workspace) {
+rl_status run(const rl_prologue_problem *problem, const rl_rope_config *config,
+              const rl_tensor *workspace) {
     Launch launch;
     rl_prologue_plan plan;
     rl_prologue_problem prepared;
@@ -43,19 +46,22 @@ rl_status run(const rl_prologue_problem *problem, const rl_rope_config *config, 
     if (plan.workspace_floats > 0) {
         // The pool hands memory on in the order of the library's stream.
         if (!workspace && !problem->rope.stream) {
-            RL_TRY(rl_tensor_empty(&pooled, 1, &plan.workspace_floats, RL_F32, problem->rope.device));
+            RL_TRY(
+                rl_tensor_empty(&pooled, 1, &plan.workspace_floats, RL_F32, problem->rope.device));
             RL_TRY(rl_tensor_use(&pooled, "workspace"));
             workspace = &pooled;
         }
         RL_REQUIRE(workspace && rl_tensor_numel(workspace) >= plan.workspace_floats,
-                   "this backward needs a workspace of %lld floats", (long long)plan.workspace_floats);
+                   "this backward needs a workspace of %lld floats",
+                   (long long)plan.workspace_floats);
         rl_prologue_assign_workspace(&prepared, (float *)workspace->data);
     }
     launch.shared_bytes = plan.shared_bytes;
     launch.overlap = plan.grid.overlap;
     const PrologueKernel kernel = plan.vector > 1 ? prologue_vector_kernel(prepared, plan.vector)
                                                   : prologue_general_kernel(problem->rope.backward);
-    RL_TRY(launch.run_grid(dim3(plan.blocks), dim3((unsigned)plan.config.block_size), kernel, prepared, plan.grid));
+    RL_TRY(launch.run_grid(dim3(plan.blocks), dim3((unsigned)plan.config.block_size), kernel,
+                           prepared, plan.grid));
     return plan.workspace_floats > 0 ? sum_gradients(&launch, prepared, plan.grid) : RL_OK;
 }
 

@@ -31,13 +31,15 @@ struct Group {
         for (int run = 0; run < 2; run++)
             if (pair.runs.channel[run] >= 0)
                 read_run<1>(unit.at + run, view,
-                            rl_view_offset(&view, row, pair.head) + channel_offset<1>(view, pair.runs.channel[run]));
+                            rl_view_offset(&view, row, pair.head) +
+                                channel_offset<1>(view, pair.runs.channel[run]));
         return unit;
     }
 
     RL_DEVICE Pair pair_at(uint32_t head, int32_t lane) const {
         const rl_channels channels = rl_channels_of_lane(&problem.rope, &part, 1, lane);
-        Pair pair = {head, {{channels.u, channels.v}}, lane < part.pairs && site.rotates, {}, {}, {}, {}};
+        Pair pair = {
+            head, {{channels.u, channels.v}}, lane < part.pairs && site.rotates, {}, {}, {}, {}};
         if (pair.turns)
             pair.matrix = rl_matrix_of_pair(&problem.rope, &site, part.is_key, head, lane);
         pair.x = load(part.x, pair);
@@ -56,16 +58,19 @@ struct Group {
         if (pair.turns && !problem.is_after)
             turn_pair<false>(pair.x.at[0], pair.x.at[1], pair.matrix);
         const int64_t slot = part.has_cache ? rl_slot_of(&problem, row) : -1;
-        const rl_row in_cache = rl_row_of_slot(&problem, &part, slot, pair.head == 0 && threadIdx.x % RL_WARP == 0);
+        const rl_row in_cache =
+            rl_row_of_slot(&problem, &part, slot, pair.head == 0 && threadIdx.x % RL_WARP == 0);
 #pragma unroll 1
         for (int sink = 0; sink < RL_SINKS; sink++)
-            write_unit(part.sink[sink], sink == RL_TO_CACHE ? in_cache : row, pair.head, pair.runs, pair.x);
+            write_unit(part.sink[sink], sink == RL_TO_CACHE ? in_cache : row, pair.head, pair.runs,
+                       pair.x);
     }
 
     // A channel always falls to the same lane, so no other adds to its sum.
     RL_DEVICE void add_partial(int which, const Pair &pair, int run, float value) const {
         const rl_gradient &gradient = part.gradient[which];
-        const int64_t column = (gradient.by_head ? pair.head * part.normed : 0) + pair.runs.channel[run];
+        const int64_t column =
+            (gradient.by_head ? pair.head * part.normed : 0) + pair.runs.channel[run];
         if (gradient.data)
             gradient.partials[thread_index() / RL_WARP * gradient.count + column] += value;
     }
@@ -84,13 +89,16 @@ struct Group {
     RL_DEVICE void run() const {
         float mean = 0, sums[MOMENTS] = {};
 #pragma unroll 1
-        for (int pass = !part.normed ? FOR_RESULT : problem.is_layer ? FOR_MEAN : FOR_MOMENTS;
+        for (int pass = !part.normed       ? FOR_RESULT
+                        : problem.is_layer ? FOR_MEAN
+                                           : FOR_MOMENTS;
              pass <= FOR_RESULT; pass++) {
             float total = 0;
 #pragma unroll 1
             for (uint32_t head = first_head; head < first_head + heads; head++) {
 #pragma unroll 1
-                for (uint32_t lane = threadIdx.x % RL_WARP; lane < rl_lane_count(&part, 1); lane += RL_WARP) {
+                for (uint32_t lane = threadIdx.x % RL_WARP; lane < rl_lane_count(&part, 1);
+                     lane += RL_WARP) {
                     Pair pair = pair_at(head, (int32_t)lane);
                     each_normed<1>(part, pair.runs, [&](int i) { pair.x.at[i] -= mean; });
                     if (pass == FOR_MEAN) {
@@ -116,7 +124,8 @@ struct Group {
 
 RL_DEVICE void clear_partials(const rl_gradient &gradient) {
     float *row = gradient.partials + thread_index() / RL_WARP * gradient.count;
-    for (int32_t column = (int32_t)threadIdx.x % RL_WARP; column < gradient.count; column += RL_WARP)
+    for (int32_t column = (int32_t)threadIdx.x % RL_WARP; column < gradient.count;
+         column += RL_WARP)
         row[column] = 0;
     __syncwarp();
 }
@@ -148,13 +157,16 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 1)
     rl_check_boundaries(&problem.rope, thread_index(), thread_count());
 }
 
-__global__ void summing_kernel(const __grid_constant__ rl_prologue_problem problem, rl_prologue_grid) {
+__global__ void summing_kernel(const __grid_constant__ rl_prologue_problem problem,
+                               rl_prologue_grid) {
     __shared__ float of_rows[summing_rows][RL_WARP];
-    const rl_gradient &gradient = problem.part[blockIdx.y / RL_AFFINE].gradient[blockIdx.y % RL_AFFINE];
+    const rl_gradient &gradient =
+        problem.part[blockIdx.y / RL_AFFINE].gradient[blockIdx.y % RL_AFFINE];
     const int64_t column = (int64_t)blockIdx.x * RL_WARP + threadIdx.x;
     float sum = 0;
 #pragma unroll 4
-    for (int64_t row = threadIdx.y; column < gradient.count && row < gradient.partial_rows; row += summing_rows)
+    for (int64_t row = threadIdx.y; column < gradient.count && row < gradient.partial_rows;
+         row += summing_rows)
         sum += gradient.partials[row * gradient.count + column];
     of_rows[threadIdx.y][threadIdx.x] = sum;
     __syncthreads();

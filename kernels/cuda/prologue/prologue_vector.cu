@@ -40,7 +40,8 @@ struct Seat {
                                first_head + head < (uint32_t)part.heads && lane < tiles.lanes;
         head += first_head;
         if (has_place) {
-            const rl_channels channels = rl_channels_of_lane(&problem.rope, &part, V, (int32_t)lane);
+            const rl_channels channels =
+                rl_channels_of_lane(&problem.rope, &part, V, (int32_t)lane);
             runs = {{channels.u, channels.v}};
         }
     }
@@ -78,14 +79,18 @@ struct Seat {
             uint32_t whose = task, nth = rl_take_digit(&whose, tiles.pairs);
             const bool speaks = nth == 0;
             const uint32_t owner = rl_take_digit(&nth, tiles.turning_lanes);
-            const uint32_t pair = !problem.rope.slice.interleaved ? owner * V + nth
-                                  : owner * V / 2 + nth + (nth < V / 2 ? 0 : (part.pairs - V) / 2);
+            const uint32_t pair =
+                !problem.rope.slice.interleaved
+                    ? owner * V + nth
+                    : owner * V / 2 + nth + (nth < V / 2 ? 0 : (part.pairs - V) / 2);
             const rl_row row = rl_row_of_token(&problem, first + whose);
-            const rl_site site = rl_find_site(&problem.rope, row.outer, row.inner, speaks && !first_head);
+            const rl_site site =
+                rl_find_site(&problem.rope, row.outer, row.inner, speaks && !first_head);
             if (speaks)
                 turning[whose] = site.rotates;
             if (site.rotates) {
-                const rl_matrix m = rl_matrix_of_pair(&problem.rope, &site, part.is_key, 0, (int32_t)pair);
+                const rl_matrix m =
+                    rl_matrix_of_pair(&problem.rope, &site, part.is_key, 0, (int32_t)pair);
                 ((float4 *)shared)[task] = make_float4(m.uu, m.uv, m.vu, m.vv);
             }
         }
@@ -148,12 +153,14 @@ struct Seat {
         const uint32_t normed = part.normed, heads = min(tiles.tile_heads, part.heads - first_head);
         __syncthreads();
         each_normed<V>(part, runs, [&](int i) {
-            rows[(token * heads + head - first_head) * normed + runs.channel[i / V] + i % V] = sums.at[i];
+            rows[(token * heads + head - first_head) * normed + runs.channel[i / V] + i % V] =
+                sums.at[i];
         });
         __syncthreads();
         const uint32_t columns = gradient.by_head ? heads * normed : normed;
         const uint32_t row = gradient.by_head ? strand : blockIdx.x - tiles.first_block;
-        float *to = gradient.partials + (int64_t)row * gradient.count + (gradient.by_head ? first_head * normed : 0);
+        float *to = gradient.partials + (int64_t)row * gradient.count +
+                    (gradient.by_head ? first_head * normed : 0);
 #pragma unroll 1
         for (uint32_t column = threadIdx.x; column < columns; column += blockDim.x) {
             float sum = 0;
@@ -231,10 +238,11 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 1)
             add_squares(sums, part, runs, x);
             add_products(sums, part, runs, x, h, gain);
             seat.template sum_group<MOMENTS, 1>(sums);
-            undo_norm(problem, part, runs, sums, gain, x, h, [&](int i, float weighted, float plain) {
-                of_weight.at[i] += weighted;
-                of_bias.at[i] += plain;
-            });
+            undo_norm(problem, part, runs, sums, gain, x, h,
+                      [&](int i, float weighted, float plain) {
+                          of_weight.at[i] += weighted;
+                          of_bias.at[i] += plain;
+                      });
         }
         if (problem.is_after)
             seat.template rotate<true>(h, runs);

@@ -84,7 +84,8 @@ RL_DEVICE void write_fp8(uint8_t *to, const float *from) {
 #pragma unroll
     for (int i = 0; i < V; i += 2) {
         const float2 two = make_float2(from[i], from[i + (V > 1)]);
-        codes[i / 4] |= (uint32_t)__nv_cvt_float2_to_fp8x2(two, __NV_SATFINITE, FORMAT) << 8 * (i % 4);
+        codes[i / 4] |= (uint32_t)__nv_cvt_float2_to_fp8x2(two, __NV_SATFINITE, FORMAT)
+                        << 8 * (i % 4);
     }
     if constexpr (V == 8)
         *(uint2 *)to = make_uint2(codes[0], codes[1]);
@@ -156,7 +157,8 @@ enum { SQUARES, GRADIENTS, PRODUCTS, MOMENTS };
 
 template <int V>
 RL_DEVICE void add_squares(float *sums, const rl_part &part, Runs runs, const Unit<V> &c) {
-    each_normed<V>(part, runs, [&](int i) { sums[SQUARES] = fmaf(c.at[i], c.at[i], sums[SQUARES]); });
+    each_normed<V>(part, runs,
+                   [&](int i) { sums[SQUARES] = fmaf(c.at[i], c.at[i], sums[SQUARES]); });
 }
 
 template <int V>

@@ -58,9 +58,10 @@ rl_status rl_prologue_require_apart(const rl_rope *rope, const rl_prologue_call 
     for (int32_t i = 0; i < written.count; i++) {
         const rl_tensor *output = written.tensor[i];
         for (int32_t j = 0; j < read.count; j++)
-            RL_REQUIRE((written.replaces[i] == read.name[j] && is_same_view(output, read.tensor[j])) ||
-                           !rl_tensors_overlap(output, read.tensor[j]),
-                       "%s overlaps %s in memory", written.name[i], read.name[j]);
+            RL_REQUIRE(
+                (written.replaces[i] == read.name[j] && is_same_view(output, read.tensor[j])) ||
+                    !rl_tensors_overlap(output, read.tensor[j]),
+                "%s overlaps %s in memory", written.name[i], read.name[j]);
         for (int32_t j = 0; j < i; j++)
             RL_REQUIRE(!rl_tensors_overlap(output, written.tensor[j]), "%s overlaps %s in memory",
                        written.name[i], written.name[j]);

@@ -7,8 +7,8 @@ static const rl_prologue_kernels *kernels_of(const rl_prologue_problem *problem)
 
 rl_status rl_prologue_explain_finding(int32_t finding, long long value, long long limit) {
     (void)finding;
-    return RL_FAIL(RL_ERROR_ARGUMENT, "slot %lld is past the end of the cache, which has %lld", value,
-                   limit);
+    return RL_FAIL(RL_ERROR_ARGUMENT, "slot %lld is past the end of the cache, which has %lld",
+                   value, limit);
 }
 
 /* No kernel sees a tensor with no elements, but its weights' gradients are sums all the same. */

@@ -49,7 +49,8 @@ static int64_t fill_group(int64_t threads) {
 }
 
 /* The threads that must share a block. */
-static int64_t least_threads(const rl_prologue_problem *problem, const rl_part *part, int32_t vector) {
+static int64_t least_threads(const rl_prologue_problem *problem, const rl_part *part,
+                             int32_t vector) {
     const int64_t lanes = rl_lane_count(part, vector);
     return part->normed ? fill_group(lanes * (problem->over_token ? part->heads : 1)) : lanes;
 }
@@ -99,14 +100,16 @@ static rl_part_tiles cut_part(const rl_prologue_problem *problem, const rl_part 
 static bool has_gradients(const rl_prologue_problem *problem) {
     bool any = false;
     for (int32_t i = 0; i < problem->parts; i++)
-        any |= problem->part[i].gradient[RL_OF_WEIGHT].data || problem->part[i].gradient[RL_OF_BIAS].data;
+        any |= problem->part[i].gradient[RL_OF_WEIGHT].data ||
+               problem->part[i].gradient[RL_OF_BIAS].data;
     return any;
 }
 
 /* Blocks that keep sums in registers all start at once, and each takes as many tiles. */
 static void make_persistent(rl_prologue_plan *plan, const rl_prologue_problem *problem,
                             int32_t multiprocessors) {
-    int64_t tiles = 0, room = (int64_t)multiprocessors * (BACKWARD_THREADS / plan->config.block_size);
+    int64_t tiles = 0,
+            room = (int64_t)multiprocessors * (BACKWARD_THREADS / plan->config.block_size);
     for (int32_t i = 0; i < problem->parts; i++) {
         const rl_part_tiles *part = &plan->grid.part[i];
         tiles += (int64_t)part->head_tiles.divisor * part->token_tiles;
@@ -133,7 +136,8 @@ static bool plan_vectors(rl_prologue_plan *plan, rl_prologue_problem *problem,
         const int64_t own = (int64_t)tiles->head_tiles.divisor * tiles->strands;
         tiles->first_block = (uint32_t)blocks;
         blocks += own;
-        bytes = rl_max(bytes, (int64_t)tiles->tile_tokens * problem->part[i].pairs * (int64_t)sizeof(rl_matrix));
+        bytes = rl_max(bytes, (int64_t)tiles->tile_tokens * problem->part[i].pairs *
+                                  (int64_t)sizeof(rl_matrix));
         for (int32_t which = 0; which < RL_AFFINE; which++) {
             rl_gradient *gradient = &problem->part[i].gradient[which];
             gradient->partial_rows = (int32_t)(gradient->by_head ? tiles->strands : own);
@@ -194,8 +198,9 @@ rl_status rl_prologue_plan_make(rl_prologue_plan *plan, rl_prologue_problem *pro
         bytes / multiprocessors < (int64_t)THREADS_FOR_WIDE_VECTORS * 2 * RL_WIDEST_VECTOR_BYTES;
     RL_TRY(choose_vector(plan, problem, is_small));
     if (!wanted->block_size)
-        plan->config.block_size = (int32_t)rl_max(is_small ? SMALL_BLOCK : LARGE_BLOCK,
-                                                  plan->vector > 1 ? least_block(problem, plan->vector) : 0);
+        plan->config.block_size =
+            (int32_t)rl_max(is_small ? SMALL_BLOCK : LARGE_BLOCK,
+                            plan->vector > 1 ? least_block(problem, plan->vector) : 0);
     if (plan->vector == 1 || !plan_vectors(plan, problem, multiprocessors)) {
         plan->vector = 1;
         plan_general(plan, problem, multiprocessors);

@@ -22,7 +22,8 @@ rl_rope_call rl_prologue_rotation(const rl_prologue_call *call) {
 
 static rl_view view_of(const rl_tensor *canonical) {
     const int64_t *strides = canonical->strides;
-    return (rl_view){canonical->data, {strides[0], strides[1], strides[2], strides[3]}, canonical->dtype};
+    return (rl_view){
+        canonical->data, {strides[0], strides[1], strides[2], strides[3]}, canonical->dtype};
 }
 
 static rl_view describe_rows(const rl_rope *rope, const rl_tensor *tensor) {
@@ -47,11 +48,15 @@ static void describe_affine(rl_part *part, int32_t which, const rl_tensor *affin
         return;
     const int64_t count = rl_tensor_numel(affine), step = affine->strides[affine->ndim - 1];
     const bool by_head = count > part->normed;
-    const int64_t head_step = !by_head ? 0 : affine->ndim == 2 ? affine->strides[0] : part->normed * step;
+    const int64_t head_step = !by_head            ? 0
+                              : affine->ndim == 2 ? affine->strides[0]
+                                                  : part->normed * step;
     part->affine[which] = (rl_view){affine->data, {0, 0, head_step, step}, affine->dtype};
     if (gradient)
-        part->gradient[which] = (rl_gradient){
-            .data = gradient->data, .dtype = gradient->dtype, .by_head = by_head, .count = (int32_t)count};
+        part->gradient[which] = (rl_gradient){.data = gradient->data,
+                                              .dtype = gradient->dtype,
+                                              .by_head = by_head,
+                                              .count = (int32_t)count};
 }
 
 static void describe_part(rl_part *part, const rl_rope *rope, const rl_norm *norm,
@@ -85,13 +90,15 @@ static void describe_part(rl_part *part, const rl_rope *rope, const rl_norm *nor
 rl_status rl_prologue_describe(rl_prologue_problem *problem, const rl_rope *rope,
                                const rl_norm *norm, const rl_prologue_call *call) {
     const rl_rope_call rotation = rl_prologue_rotation(call);
-    const rl_tensor x =
-        rl_rope_canonical(rope->layout, rotation.x[0] ? rotation.x[0] : call->tensor[RL_PROLOGUE_V].x);
+    const rl_tensor x = rl_rope_canonical(
+        rope->layout, rotation.x[0] ? rotation.x[0] : call->tensor[RL_PROLOGUE_V].x);
     const int64_t seq = x.shape[RL_SEQ];
-    *problem = (rl_prologue_problem){
-        .rope = {.backward = rotation.backward, .dtype = x.dtype, .device = x.device, .stream = rotation.stream},
-        .tokens = (uint32_t)(x.shape[RL_BATCH] * seq),
-        .seq = rl_divider_make(rl_max(1, seq))};
+    *problem = (rl_prologue_problem){.rope = {.backward = rotation.backward,
+                                              .dtype = x.dtype,
+                                              .device = x.device,
+                                              .stream = rotation.stream},
+                                     .tokens = (uint32_t)(x.shape[RL_BATCH] * seq),
+                                     .seq = rl_divider_make(rl_max(1, seq))};
     if (norm) {
         problem->is_layer = norm->type == RL_NORM_LAYER;
         problem->over_token = norm->over == RL_NORM_OVER_TOKEN;

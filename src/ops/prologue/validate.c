@@ -2,8 +2,9 @@
 #include "ops/prologue/call.h"
 
 #define NAMES(x)                                                                                   \
-    {x, x "_weight", x "_bias", x "_out", x "_scale", x "_cache", x "_cache_scale", "d" x "_out",  \
-     "d" x, "d" x "_weight", "d" x "_bias"}
+    {x,          x "_weight",     x "_bias",        x "_out",                                      \
+     x "_scale", x "_cache",      x "_cache_scale", "d" x "_out",                                  \
+     "d" x,      "d" x "_weight", "d" x "_bias"}
 
 const rl_part_names rl_prologue_names[RL_PROLOGUE_TENSORS] = {NAMES("q"), NAMES("k"), NAMES("v")};
 
@@ -13,9 +14,10 @@ static rl_status require_norm(const rl_norm *norm) {
                "the norm's type, over and order must each be 0 or 1");
     RL_REQUIRE(norm->dim >= 0 && norm->tensors < 1 << RL_PROLOGUE_TENSORS,
                "the norm's dim cannot be negative, and its tensors are Q, K and V");
-    RL_REQUIRE(norm->eps >= 0 && norm->eps <= FLT_MAX && fabs(norm->weight_offset) <= FLT_MAX,
-               "the norm needs an eps of at least 0 and a weight_offset within f32's range, got %g and %g",
-               norm->eps, norm->weight_offset);
+    RL_REQUIRE(
+        norm->eps >= 0 && norm->eps <= FLT_MAX && fabs(norm->weight_offset) <= FLT_MAX,
+        "the norm needs an eps of at least 0 and a weight_offset within f32's range, got %g and %g",
+        norm->eps, norm->weight_offset);
     return RL_OK;
 }
 
@@ -48,7 +50,8 @@ static rl_status require_input(const rl_rope *rope, const rl_tensor *x, int32_t 
                rope->slice.head_dim, rl_tensor_text(x).text);
     const rl_tensor own = rl_rope_canonical(rope->layout, x);
     const rl_tensor other = rl_rope_canonical(rope->layout, first);
-    RL_REQUIRE(own.shape[RL_BATCH] == other.shape[RL_BATCH] && own.shape[RL_SEQ] == other.shape[RL_SEQ],
+    RL_REQUIRE(own.shape[RL_BATCH] == other.shape[RL_BATCH] &&
+                   own.shape[RL_SEQ] == other.shape[RL_SEQ],
                "%s and %s must have the same tokens, but have shapes %s and %s", first_name, name,
                rl_tensor_text(first).text, rl_tensor_text(x).text);
     RL_REQUIRE((double)own.shape[RL_BATCH] * (double)own.shape[RL_SEQ] < 0x1p30 &&
@@ -77,14 +80,17 @@ static rl_status require_output(const rl_prologue_output *output, const char *na
                                 const char *scale_name, rl_device device, long long heads) {
     const rl_tensor *tensor = output->tensor, *scales = output->scales;
     if (!tensor) {
-        RL_REQUIRE(output->scale == 0 && !scales, "%s was given, but there is no %s", scale_name, name);
+        RL_REQUIRE(output->scale == 0 && !scales, "%s was given, but there is no %s", scale_name,
+                   name);
         return RL_OK;
     }
     RL_TRY(rl_tensor_use_as_output(tensor, name, device));
-    RL_REQUIRE(rl_fits_f32(tensor->dtype) || tensor->dtype == RL_F8E4M3 || tensor->dtype == RL_F8E5M2,
+    RL_REQUIRE(rl_fits_f32(tensor->dtype) || tensor->dtype == RL_F8E4M3 ||
+                   tensor->dtype == RL_F8E5M2,
                "%s must have dtype f32, f16, bf16, f8e4m3 or f8e5m2, got %s", name,
                rl_dtype_name(tensor->dtype));
-    RL_REQUIRE(output->scale == 0 || (output->scale >= FLT_MIN && output->scale <= FLT_MAX && !scales),
+    RL_REQUIRE(output->scale == 0 ||
+                   (output->scale >= FLT_MIN && output->scale <= FLT_MAX && !scales),
                "%s must be one positive number within f32's range, or a tensor, got %g", scale_name,
                output->scale);
     if (!scales)
@@ -104,11 +110,13 @@ static rl_status require_cache(const rl_tensor *cache, const char *name, int32_t
     const rl_tensor pages = has_dims ? rl_cache_canonical(layout, cache) : *cache;
     if (!has_dims || pages.shape[RL_HEAD] != heads || pages.shape[RL_CHANNEL] != width)
         return RL_FAIL(RL_ERROR_ARGUMENT,
-                       layout == RL_CACHE_NHD ? "%s must have shape [pages, rows, %lld, %lld], got %s"
-                                              : "%s must have shape [pages, %lld, rows, %lld], got %s",
+                       layout == RL_CACHE_NHD
+                           ? "%s must have shape [pages, rows, %lld, %lld], got %s"
+                           : "%s must have shape [pages, %lld, rows, %lld], got %s",
                        name, heads, width, rl_tensor_text(cache).text);
     RL_REQUIRE((double)pages.shape[0] * (double)pages.shape[1] <= INT32_MAX,
-               "%s must have fewer than 2^31 slots, got shape %s", name, rl_tensor_text(cache).text);
+               "%s must have fewer than 2^31 slots, got shape %s", name,
+               rl_tensor_text(cache).text);
     return RL_OK;
 }
 
@@ -164,15 +172,16 @@ static rl_status require_part(const rl_rope *rope, const rl_norm *norm,
     const rl_part_names *names = &rl_prologue_names[index];
     const rl_tensor *x = part->x;
     const long long heads = rl_heads_of(rope, x), normed = rl_normed_channels(norm, index, x);
-    RL_REQUIRE(normed <= x->shape[x->ndim - 1], "the norm's dim is %lld, but %s has shape %s", normed,
-               names->x, rl_tensor_text(x).text);
+    RL_REQUIRE(normed <= x->shape[x->ndim - 1], "the norm's dim is %lld, but %s has shape %s",
+               normed, names->x, rl_tensor_text(x).text);
     RL_TRY(require_affine(part->weight, names->weight, x->device, heads, normed));
     RL_TRY(require_affine(part->bias, names->bias, x->device, heads, normed));
     return call->rotation->backward ? require_backward(part, names)
                                     : require_forward(call, index, heads);
 }
 
-static rl_status require_slots(const rl_rope *rope, const rl_tensor *slots, const rl_tensor *first) {
+static rl_status require_slots(const rl_rope *rope, const rl_tensor *slots,
+                               const rl_tensor *first) {
     RL_TRY(rl_tensor_use_on(slots, "slots", first->device));
     RL_REQUIRE(rl_is_index(slots->dtype), "slots must have dtype i32 or i64, got %s",
                rl_dtype_name(slots->dtype));
@@ -181,8 +190,8 @@ static rl_status require_slots(const rl_rope *rope, const rl_tensor *slots, cons
     if (rl_tensor_has_shape(slots, 2, x.shape))
         return RL_OK;
     RL_REQUIRE(rope->layout != RL_LAYOUT_SBHD || batch == 1 || seq == 1,
-               "in layout sbhd, slots must have shape [%lld, %lld] (batch, seq), got %s", batch, seq,
-               rl_tensor_text(slots).text);
+               "in layout sbhd, slots must have shape [%lld, %lld] (batch, seq), got %s", batch,
+               seq, rl_tensor_text(slots).text);
     RL_REQUIRE(slots->ndim == 1 && slots->shape[0] == batch * seq,
                "slots must have shape [%lld, %lld] or [%lld], got %s", batch, seq, batch * seq,
                rl_tensor_text(slots).text);
@@ -205,12 +214,14 @@ rl_status rl_prologue_require(const rl_rope *rope, const rl_norm *norm,
         const rl_prologue_tensor *part = &call->tensor[index];
         RL_REQUIRE_UNUSED(part->reserved);
         if (!part->x) {
-            RL_REQUIRE(!part->y.tensor && !part->cache.tensor && !part->dx && !part->dweight && !part->dbias,
+            RL_REQUIRE(!part->y.tensor && !part->cache.tensor && !part->dx && !part->dweight &&
+                           !part->dbias,
                        "there is an output for %s, but no such input", rl_prologue_names[index].x);
             continue;
         }
         first = first < 0 ? index : first;
-        RL_TRY(require_input(rope, part->x, index, call->tensor[first].x, rl_prologue_names[first].x));
+        RL_TRY(
+            require_input(rope, part->x, index, call->tensor[first].x, rl_prologue_names[first].x));
         RL_TRY(require_part(rope, norm, call, index));
     }
     RL_REQUIRE(first >= 0, "the call needs one of q, k and v");
@@ -220,7 +231,8 @@ rl_status rl_prologue_require(const rl_rope *rope, const rl_norm *norm,
     if (call->slots)
         RL_TRY(require_slots(rope, call->slots, call->tensor[first].x));
     if (call->workspace) {
-        RL_TRY(rl_tensor_use_as_output(call->workspace, "workspace", call->tensor[first].x->device));
+        RL_TRY(
+            rl_tensor_use_as_output(call->workspace, "workspace", call->tensor[first].x->device));
         RL_REQUIRE(call->workspace->dtype == RL_F32 && rl_tensor_is_contiguous(call->workspace),
                    "workspace must be a contiguous f32 tensor");
     }

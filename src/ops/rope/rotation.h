@@ -30,10 +30,7 @@ RL_INLINE uint32_t rl_phase_at(const rl_rope_angles *angles, int32_t pair, uint6
 
 /* Adding the constant leaves the nearest integer in the low bits. */
 RL_INLINE uint32_t rl_phase_of_fraction(double fraction, double phase_rate) {
-    const double shifted = fraction * phase_rate + 0x1.8p52;
-    uint64_t bits;
-    memcpy(&bits, &shifted, sizeof bits);
-    return (uint32_t)bits;
+    return (uint32_t)rl_double_bits(fraction * phase_rate + 0x1.8p52);
 }
 
 RL_INLINE float rl_coordinate_in_f32(const rl_site *site, uint32_t axis) {

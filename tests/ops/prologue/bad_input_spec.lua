@@ -39,11 +39,20 @@ describe("a prologue", function()
       ['did you mean "q_weight"'] = { { q_wieght = q } },
       ["k must have head_dim (8)"] = { { k = ones { 2, 3, 2, 6 } } },
       ["k must have the dtype of q"] = { { k = k:to { dtype = "f16" } } },
-      ["q and v must have the same tokens"] = { { v = ones { 2, 4, 2, 8 } }, cached { v = pages:clone() } },
+      ["q and v must have the same tokens"] = {
+        { v = ones { 2, 4, 2, 8 } },
+        cached { v = pages:clone() },
+      },
       ["q_weight must have shape [8], [4, 8] or [32]"] = { { q_weight = ones { 2, 8 } } },
-      ["v_weight was given, but that tensor is not normed"] = { { v = k, v_weight = ones { 8 } }, { v_scale = 2 } },
+      ["v_weight was given, but that tensor is not normed"] = {
+        { v = k, v_weight = ones { 8 } },
+        { v_scale = 2 },
+      },
       ["q_out must have dtype f32, f16, bf16, f8e4m3 or f8e5m2"] = { {}, { q_dtype = "i8" } },
-      ["q_dtype is f8e4m3, but in place it has dtype f32"] = { {}, { q_dtype = "f8e4m3", inplace = true } },
+      ["q_dtype is f8e4m3, but in place it has dtype f32"] = {
+        {},
+        { q_dtype = "f8e4m3", inplace = true },
+      },
       ["q_scale must be a positive"] = { {}, { q_scale = 0 } },
       ["q_scale must have one value, or shape [4]"] = { {}, { q_scale = ones { 3 } } },
       ["q_scale must have dtype f32"] = { {}, { q_scale = ones({ 1 }, "bf16") } },
@@ -58,7 +67,10 @@ describe("a prologue", function()
       ["q_out overlaps k in memory"] = { { k = q:narrow(3, 1, 2) }, { inplace = true } },
       ["k_out overlaps v in memory"] = { { v = k }, { inplace = true, v_dtype = "f32" } },
       ["positions must have shape"] = { {}, { positions = { 1, 2 } } },
-      ["takes only vector_bytes, block_size, overlap and threads"] = { {}, { config = { stage_bytes = 1 } } },
+      ["takes only vector_bytes, block_size, overlap and threads"] = {
+        {},
+        { config = { stage_bytes = 1 } },
+      },
     } do
       refuses(text, function()
         prologue:forward(merge({ q = q, k = k }, call[1]), call[2])
@@ -77,7 +89,10 @@ describe("a prologue", function()
       ["dq_out must have the shape of q"] = { { q = k } },
       ["must have the dtype of q"] = { { q = q:to { dtype = "bf16" } } },
       ["dq overlaps q in memory"] = { { q = q }, { inplace = true } },
-      ["out has q_bias, of which this call gives no gradient"] = { { q = q }, { out = { q_bias = ones { 8 } } } },
+      ["out has q_bias, of which this call gives no gradient"] = {
+        { q = q },
+        { out = { q_bias = ones { 8 } } },
+      },
       ['"q_scale"'] = { { q = q }, { q_scale = 2 } },
     } do
       refuses(text, function()

@@ -44,7 +44,10 @@ describe("prologue:check", function()
         assert.matches("FAILED.*cause: " .. cause, tostring(verdict))
         local g = { q = randn({ 2, 5, 4, 32 }, dtype, 5) }
         verdict = new(right):check(inputs, new(wrong):backward(inputs, g), { backward = g })
-        assert.same({ false, fault.forward_only and "unknown" or cause }, { verdict.ok, verdict.cause })
+        assert.same(
+          { false, fault.forward_only and "unknown" or cause },
+          { verdict.ok, verdict.cause }
+        )
       end
     end)
   end
@@ -60,7 +63,10 @@ describe("prologue:check", function()
     for name, used in pairs { q_out = { 4, scales }, k_cache = { 0.25, 1 / scales } } do
       local out = prologue:forward(inputs, options(used[1], used[2], pages))
       local verdict = prologue:check(inputs, out, options(0.25, scales, pages))
-      assert.same({ "scale", "inverted", name }, { verdict.cause, verdict.value, verdict.worst.tensor })
+      assert.same(
+        { "scale", "inverted", name },
+        { verdict.cause, verdict.value, verdict.worst.tensor }
+      )
     end
   end)
 
@@ -81,29 +87,36 @@ describe("prologue:check", function()
     assert.is_false(prologue:check(inputs, { q = out.q * math.sqrt(31 / 32), k = out.k }).ok)
     local fp8 = { dtype = "f8e4m3" }
     assert.is_true(prologue:check(inputs, { q = out.q:to(fp8), k = out.k }).ok)
-    assert.is_false(prologue:check(inputs, { q = out.q:to({ dtype = "bf16" }):to(fp8), k = out.k }).ok)
+    assert.is_false(
+      prologue:check(inputs, { q = out.q:to({ dtype = "bf16" }):to(fp8), k = out.k }).ok
+    )
 
     local g = { q = randn({ 2, 5, 4, 32 }, "f32", 5) }
     local short = { q = g.q:clone() }
     short.q:select(1, 2):select(1, 5):select(1, 4):fill(0)
-    local grads = merge(prologue:backward(inputs, g), { q_weight = prologue:backward(inputs, short).q_weight })
+    local grads =
+      merge(prologue:backward(inputs, g), { q_weight = prologue:backward(inputs, short).q_weight })
     assert.equal("dq_weight", prologue:check(inputs, grads, { backward = g }).worst.tensor)
   end)
 
-  it("lets each element of a repeated slot come from any of its tokens, and from no other", function()
-    local v, prologue = randn({ 1, 3, 1, 32 }, "f32", 1), new()
-    local cache = { v = rl.zeros({ 1, 2, 1, 32 }, { device = "cpu" }), slots = { 1, 0, 1 } }
-    prologue:forward({ v = v }, { cache = cache })
-    for token, is_allowed in ipairs { true, false, true } do
-      cache.v:set(1, 2, 1, 9, v:get(1, token, 1, 9))
-      assert.equal(is_allowed, prologue:check({ v = v }, {}, { cache = cache }).ok)
+  it(
+    "lets each element of a repeated slot come from any of its tokens, and from no other",
+    function()
+      local v, prologue = randn({ 1, 3, 1, 32 }, "f32", 1), new()
+      local cache = { v = rl.zeros({ 1, 2, 1, 32 }, { device = "cpu" }), slots = { 1, 0, 1 } }
+      prologue:forward({ v = v }, { cache = cache })
+      for token, is_allowed in ipairs { true, false, true } do
+        cache.v:set(1, 2, 1, 9, v:get(1, token, 1, 9))
+        assert.equal(is_allowed, prologue:check({ v = v }, {}, { cache = cache }).ok)
+      end
     end
-  end)
+  )
 
   it("finds a write to a slot that no token names, and says what it was not given", function()
     local inputs, prologue = new_inputs "f32", new {}
     local before = { k = rl.zeros({ 3, 2, 4, 32 }, { device = "cpu" }) }
-    local cache = { k = before.k:clone(), layout = "hnd", slots = { 0, 1, 2, 3, 4, 5, 6, 7, 8, -1 } }
+    local cache =
+      { k = before.k:clone(), layout = "hnd", slots = { 0, 1, 2, 3, 4, 5, 6, 7, 8, -1 } }
     prologue:forward(inputs, { cache = cache })
     cache.k:set(3, 2, 4, 1, -0.0)
     local verdict = prologue:check(inputs, {}, { cache = cache, before = before })
@@ -118,20 +131,42 @@ describe("prologue:conform", function()
   -- Hands the call to a built-in prologue, after `spoil` has changed it.
   local function register(spoil, more)
     local function inputs_of(t)
-      return { q = t.q, k = t.k, v = t.v, q_weight = t.q_weight, k_weight = t.k_weight, q_bias = t.q_bias, k_bias = t.k_bias }
+      return {
+        q = t.q,
+        k = t.k,
+        v = t.v,
+        q_weight = t.q_weight,
+        k_weight = t.k_weight,
+        q_bias = t.q_bias,
+        k_bias = t.k_bias,
+      }
     end
-    prologue:register("mine", merge({
-      arithmetic = "exact",
-      supports = function()
-        return true
-      end,
-      run = function(t, p)
-        local options = merge(p.places, { out = { q = t.q_out, k = t.k_out, v = t.v_out }, q_scale = t.q_scale })
-        options.cache = p.cache and { k = t.k_cache, v = t.v_cache, slots = t.slots, layout = p.cache, k_scale = t.k_cache_scale, v_scale = t.v_cache_scale }
-        local used = spoil(options, t) or p.prologue
-        used:forward(inputs_of(t), options)
-      end,
-    }, more or {}))
+    prologue:register(
+      "mine",
+      merge({
+        arithmetic = "exact",
+        supports = function()
+          return true
+        end,
+        run = function(t, p)
+          local options = merge(
+            p.places,
+            { out = { q = t.q_out, k = t.k_out, v = t.v_out }, q_scale = t.q_scale }
+          )
+          options.cache = p.cache
+            and {
+              k = t.k_cache,
+              v = t.v_cache,
+              slots = t.slots,
+              layout = p.cache,
+              k_scale = t.k_cache_scale,
+              v_scale = t.v_cache_scale,
+            }
+          local used = spoil(options, t) or p.prologue
+          used:forward(inputs_of(t), options)
+        end,
+      }, more or {})
+    )
     return prologue:conform("mine", { device = "cpu", cases = 10 })
   end
 
@@ -141,7 +176,10 @@ describe("prologue:conform", function()
     prologue:register("plain", {
       run = function(t, p)
         assert(p.plain and not t.slots and t.q_out ~= t.q)
-        p.prologue:forward({ q = t.q, q_weight = t.q_weight, q_bias = t.q_bias }, { out = { q = t.q_out } })
+        p.prologue:forward(
+          { q = t.q, q_weight = t.q_weight, q_bias = t.q_bias },
+          { out = { q = t.q_out } }
+        )
       end,
     })
     verdict = prologue:conform("plain", { device = "cpu", cases = 0 })
@@ -152,7 +190,10 @@ describe("prologue:conform", function()
     local verdict = register(function()
       return rl.prologue { rope = prologue.rope, norm = { eps = 1.2e-6 } }
     end)
-    assert.same({ "eps", 1.2e-6, 1, 1 }, { verdict.cause, verdict.value, verdict.case.batch, verdict.case.seq })
+    assert.same(
+      { "eps", 1.2e-6, 1, 1 },
+      { verdict.cause, verdict.value, verdict.case.batch, verdict.case.seq }
+    )
     local again = setfenv(loadstring("return " .. verdict.reproduce), { prologue = prologue })()
     assert.equal("eps", again.cause)
   end)
@@ -167,16 +208,23 @@ describe("prologue:conform", function()
     end)
     assert.equal("guard", verdict.check)
     assert.matches("no token names it", verdict.reason)
-    assert.equal("heads", register(function(options, t)
-      options.q_scale = rl.is_tensor(t.q_scale) and t.q_scale:narrow(1, 1, 1) or t.q_scale
-    end).case.scales)
+    assert.equal(
+      "heads",
+      register(function(options, t)
+        options.q_scale = rl.is_tensor(t.q_scale) and t.q_scale:narrow(1, 1, 1) or t.q_scale
+      end).case.scales
+    )
   end)
 
   it("catches a backward that forgets the weight", function()
     local verdict = register(function() end, {
       backward = function(t, p)
         local out = { q = t.dq, k = t.dk }
-        p.prologue:backward({ q = t.q, k = t.k }, { q = t.dq_out, k = t.dk_out }, merge(p.places, { out = out }))
+        p.prologue:backward(
+          { q = t.q, k = t.k },
+          { q = t.dq_out, k = t.dk_out },
+          merge(p.places, { out = out })
+        )
       end,
     })
     assert.matches("^backward: FAILED", verdict.reason)

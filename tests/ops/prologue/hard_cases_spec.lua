@@ -24,23 +24,29 @@ for device, title in devices.each "the prologue" do
       return rl.prologue { rope = rl.rope(rope), norm = norm }
     end
 
-    it("norms all of a head of which half rotates, and reads no further than a table's row", function()
-      local table_ = full({ 5, 128 }, 0 / 0):narrow(2, 1, 64):copy(randn({ 5, 64 }, "f32"))
-      local prologue = new({ head_dim = 128, rotary_dim = 64, cos_sin = table_ }, {})
-      local inputs = { q = randn { 1, 5, 7, 128 }, k = randn { 1, 5, 3, 128 } }
-      local out = prologue:forward(inputs)
-      assert_ok(prologue:check(inputs, out))
-      local x = inputs.q:to { dtype = "f32" }
-      local n = x * ((x * x):mean(-1, { keep = true }) + 1e-6):rsqrt()
-      assert.close(out.q:narrow(4, 65, 64), n:narrow(4, 65, 64), { ulps = 1 })
-      assert.equal(0, out.q:ne(out.q):sum())
-    end)
+    it(
+      "norms all of a head of which half rotates, and reads no further than a table's row",
+      function()
+        local table_ = full({ 5, 128 }, 0 / 0):narrow(2, 1, 64):copy(randn({ 5, 64 }, "f32"))
+        local prologue = new({ head_dim = 128, rotary_dim = 64, cos_sin = table_ }, {})
+        local inputs = { q = randn { 1, 5, 7, 128 }, k = randn { 1, 5, 3, 128 } }
+        local out = prologue:forward(inputs)
+        assert_ok(prologue:check(inputs, out))
+        local x = inputs.q:to { dtype = "f32" }
+        local n = x * ((x * x):mean(-1, { keep = true }) + 1e-6):rsqrt()
+        assert.close(out.q:narrow(4, 65, 64), n:narrow(4, 65, 64), { ulps = 1 })
+        assert.equal(0, out.q:ne(out.q):sum())
+      end
+    )
 
     it("gives the same bits in place, every time", function()
       local prologue, qkv = new({ head_dim = 128 }, {}), randn { 1, 8, 80, 128 }
       local weights = { q_weight = randn { 128 }, k_weight = randn { 128 } }
       local function views(buffer)
-        return merge(weights, { q = buffer:narrow(3, 1, 64), k = buffer:narrow(3, 65, 8), v = buffer:narrow(3, 73, 8) })
+        return merge(
+          weights,
+          { q = buffer:narrow(3, 1, 64), k = buffer:narrow(3, 65, 8), v = buffer:narrow(3, 73, 8) }
+        )
       end
       local apart = prologue:forward(views(qkv), { offset = 9 })
       local expected = rl.cat({ apart.q, apart.k, views(qkv).v }, 3)
@@ -61,7 +67,10 @@ for device, title in devices.each "the prologue" do
       local before = { k = cache.k:clone(), v = cache.v:clone() }
       assert.same({}, prologue:forward(inputs, { cache = cache }))
       assert_ok(prologue:check(inputs, {}, { cache = cache, before = before }))
-      assert_same_bits(cache.v:select(1, 2):select(1, 2), inputs.v:select(1, 1):to { dtype = "f8e4m3" })
+      assert_same_bits(
+        cache.v:select(1, 2):select(1, 2),
+        inputs.v:select(1, 1):to { dtype = "f8e4m3" }
+      )
       assert.equal(6 * 2 * 128, pages:eq(7):sum())
     end)
 
@@ -101,7 +110,10 @@ for device, title in devices.each "the prologue" do
         local out = new({ head_dim = 8 }):forward({ q = full({ 1, 1, 1, 8 }, value) }, options)
         return out.q:bitcast("u8"):get(1, 1, 1, 1)
       end
-      assert.same({ 0x3C, 0x3C, 0x59, 0x7E }, { code(3, 2), code(3, full({ 1 }, 2)), code(17.01), code(1e30, 1e-30) })
+      assert.same(
+        { 0x3C, 0x3C, 0x59, 0x7E },
+        { code(3, 2), code(3, full({ 1 }, 2)), code(17.01), code(1e30, 1e-30) }
+      )
     end)
 
     it("takes a gradient with any strides, and leaves it alone", function()
@@ -117,25 +129,33 @@ for device, title in devices.each "the prologue" do
 
     it("sums 4,096 rows in f32", function()
       local ones = full({ 4096, 1, 1, 64 }, 1, "bf16")
-      local inputs = { q = ones, q_weight = full({ 64 }, 1, "bf16"), q_bias = full({ 64 }, 0, "bf16") }
+      local inputs =
+        { q = ones, q_weight = full({ 64 }, 1, "bf16"), q_bias = full({ 64 }, 0, "bf16") }
       local out = { q_weight = full({ 64 }, 0, "bf16") }
-      local grads = new({ head_dim = 64 }, { eps = 0 }):backward(inputs, { q = ones }, { out = out })
+      local grads = new({ head_dim = 64 }, { eps = 0 }):backward(
+        inputs,
+        { q = ones },
+        { out = out }
+      )
       assert.same({ 4096, 4096 }, { out.q_weight:min(), grads.q_bias:max() })
     end)
 
     it("gives the same gradients twice, and on a CPU with any threads", function()
       local prologue = new({ head_dim = 64 }, { type = "layer" })
-      local inputs = { q = randn { 2, 700, 4, 64 }, q_weight = randn { 64 }, q_bias = randn { 4, 64 } }
+      local inputs =
+        { q = randn { 2, 700, 4, 64 }, q_weight = randn { 64 }, q_bias = randn { 4, 64 } }
       local g = { q = randn { 2, 700, 4, 64 } }
       local first = prologue:backward(inputs, g)
-      local second = prologue:backward(inputs, g, { config = device == "cpu" and { threads = 3 } or nil })
+      local second =
+        prologue:backward(inputs, g, { config = device == "cpu" and { threads = 3 } or nil })
       for name in pairs(inputs) do
         assert_same_bits(first[name], second[name])
       end
     end)
 
     it("gives zeros as the weights' gradient of no tokens", function()
-      local inputs, out = { q = randn { 1, 0, 2, 8 }, q_weight = randn { 8 } }, { q_weight = full({ 8 }, 5) }
+      local inputs, out =
+        { q = randn { 1, 0, 2, 8 }, q_weight = randn { 8 } }, { q_weight = full({ 8 }, 5) }
       for _, impl in ipairs { "fused", "unfused" } do
         out.q_weight:fill(5)
         new({ head_dim = 8 }, {}):backward(inputs, { q = inputs.q }, { out = out, impl = impl })
@@ -167,7 +187,8 @@ describe("the prologue #cuda", function()
   it("can be captured in both directions", function()
     local point = { seq = 64, direction = "both", cache = "nhd", cache_dtype = "f8e4m3" }
     local case = rl.prologue_case { impls = { "fused" } }
-    local row = rl.sweep({ points = { point }, case = case, device = "cuda", budget_us = 2000 }).rows[1]
+    local row =
+      rl.sweep({ points = { point }, case = case, device = "cuda", budget_us = 2000 }).rows[1]
     assert.equal("ok", row.status, row.reason)
   end)
 

@@ -1,3 +1,4 @@
+local devices = require "support.devices"
 local json = require "ropelab.base.json"
 local merge = require("ropelab.base.tables").merge
 local rl = require "ropelab"
@@ -20,7 +21,14 @@ local function read(config, options)
 end
 
 describe("rl.prologue_from_config", function()
-  local USUAL = { type = "rms", over = "head", order = "before", eps = 1e-6, weight_offset = 0, tensors = { "q", "k" } }
+  local USUAL = {
+    type = "rms",
+    over = "head",
+    order = "before",
+    eps = 1e-6,
+    weight_offset = 0,
+    tensors = { "q", "k" },
+  }
 
   it("gives each family its norm", function()
     for _, case in ipairs {
@@ -33,16 +41,32 @@ describe("rl.prologue_from_config", function()
       { { model_type = "persimmon", qk_layernorm = false } },
       { { model_type = "llama", rms_norm_eps = 1e-5 } },
     } do
-      assert.same(case[2] and merge(USUAL, case[2]), read(merge(SIZES, case[1])).norm, case[1].model_type)
+      assert.same(
+        case[2] and merge(USUAL, case[2]),
+        read(merge(SIZES, case[1])).norm,
+        case[1].model_type
+      )
     end
-    local nested = { model_type = "qwen3_vl", text_config = merge(SIZES, { head_dim = 128, model_type = "qwen3_vl_text", rms_norm_eps = 3e-6 }) }
+    local nested = {
+      model_type = "qwen3_vl",
+      text_config = merge(
+        SIZES,
+        { head_dim = 128, model_type = "qwen3_vl_text", rms_norm_eps = 3e-6 }
+      ),
+    }
     assert.equal(3e-6, read(nested).norm.eps)
-    assert.same(merge(USUAL, { over = "token" }), read({ _class_name = "WanTransformer3DModel" }).norm)
+    assert.same(
+      merge(USUAL, { over = "token" }),
+      read({ _class_name = "WanTransformer3DModel" }).norm
+    )
   end)
 
   it("gives MLA's latent row", function()
     local prologue = read { model_type = "deepseek_v3" }
-    assert.same({ 576, 512, 64 }, { prologue.rope.head_dim, prologue.rope.rotary_offset, prologue.rope.rotary_dim })
+    assert.same(
+      { 576, 512, 64 },
+      { prologue.rope.head_dim, prologue.rope.rotary_offset, prologue.rope.rotary_dim }
+    )
     assert.same(merge(USUAL, { dim = 512, tensors = { "k" } }), prologue.norm)
   end)
 
@@ -55,7 +79,8 @@ describe("rl.prologue_from_config", function()
 
   it("warns where it does not know the norm", function()
     with_config(merge(SIZES, { model_type = "arcee" }), function(path)
-      local run = support.ropelab { "-e", ("require('ropelab').prologue_from_config(%q)"):format(path) }
+      local run =
+        support.ropelab { "-e", ("require('ropelab').prologue_from_config(%q)"):format(path) }
       assert.matches('whether "arcee" norms Q and K is not known', run.stderr)
     end)
   end)
@@ -63,7 +88,8 @@ end)
 
 describe("ropelab bench", function()
   local function statuses(...)
-    local run = support.ropelab { "bench", "--device", "cpu", "--format", "json", "--set", "seq=3", ... }
+    local run =
+      support.ropelab { "bench", "--device", "cpu", "--format", "json", "--set", "seq=3", ... }
     assert.equal(0, run.status, run.stderr)
     local seen = {}
     for _, row in ipairs(json.decode(run.stdout, "output")) do
@@ -94,10 +120,23 @@ describe("ropelab bench", function()
   end)
 end)
 
+for device, title in devices.each "the study of the steps of fusion" do
+  describe(title, function()
+    it("checks and times each", function()
+      local study = support.scripts .. "/sweeps/fusion_steps.lua"
+      local run =
+        support.ropelab { study, "--device", device, "--set", "seq=2", "--format", "json" }
+      assert.equal(0, run.status, run.stderr)
+      assert.equal(5, support.count(run.stdout, '"status": ?"ok"'))
+    end)
+  end)
+end
+
 describe("rl.prologue_case", function()
   it("counts the fewest bytes", function()
     local function bytes(point)
-      return rl.prologue_case()(merge({ seq = 1, heads = 4, kv_heads = 1, head_dim = 16 }, point)).bytes / 16
+      local token = { seq = 1, heads = 4, kv_heads = 1, head_dim = 16 }
+      return rl.prologue_case()(merge(token, point)).bytes / 16
     end
     assert.equal(5 * 4, bytes {})
     assert.equal(6 * 3, bytes { cache = "nhd", cache_dtype = "f8e4m3", q_dtype = "f8e5m2" })

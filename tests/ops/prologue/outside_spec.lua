@@ -45,11 +45,19 @@ describe("a cache's codes, for", function()
       local got = prologue:forward({ v = v }, { v_dtype = dtype, v_scale = scale }).v
       local want = codes:to({ dtype = "u8" }):bitcast(dtype):view(v.shape)
       assert.close(got, want, { atol = 0, equal_nan = true })
-      assert.close(1 / got:to { dtype = "f32" }, 1 / want:to { dtype = "f32" }, { atol = 0, equal_nan = true })
+      assert.close(
+        1 / got:to { dtype = "f32" },
+        1 / want:to { dtype = "f32" },
+        { atol = 0, equal_nan = true }
+      )
     end
     local count = t.x:numel()
     assert_codes(t.x:view { 1, 1, 1, count }, nil, t.codes)
-    assert_codes(t.x:narrow(1, 1, count - count % 8):view { 1, -1, 1, 8 }, 1, t.codes:narrow(1, 1, count - count % 8))
+    assert_codes(
+      t.x:narrow(1, 1, count - count % 8):view { 1, -1, 1, 8 },
+      1,
+      t.codes:narrow(1, 1, count - count % 8)
+    )
     assert_codes(t.k:unsqueeze(1), t.k_scale:view { -1 }, t.k_codes)
   end)
 end)

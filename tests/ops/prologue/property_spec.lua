@@ -16,15 +16,16 @@ local LARGE_ELEMENTS = { cuda = 3e6, cpu = 4e4 }
 local ARITHMETIC = { fused = "exact", unfused = "dtype" }
 
 local function draw_norm(head_dim)
-  return random.chance(0.85) and {
-    type = random.pick { "rms", "layer" },
-    over = random.pick { "head", "head", "token" },
-    order = random.pick { "before", "before", "after" },
-    eps = random.pick { 1e-6, 1e-5, 0.25 },
-    weight_offset = random.maybe(0.3, { 1, -0.5 }),
-    dim = random.maybe(0.25, { random.integer(1, head_dim), math.min(8, head_dim) }),
-    tensors = random.maybe(0.4, { { "k" }, { "q" }, { "q", "k", "v" } }),
-  }
+  return random.chance(0.85)
+    and {
+      type = random.pick { "rms", "layer" },
+      over = random.pick { "head", "head", "token" },
+      order = random.pick { "before", "before", "after" },
+      eps = random.pick { 1e-6, 1e-5, 0.25 },
+      weight_offset = random.maybe(0.3, { 1, -0.5 }),
+      dim = random.maybe(0.25, { random.integer(1, head_dim), math.min(8, head_dim) }),
+      tensors = random.maybe(0.4, { { "k" }, { "q" }, { "q", "k", "v" } }),
+    }
 end
 
 local function draw_config(device)
@@ -45,14 +46,16 @@ local function check_rope_case(prologue, scene, impl, config)
     inputs[name], gradients[name] = x, gs[i]
     if norm and table.concat(norm.tensors):find(name) then
       local width = norm.dim or prologue.rope.head_dim
-      inputs[name .. "_weight"] = rl.randn({ width, 2 }, { device = x.device, seed = i }):select(2, i)
+      inputs[name .. "_weight"] = rl.randn({ width, 2 }, { device = x.device, seed = i })
+        :select(2, i)
     end
   end
   local options = merge(scene.call, { impl = impl, config = config })
   local judged = merge(scene.call, { arithmetic = ARITHMETIC[impl] })
   local verdict = prologue:check(inputs, prologue:forward(inputs, options), judged)
   local grads = prologue:backward(inputs, gradients, options)
-  return verdict.ok and prologue:check(inputs, grads, merge(judged, { backward = gradients })) or verdict
+  return verdict.ok and prologue:check(inputs, grads, merge(judged, { backward = gradients }))
+    or verdict
 end
 
 local function run_seed(seed, device)
@@ -68,7 +71,10 @@ local function run_seed(seed, device)
       local call = draw.case(prologue, 3 * seed + 1, LARGE_ELEMENTS[device])
       verdict = prologue:conform(impl, { device = device, config = own, case = call })
     end
-    assert(verdict.ok, ("seed %d, %s, %s\n%s\n%s"):format(seed, impl, literal.source(config), prologue, verdict))
+    assert(
+      verdict.ok,
+      ("seed %d, %s, %s\n%s\n%s"):format(seed, impl, literal.source(config), prologue, verdict)
+    )
   end
 end
 
@@ -95,14 +101,21 @@ describe("the prologue's reference for backward", function()
     for seed = 1, 20 do
       random.start(seed)
       local norm = merge(draw_norm(6) or {}, { tensors = { "q" }, eps = 0.25 })
-      local prologue = rl.prologue { rope = rl.rope { head_dim = 6, rotary_dim = 4, amplitude = 2 }, norm = norm }
+      local prologue =
+        rl.prologue { rope = rl.rope { head_dim = 6, rotary_dim = 4, amplitude = 2 }, norm = norm }
       local affine = { norm.dim or 6 }
-      local inputs = { q = rl.randn({ 1, 3, 2, 6 }, options), q_weight = rl.randn(affine, options), q_bias = rl.randn(affine, options) }
+      local inputs = {
+        q = rl.randn({ 1, 3, 2, 6 }, options),
+        q_weight = rl.randn(affine, options),
+        q_bias = rl.randn(affine, options),
+      }
       local g = rl.randn({ 1, 3, 2, 6 }, options)
       for name, gradient in pairs(prologue:reference(inputs, { backward = { q = g } })) do
         local direction = rl.randn(gradient.shape, options)
         local function loss(by)
-          return (prologue:reference(merge(inputs, { [name] = inputs[name] + direction * by })).q * g):sum()
+          return (
+            prologue:reference(merge(inputs, { [name] = inputs[name] + direction * by })).q * g
+          ):sum()
         end
         assert.near((loss(step) - loss(-step)) / (2 * step), (gradient * direction):sum(), 0.02)
       end

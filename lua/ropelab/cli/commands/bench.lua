@@ -14,7 +14,8 @@ local function run(args)
   end
   local groups = {}
   for _, builtin in ipairs(require "ropelab.ops") do
-    local own, results = builtin.benchmark.groups, options.model and builtin.benchmark.model(options)
+    local own, results =
+      builtin.benchmark.groups, options.model and builtin.benchmark.model(options)
     table.move(own, 1, #own, #groups + 1, groups)
     if results then
       results:print()

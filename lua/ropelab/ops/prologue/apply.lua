@@ -122,7 +122,8 @@ function apply.run(where, call, name)
   native.choose(where, call)
   if impl.definition then
     local problem = describe(call)
-    local state = states.get(plan.state(where, call.prologue).prepared, impl, problem, prepare, where)
+    local state =
+      states.get(plan.state(where, call.prologue).prepared, impl, problem, prepare, where)
     impl.definition[call.backward and "backward" or "run"](merge(call.t), problem, state)
   elseif call.config ~= nil then
     errors.raise("%s: impl unfused takes no config", where)

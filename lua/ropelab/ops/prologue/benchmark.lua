@@ -11,9 +11,11 @@ local QWEN3 = { batch = 1, seq = 8192, heads = 32, kv_heads = 8, head_dim = 128 
 local SERVED = { memory = "qkv", inplace = true, positions = "ids" }
 local FP8 = merge(SERVED, { cache = "nhd", cache_dtype = "f8e4m3", q_dtype = "f8e4m3" })
 local LATENT = { heads = 128, kv_heads = 1, head_dim = 576, rotary = 64 / 576, trailing = true }
-local MLA = merge(FP8, LATENT, { seq = 2048, pairing = "interleaved", cache = "mla", memory = "dense" })
+local MLA =
+  merge(FP8, LATENT, { seq = 2048, pairing = "interleaved", cache = "mla", memory = "dense" })
 local WAN = { seq = 32760, heads = 40, kv_heads = 40, over = "token", tensors = "qk" }
-local ON_GRID = { pairing = "interleaved", sections = 3, section_freqs = "restart", positions = "grid" }
+local ON_GRID =
+  { pairing = "interleaved", sections = 3, section_freqs = "restart", positions = "grid" }
 
 local small = {}
 for _, tokens in ipairs { 1, 32, 256 } do
@@ -43,7 +45,12 @@ local groups = {
       { "wan-norm", merge(WAN, ON_GRID) },
     },
   },
-  { name = "prologue-small", case = FUSED, base = merge(QWEN3, { seq = 1, past = 4096 }), rows = small },
+  {
+    name = "prologue-small",
+    case = FUSED,
+    base = merge(QWEN3, { seq = 1, past = 4096 }),
+    rows = small,
+  },
   {
     name = "prologue-backward",
     case = FUSED,

@@ -13,7 +13,9 @@ local TO_BSHD = { sbhd = { 2, 1, 3, 4 }, bhsd = { 1, 3, 2, 4 } }
 ---@param layout? string
 ---@return ropelab.Tensor # [slot, head, channel]
 local function by_slot(pages, layout)
-  pages = #pages.shape == 3 and pages:unsqueeze(3) or layout == "hnd" and pages:transpose(2, 3) or pages
+  pages = #pages.shape == 3 and pages:unsqueeze(3)
+    or layout == "hnd" and pages:transpose(2, 3)
+    or pages
   local shape = pages.shape
   return pages:reshape { shape[1] * shape[2], shape[3], shape[4] }
 end
@@ -42,7 +44,8 @@ local function settle_race(got, answer, sharers)
   local want, slack = answer.want:index_select(1, chosen), answer.slack:index_select(1, chosen)
   local stored = got:select(1, sharers[1] + 1):to { dtype = "f64" }
   local miss, own = (want - stored):abs(), { dtype = got.dtype }
-  local fits = elementwise.minimum((want - slack):to(own):le(stored), (want + slack):to(own):ge(stored))
+  local fits =
+    elementwise.minimum((want - slack):to(own):le(stored), (want + slack):to(own):ge(stored))
   fits = elementwise.maximum(fits, elementwise.minimum(want:ne(want), stored:ne(stored)))
   miss = where(fits, -math.huge, where(miss:eq(miss), miss, math.huge))
   local is_nearest = miss:eq(miss:min(1, { keep = true }))
@@ -63,7 +66,11 @@ local function read_slots(rows, slot_count)
   local slots, tokens, places = {}, {}, {}
   for token, slot in ipairs(rows.call.t.slots:reshape({ -1 }):totable()) do
     if slot >= slot_count then
-      errors.raise("prologue:check: slot %d is past the end of the cache, which has %d", slot, slot_count)
+      errors.raise(
+        "prologue:check: slot %d is past the end of the cache, which has %d",
+        slot,
+        slot_count
+      )
     elseif slot >= 0 then
       places[slot] = places[slot] or {}
       table.insert(places[slot], #slots)
@@ -112,7 +119,11 @@ function cache.find_stray(rows, before)
   end
   local chosen = indices(idle, now)
   local got = now:index_select(1, chosen):bitcast "u8"
-  local verdict = verdicts.compare(got, by_slot(before, layout):index_select(1, chosen):bitcast "u8", { atol = 0 })
+  local verdict = verdicts.compare(
+    got,
+    by_slot(before, layout):index_select(1, chosen):bitcast "u8",
+    { atol = 0 }
+  )
   return not verdict.ok and idle[verdict.worst.index[1]] or nil
 end
 

@@ -149,7 +149,14 @@ local function choose_output(where, call, names, given, options)
   local y = given or options.inplace and x or allocate(where, x, dtype_id)
   if dtype_id and y.dtype ~= dtypes.name(dtype_id) then
     local template = "%s: %s is %s, but %s has dtype %s"
-    errors.raise(template, where, names.dtype, dtype, given and "out." .. names.x or "in place it", y.dtype)
+    errors.raise(
+      template,
+      where,
+      names.dtype,
+      dtype,
+      given and "out." .. names.x or "in place it",
+      y.dtype
+    )
   end
   return y
 end

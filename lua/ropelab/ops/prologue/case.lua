@@ -15,7 +15,7 @@ local OPTIONS = validate.set { "impls", "prologue" }
 
 ---@class ropelab.PrologueCaseOptions
 ---@field impls? string[] built-in or registered; default: unfused and fused
----@field prologue? ropelab.Prologue a ready one, in place of the parameters of its plan and its norm
+---@field prologue? ropelab.Prologue a ready one, which settles the plan and the norm
 
 ---One direction, with its own stretch of the job's arguments.
 ---@class ropelab.ProloguePass
@@ -36,7 +36,8 @@ local function new_check(passes)
       end
       if not verdict.ok then
         local template = "%d of %d elements are outside %s. %s"
-        local reason = template:format(verdict.mismatches, verdict.count, verdict.criterion, verdict.finding)
+        local reason =
+          template:format(verdict.mismatches, verdict.count, verdict.criterion, verdict.finding)
         return { ok = false, cause = verdict.cause, reason = reason, max_abs = verdict.max_abs }
       end
       worst = worst and worst.max_abs >= verdict.max_abs and worst or verdict
@@ -81,7 +82,8 @@ end
 ---@return ropelab.Case
 local function prologue_case(options)
   options = validate.options(WHERE, options, OPTIONS)
-  local names = apply.registry:choose(WHERE, options.impls == nil and { "unfused", "fused" } or options.impls)
+  local names =
+    apply.registry:choose(WHERE, options.impls == nil and { "unfused", "fused" } or options.impls)
   local ready = options.prologue
   if ready ~= nil then
     plan.state(WHERE, ready)
@@ -90,7 +92,8 @@ local function prologue_case(options)
   ---@type ropelab.Case
   local function case(point, config)
     local p, prologue, rotation = points.read(WHERE, point, ready)
-    local result = { args = {}, names = {}, outputs = {}, inouts = {}, impls = {}, skip = {}, bytes = 0 }
+    local result =
+      { args = {}, names = {}, outputs = {}, inouts = {}, impls = {}, skip = {}, bytes = 0 }
     local passes, move_tokens = {}, positions.mover(rotation)
     for i, direction in ipairs(rotation.directions) do
       local scene = scenes.build(p, prologue, rotation, direction == "backward")
@@ -99,7 +102,8 @@ local function prologue_case(options)
       native.choose(WHERE, scene.call)
       passes[i] = add_pass(result, scene)
       for _, name in ipairs(names) do
-        result.skip[name] = result.skip[name] or apply.unsupported(apply.registry:find(WHERE, name), scene.call)
+        result.skip[name] = result.skip[name]
+          or apply.unsupported(apply.registry:find(WHERE, name), scene.call)
       end
     end
     for i, name in ipairs(names) do
@@ -109,7 +113,11 @@ local function prologue_case(options)
     result.constants = rope_judge.side_inputs(prologue.rope, rotation.call)
     function result.refill(current, seed)
       for i, pass in ipairs(passes) do
-        scenes.fill(pass.scene, scenes.call_on(pass.scene, current, pass.before).t, 2 * seed + i + 2)
+        scenes.fill(
+          pass.scene,
+          scenes.call_on(pass.scene, current, pass.before).t,
+          2 * seed + i + 2
+        )
       end
       move_tokens(seed)
     end

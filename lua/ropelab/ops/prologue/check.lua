@@ -53,7 +53,8 @@ end
 ---@param verdict any
 ---@param found { cause: string, value: any, finding: string }
 local function set_cause(verdict, found)
-  verdict.ok, verdict.cause, verdict.value, verdict.finding = false, found.cause, found.value, found.finding
+  verdict.ok, verdict.cause, verdict.value, verdict.finding =
+    false, found.cause, found.value, found.finding
   verdict.where = ("  cause: %s. %s"):format(found.cause, found.finding)
 end
 
@@ -86,10 +87,12 @@ function check.call(call, arithmetic, before)
     end
     local held = rows and call.t[rows.names.cache] and before and before[rows.names.cache]
     local slot = held and cache.find_stray(rows, held)
-    stray = stray or slot and ("Slot %d of %s changed, and no token names it."):format(slot, rows.names.cache)
+    stray = stray
+      or slot and ("Slot %d of %s changed, and no token names it."):format(slot, rows.names.cache)
   end
   ---@type any
-  local total = parts[1] and verdicts.merge(parts) or verdicts.from_native(ffi.new "rl_verdict", {}, "")
+  local total = parts[1] and verdicts.merge(parts)
+    or verdicts.from_native(ffi.new "rl_verdict", {}, "")
   total.criterion = ("the bound for %s arithmetic"):format(arithmetic)
   if total.worst then
     total.worst.tensor = names[total.worst.tensor or 1]
@@ -113,7 +116,8 @@ end
 ---@return ropelab.PrologueCall
 ---@return ropelab.PrologueTensors # its outputs, with new tensors for those that were not given
 local function read_call(where, prologue, inputs, outputs, options)
-  local own, call, results = merge(options, { out = outputs, inplace = false }), nil, nil
+  local own = merge(options, { out = outputs, inplace = false })
+  local call, results
   if options.backward == nil then
     call, results = calls.forward(where, prologue, inputs, own)
   else
@@ -165,8 +169,8 @@ local function read_before(where, call, before)
   return held
 end
 
----Judges the outputs, and the cache in `options`, by the error that the arithmetic allows. A failure
----names its cause where another norm or scale explains it.
+---Judges the outputs, and the cache in `options`, by the error that the arithmetic allows. A
+---failure names its cause where another norm or scale explains it.
 ---@param inputs ropelab.PrologueTensors as they were before the call
 ---@param outputs ropelab.PrologueTensors as `forward` or `backward` gives them
 ---@param options? ropelab.PrologueCheckOptions
@@ -176,7 +180,8 @@ function Prologue:check(inputs, outputs, options)
   options = validate.options(where, options, CHECK_OPTIONS)
   local arithmetic = options.arithmetic == nil and "exact" or options.arithmetic
   validate.choice(where, "arithmetic", arithmetic, apply.ARITHMETICS)
-  local call, results = read_call(where, self, inputs, validate.type(where, "outputs", outputs, "table"), options)
+  local call, results =
+    read_call(where, self, inputs, validate.type(where, "outputs", outputs, "table"), options)
   local missing = {}
   for _, name in ipairs(validate.sorted_keys(results)) do
     if not outputs[name] then

@@ -39,7 +39,8 @@ local function build(prologue, case, place)
   device.set_default(place)
   return finally(function()
     local p, own, rotation = points.read(WHERE, case, prologue)
-    local stage = { seed = validate.integer(WHERE, "case.seed", p.seed or 1, 0), rotation = rotation }
+    local stage =
+      { seed = validate.integer(WHERE, "case.seed", p.seed or 1, 0), rotation = rotation }
     for i, backward in ipairs { false, true } do
       stage[i] = scenes.build(p, own, rotation, backward)
       native.choose(WHERE, stage[i].call)
@@ -67,18 +68,24 @@ local function try(stage, scene, subject, session)
     names = scene.names,
     constants = rope_judge.side_inputs(call.prologue.rope, call.places),
     run = function(...)
-      apply.run(WHERE, merge(scenes.call_on(scene, { ... }), { config = subject.config }), subject.impl.name)
+      apply.run(
+        WHERE,
+        merge(scenes.call_on(scene, { ... }), { config = subject.config }),
+        subject.impl.name
+      )
     end,
     check = function(after)
       -- A cause is sought only after the guard has freed its copies.
-      local judged = scenes.as_judged(call, scenes.call_on(scene, storage.map(after, args[1].clone)))
+      local judged =
+        scenes.as_judged(call, scenes.call_on(scene, storage.map(after, args[1].clone)))
       local verdict, find_cause = check.call(judged, subject.impl.arithmetic, call.t)
-      return verdict, function()
-        if find_cause and not verdict.cause then
-          find_cause()
+      return verdict,
+        function()
+          if find_cause and not verdict.cause then
+            find_cause()
+          end
+          return verdict
         end
-        return verdict
-      end
     end,
     refill = function()
       scenes.fill(scene, call.t, 2 * stage.seed + 1)
@@ -93,12 +100,14 @@ end
 local function exercise(stage, subject, session)
   local outcome, p, reasons = session.outcome, stage[1].p, {}
   for i, scene in ipairs(stage) do
-    reasons[i] = apply.unsupported(subject.impl, merge(scene.call, { config = subject.config })) or false
+    reasons[i] = apply.unsupported(subject.impl, merge(scene.call, { config = subject.config }))
+      or false
     if not reasons[i] then
       try(stage, scene, subject, session)
     end
   end
-  outcome.unsupported, outcome.backward, outcome.sizes = reasons[2] and reasons[1] or nil, not reasons[2], {}
+  outcome.unsupported, outcome.backward, outcome.sizes =
+    reasons[2] and reasons[1] or nil, not reasons[2], {}
   for _, name in ipairs(SIZES) do
     outcome.sizes[name] = p[name]
   end
@@ -133,7 +142,9 @@ local function suite_of(prologue)
       return draw.case(prologue, seed, place == "cpu" and CPU_ELEMENTS or GPU_ELEMENTS)
     end,
     read = function(where, given)
-      return merge(validate.options(where .. ": case", validate.type(where, "case", given, "table"), known))
+      return merge(
+        validate.options(where .. ": case", validate.type(where, "case", given, "table"), known)
+      )
     end,
     brief = merge,
     simplify = simplify,

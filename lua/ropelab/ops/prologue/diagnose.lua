@@ -15,7 +15,16 @@ local reference = require "ropelab.ops.prologue.reference"
 ---@field t? table changes to the tensors, likewise
 
 local COMMON_EPS = { 1e-5, 1e-6, 0, 1e-8, 1e-4, 1e-3 }
-local OTHER = { before = "after", after = "before", head = "token", token = "head", rms = "layer", layer = "rms", q = "k", k = "q" }
+local OTHER = {
+  before = "after",
+  after = "before",
+  head = "token",
+  token = "head",
+  rms = "layer",
+  layer = "rms",
+  q = "k",
+  k = "q",
+}
 local ROUNDED = "It also rounds more than that bound allows, as eager PyTorch does."
 local ONLY_ROUNDED = 'It is within the bound for "dtype" arithmetic, which allows the roundings of '
   .. "eager PyTorch. That bound also hides small faults, such as N - 1 for N."
@@ -86,26 +95,40 @@ local function guess_norm(rows, add)
   ---@param template string
   local function flip(cause, key, template)
     local value = OTHER[norm[key]]
-    add { cause = cause, value = value, finding = template:format(value, norm[key]), norm = { [key] = value } }
+    add {
+      cause = cause,
+      value = value,
+      finding = template:format(value, norm[key]),
+      norm = { [key] = value },
+    }
   end
   flip("order", "order", "The order is wrong: the norm comes %s the rotation, and not %s it.")
   flip("extent", "over", "The norm's extent is wrong: it runs over a %s, and not over a %s.")
   flip("type", "type", 'The type of norm is "%s", and not "%s".')
   if norm.dim and not (t[names.weight] or t[names.bias]) then
-    local finding = ("The norm's extent is wrong: it takes every channel, and not the first %d."):format(norm.dim)
+    local finding = ("The norm's extent is all channels, and not the first %d."):format(norm.dim)
     add { cause = "extent", finding = finding, norm = { dim = false } }
   end
   local weight, others = t[names.weight], OTHER[names.x] and t[OTHER[names.x] .. "_weight"]
   if weight then
     local offset = norm.weight_offset == 0 and 1 or 0
-    local finding = offset == 0 and ("It multiplies by w, and not by %g + w: weight_offset is dropped."):format(norm.weight_offset)
+    local finding = offset == 0
+        and ("It multiplies by w, and not by %g + w: weight_offset is dropped."):format(
+          norm.weight_offset
+        )
       or "It multiplies by 1 + w, and not by w: there is a weight_offset of 1."
-    add { cause = "weight_offset", value = offset, finding = finding, norm = { weight_offset = offset } }
+    add {
+      cause = "weight_offset",
+      value = offset,
+      finding = finding,
+      norm = { weight_offset = offset },
+    }
     add { cause = "weight", finding = "The weight is ignored.", t = { [names.weight] = false } }
   end
   if weight and others and others:numel() == weight:numel() then
     local finding = ("It uses the weight of %s."):format(OTHER[names.x])
-    add { cause = "weight", finding = finding, t = { [names.weight] = others:reshape(weight.shape) } }
+    others = others:reshape(weight.shape)
+    add { cause = "weight", finding = finding, t = { [names.weight] = others } }
   end
   if t[names.bias] and not rows.call.backward then
     add { cause = "bias", finding = "The bias is ignored.", t = { [names.bias] = false } }
@@ -127,9 +150,16 @@ local function list_guesses(rows)
   for _, name in ipairs { rows.names.scale, rows.names.cache_scale } do
     local scale = rows.call.t[name]
     if scale then
-      local finding = ("The scale is inverted: values are multiplied by %s, and not divided."):format(name)
+      local finding = ("The scale is inverted: it multiplies by %s, and should divide."):format(
+        name
+      )
       add { cause = "scale", value = "inverted", finding = finding, t = { [name] = 1 / scale } }
-      add { cause = "scale", value = "ignored", finding = name .. " is ignored.", t = { [name] = false } }
+      add {
+        cause = "scale",
+        value = "ignored",
+        finding = name .. " is ignored.",
+        t = { [name] = false },
+      }
     end
   end
   if rows.norm then

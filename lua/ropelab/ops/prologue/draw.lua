@@ -95,7 +95,10 @@ function draw.case(prologue, seed, large_elements)
   local case = { seed = seed, dtype = pick(DTYPES), batch = integer(1, 3), seq = integer(2, 9) }
   case.heads, case.kv_heads = pick { 1, 2, 3, 4, 5, 8, 12, 33 }, pick { 1, 1, 2, 3, 8 }
   if chance(1 / 30) then
-    case.seq = case.seq + math.floor(large_elements / (case.batch * (case.heads + 2 * case.kv_heads) * prologue.rope.head_dim))
+    case.seq = case.seq
+      + math.floor(
+        large_elements / (case.batch * (case.heads + 2 * case.kv_heads) * prologue.rope.head_dim)
+      )
   end
   case.contents, case.bias = maybe(0.6, points.CHOICES.contents), maybe(0.3, { true })
   if seed % 3 == 0 then -- few would be plain by chance, and many kernels take no others

@@ -38,7 +38,8 @@ function judge.output(judged)
     local most, to_code = dtypes.TRAITS[dtype].most, { dtype = dtype }
     local low, high = (want - slack):to(to_code), (want + slack):to(to_code)
     want = where(want:eq(want), want:clamp(-most, most), want)
-    local room = where(want:le(got), high:to { dtype = "f64" } - want, want - low:to { dtype = "f64" })
+    local room =
+      where(want:le(got), high:to { dtype = "f64" } - want, want - low:to { dtype = "f64" })
     options = { atol = where(room:gt(0), room, 0), equal_nan = true }
   end
   local verdict = verdicts.compare(got, want, options)
@@ -68,7 +69,8 @@ function judge.pair_up(rows, arithmetic)
   ---@param answer ropelab.Answer
   ---@param tokens? integer[]
   local function add(name, got, answer, tokens)
-    list[#list + 1] = got and { name = name, got = got, want = answer.want, slack = answer.slack, tokens = tokens }
+    list[#list + 1] = got
+      and { name = name, got = got, want = answer.want, slack = answer.slack, tokens = tokens }
   end
   if rows.x:numel() == 0 then
     return list

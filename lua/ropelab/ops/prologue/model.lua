@@ -25,7 +25,10 @@ local function norm_of(where, family, config)
   if not (family.norm and validate.flag(where, family.flag or "", switch)) then
     return nil
   end
-  return merge(family.norm, { eps = eps ~= nil and validate.number(where, family.eps_key, eps, 0) or nil })
+  return merge(
+    family.norm,
+    { eps = eps ~= nil and validate.number(where, family.eps_key, eps, 0) or nil }
+  )
 end
 
 ---@param where string
@@ -41,7 +44,8 @@ function model.prologue_of(where, read, given)
   family = family or {}
   local rope, norm = read.rope, norm_of(where, family, read.config)
   if family.is_latent then
-    local latent = validate.integer(where, "kv_lora_rank", read.config.kv_lora_rank or DEFAULT_LATENT, 1)
+    local latent =
+      validate.integer(where, "kv_lora_rank", read.config.kv_lora_rank or DEFAULT_LATENT, 1)
     rope = rope:with { head_dim = latent + rope.rotary_dim, rotary_offset = latent }
     norm = merge(norm or {}, { dim = latent })
   end
@@ -51,8 +55,8 @@ function model.prologue_of(where, read, given)
   return plan.make(where, { rope = rope, norm = norm }), family
 end
 
----The prologue of the model that a config describes: its RoPE as `rl.rope_from_config` reads it, and
----its norm of Q and K. For MLA, it is that of the latent row.
+---The prologue of the model that a config describes: its RoPE as `rl.rope_from_config` reads it,
+---and its norm of Q and K. For MLA, it is that of the latent row.
 ---@param path string
 ---@param options? ropelab.PrologueConfigOptions
 ---@return ropelab.Prologue
@@ -64,7 +68,8 @@ function model.prologue_from_config(path, options)
   local read = rope_model.read(where, path, own)
   local prologue = model.prologue_of(where, read, given)
   if not prologue then
-    local template = '%s: %s: whether "%s" norms Q and K is not known, so none is assumed; give norm, or norm = false'
+    local template = '%s: %s: whether "%s" norms Q and K is not known, so none is assumed; '
+      .. "give norm, or norm = false"
     errors.warn(template, where, path, read.name)
   end
   return prologue or plan.make(where, { rope = read.rope })

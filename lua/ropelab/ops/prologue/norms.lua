@@ -33,20 +33,38 @@ add(
   "gemma3_text minimax_m3_vl_text qwen3_5_moe_text qwen3_5_text qwen3_next",
   { norm = { eps = 1e-6, weight_offset = 1 }, eps_key = RMS_EPS }
 )
-add("gemma3n_text gemma4_text gemma4_vision", { norm = { eps = 1e-6, tensors = { "q", "k", "v" } }, eps_key = RMS_EPS })
+add(
+  "gemma3n_text gemma4_text gemma4_vision",
+  { norm = { eps = 1e-6, tensors = { "q", "k", "v" } }, eps_key = RMS_EPS }
+)
 add("olmo2 olmo3 olmoe", { norm = { eps = 1e-5, over = "token" }, eps_key = RMS_EPS })
 add("flex_olmo minimax_m2", { norm = { eps = 1e-6, over = "token" }, eps_key = RMS_EPS })
-add("llama4_text", { norm = { eps = 1e-5, order = "after" }, eps_key = RMS_EPS, flag = "use_qk_norm", is_on = true, call = BARE })
+add("llama4_text", {
+  norm = { eps = 1e-5, order = "after" },
+  eps_key = RMS_EPS,
+  flag = "use_qk_norm",
+  is_on = true,
+  call = BARE,
+})
 add("nanochat", { norm = { eps = 1e-6, order = "after" }, eps_key = RMS_EPS, call = BARE })
-add("hunyuan_v1_dense hunyuan_v1_moe", { norm = { eps = 1e-5, order = "after" }, eps_key = RMS_EPS })
+add(
+  "hunyuan_v1_dense hunyuan_v1_moe",
+  { norm = { eps = 1e-5, order = "after" }, eps_key = RMS_EPS }
+)
 
 local LAYER = { type = "layer", eps = 1e-5 }
 add("cohere", { norm = LAYER, eps_key = LAYER_EPS, flag = "use_qk_norm", call = BY_HEAD })
 add("stablelm", { norm = LAYER, eps_key = LAYER_EPS, flag = "qk_layernorm", call = BY_HEAD })
 add("chameleon", { norm = LAYER, call = { weights = "heads", bias = true } })
-add("persimmon", { norm = LAYER, eps_key = LAYER_EPS, flag = "qk_layernorm", is_on = true, call = BIASED })
+add(
+  "persimmon",
+  { norm = LAYER, eps_key = LAYER_EPS, flag = "qk_layernorm", is_on = true, call = BIASED }
+)
 add("phi", { norm = LAYER, eps_key = LAYER_EPS, flag = "qk_layernorm", call = BIASED })
-add("deepseek_v2 deepseek_v3 deepseek_v32", { norm = { eps = 1e-6, tensors = { "k" } }, is_latent = true })
+add(
+  "deepseek_v2 deepseek_v3 deepseek_v32",
+  { norm = { eps = 1e-6, tensors = { "k" } }, is_latent = true }
+)
 
 add("Flux QwenImage HunyuanVideo", { norm = { eps = 1e-6 } })
 add("Flux2", { norm = { eps = 1e-6 }, eps_key = "eps" })

@@ -10,7 +10,15 @@ local validate = require "ropelab.base.validate"
 local points = {}
 
 -- What a ready prologue settles.
-local NORM = { norm = "rms", over = "head", order = "before", eps = 1e-6, weight_offset = 0, norm_dim = 0, normed = "qk" }
+local NORM = {
+  norm = "rms",
+  over = "head",
+  order = "before",
+  eps = 1e-6,
+  weight_offset = 0,
+  norm_dim = 0,
+  normed = "qk",
+}
 local CALL = {
   dtype = "bf16",
   kv_heads = 8,

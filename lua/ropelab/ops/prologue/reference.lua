@@ -1,5 +1,5 @@
 -- A prologue's f64 answers, each with the error that a right kernel may add before its last
--- rounding. They are made of tensor operations and RoPE's reference, and share nothing with a kernel.
+-- rounding. They come from tensor operations and RoPE's reference, and share nothing with a kernel.
 local dtypes = require "ropelab.base.dtype"
 local handle = require "ropelab.tensor.handle"
 local merge = require("ropelab.base.tables").merge
@@ -79,15 +79,21 @@ function reference.forward(rows, arithmetic)
   local x, bound = rows.x:to(F64), arithmetic and bound_of(rows, arithmetic)
   local y, size, rho = x, bound and bound.first(x), nil
   if rows.norm then
-    local gain, bias, n = rows:affine("weight", "f64"), rows:affine("bias", "f64"), nil
+    local gain, bias = rows:affine("weight", "f64"), rows:affine("bias", "f64")
+    local n
     n, rho = standardise(rows, x)
     local outside = rows.is_after and rows.normed < rows.width and rotate(rows, x) or x
     y = rows:join(n * (gain or 1) + (bias or 0), outside)
-    size = bound and rows:join(size_of_n(rows, bound, size, rho) * (gain and gain:abs() or 1) + (bias and bias:abs() or 0), size)
+    size = bound
+      and rows:join(
+        size_of_n(rows, bound, size, rho) * (gain and gain:abs() or 1) + (bias and bias:abs() or 0),
+        size
+      )
   end
   return {
     want = rows.is_after and y or rotate(rows, y),
-    slack = bound and (bound.second(size + bound.floor) + bound.floor) * (bound.relative + bound.rounding),
+    slack = bound
+      and (bound.second(size + bound.floor) + bound.floor) * (bound.relative + bound.rounding),
     rho = rho,
   }
 end
@@ -104,10 +110,17 @@ local function summed(rows, bound, like, terms, size)
     return { want = want }
   end
   local relative = bound.relative
-  relative = handle.is_tensor(relative) and relative.shape[#relative.shape] > 1 and rows:inside(relative) or relative
-  local slack = rows:total(size * (relative + 4 * math.sqrt(terms:numel() / like:numel()) * U), like)
+  relative = handle.is_tensor(relative)
+      and relative.shape[#relative.shape] > 1
+      and rows:inside(relative)
+    or relative
+  local slack =
+    rows:total(size * (relative + 4 * math.sqrt(terms:numel() / like:numel()) * U), like)
   -- Roundings of the terms are independent. Added in full, they would let zeros pass.
-  return { want = want, slack = slack + (want:abs() + rows:total(size * size, like):sqrt()) * bound.rounding }
+  return {
+    want = want,
+    slack = slack + (want:abs() + rows:total(size * size, like):sqrt()) * bound.rounding,
+  }
 end
 
 ---@param rows ropelab.Rows
@@ -116,23 +129,31 @@ end
 function reference.backward(rows, arithmetic)
   local t, names, answers = rows.call.t, rows.names, {}
   local g, bound = t[names.dy]:to(F64), arithmetic and bound_of(rows, arithmetic)
-  local dx, size = rows.is_after and g or rotate(rows, g, true), bound and bound.second(g) + bound.floor
+  local dx, size =
+    rows.is_after and g or rotate(rows, g, true), bound and bound.second(g) + bound.floor
   if rows.norm then
-    local x, is_layer, gain = rows.x:to(F64), rows.norm.type == "layer", rows:affine("weight", "f64")
+    local x, is_layer, gain =
+      rows.x:to(F64), rows.norm.type == "layer", rows:affine("weight", "f64")
     local h, n, rho = rows:inside(dx), standardise(rows, x)
-    local h_size, n_size = bound and rows:inside(size), bound and size_of_n(rows, bound, bound.first(x), rho)
-    answers[names.dweight] = t[names.weight] and summed(rows, bound, t[names.weight], h * n, bound and h_size * n_size)
+    local h_size, n_size =
+      bound and rows:inside(size), bound and size_of_n(rows, bound, bound.first(x), rho)
+    answers[names.dweight] = t[names.weight]
+      and summed(rows, bound, t[names.weight], h * n, bound and h_size * n_size)
     answers[names.dbias] = t[names.bias] and summed(rows, bound, t[names.bias], h, h_size)
     local a = h * (gain or 1)
     dx = rows:join((a - (is_layer and rows:mean(a) or 0) - n * rows:mean(a * n)) * rho, dx)
     if bound then
       a = h_size * (gain and gain:abs() or 1) + bound.floor
-      size = rows:join((a + (is_layer and rows:mean(a) or 0) + n_size * rows:mean(a * n_size)) * rho, size)
+      size = rows:join(
+        (a + (is_layer and rows:mean(a) or 0) + n_size * rows:mean(a * n_size)) * rho,
+        size
+      )
     end
   end
   answers[names.dx] = {
     want = rows.is_after and rotate(rows, dx, true) or dx,
-    slack = bound and (bound.first(size + bound.floor) + bound.floor) * ((bound.largest + bound.rounding) * 2),
+    slack = bound
+      and (bound.first(size + bound.floor) + bound.floor) * ((bound.largest + bound.rounding) * 2),
   }
   return answers
 end

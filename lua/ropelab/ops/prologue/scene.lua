@@ -33,7 +33,12 @@ local LEAST_SCALE, MOST_SCALE = 0.01, 0.1
 local function new_rows(p, rotation, heads, dtype, memory)
   local case, rope = rotation.case, rotation.rope
   local sizes = { b = case.batch, s = case.seq, t = case.seq, h = heads, d = rope.head_dim }
-  return arrange.place(rope.layout, sizes, memory or {}, { dtype = dtype == "input" and p.dtype or dtype })
+  return arrange.place(
+    rope.layout,
+    sizes,
+    memory or {},
+    { dtype = dtype == "input" and p.dtype or dtype }
+  )
 end
 
 ---@param p ropelab.Params
@@ -68,7 +73,8 @@ local function add_affine(p, t, names, norm, heads)
   local by_head = p.weights == "heads" or p.weights == "auto" and norm.over == "token"
   local options = { dtype = p.weight_dtype == "input" and p.dtype or "f32" }
   for which, is_wanted in pairs { weight = p.weights ~= "none", bias = p.bias } do
-    t[names[which]] = is_wanted and create.empty(by_head and { heads, width } or { width }, options) or nil
+    t[names[which]] = is_wanted and create.empty(by_head and { heads, width } or { width }, options)
+      or nil
   end
 end
 
@@ -80,7 +86,8 @@ local function new_scale(p, output, heads)
   if dtypes.size(output.dtype) > 1 or p.scales == "none" then
     return nil
   end
-  return p.scales == "number" and 3 * LEAST_SCALE or create.empty { p.scales == "heads" and heads or 1 }
+  return p.scales == "number" and 3 * LEAST_SCALE
+    or create.empty { p.scales == "heads" and heads or 1 }
 end
 
 ---@param scene ropelab.PrologueScene
@@ -89,7 +96,12 @@ end
 ---@param heads integer
 local function add_cache(scene, rotation, names, heads)
   local p, t, case = scene.p, scene.call.t, rotation.case
-  local sizes = { n = math.ceil(case.batch * case.seq / p.page) + 1, r = p.page, h = heads, d = rotation.rope.head_dim }
+  local sizes = {
+    n = math.ceil(case.batch * case.seq / p.page) + 1,
+    r = p.page,
+    h = heads,
+    d = rotation.rope.head_dim,
+  }
   local axes = ({ nhd = "nrhd", hnd = "nhrd", mla = "nrd" })[p.cache]
   local dtype = p.cache_dtype == "input" and p.dtype or p.cache_dtype
   t[names.cache] = create.full(arrange.shape(axes, sizes), -3, { dtype = dtype })
@@ -123,7 +135,12 @@ local function add_results(scene, rotation, names, is_normed)
     return
   elseif scene.call.backward then
     t[names.dy] = new_rows(p, rotation, heads, "input", MEMORY[p.memory])
-    add_output(scene, names.dx, names.dy, not p.inplace and new_rows(p, rotation, heads, "input") or nil)
+    add_output(
+      scene,
+      names.dx,
+      names.dy,
+      not p.inplace and new_rows(p, rotation, heads, "input") or nil
+    )
     for _, name in ipairs { names.weight, names.bias } do
       t["d" .. name], scene.roles["d" .. name] = t[name] and create.empty(t[name].shape), "outputs"
     end
@@ -194,7 +211,14 @@ function scenes.fill(scene, t, seed)
     local tensor, own_seed = t[name], seed % 2 ^ 40 * 64 + i
     if #name == 1 or name:find "^d._out$" then
       local kind = #name == 1 and scene.p.contents or "ordinary"
-      contents.fill("prologue", { name = name, shape = tensor.shape }, tensor, scene.p, kind, own_seed)
+      contents.fill(
+        "prologue",
+        { name = name, shape = tensor.shape },
+        tensor,
+        scene.p,
+        kind,
+        own_seed
+      )
     elseif name:find "^._weight$" and scene.keeps_size then
       contents.uniform(tensor, 0, 2, own_seed)
       tensor:copy(tensor:lt(1):to { dtype = "f32" } * 2 - (1 + assert(norm).weight_offset))
@@ -220,7 +244,13 @@ function scenes.call_on(scene, args, before)
   for i, name in ipairs(scene.names) do
     t[name] = args[i + (before or 0)]
   end
-  return { prologue = call.prologue, t = t, places = call.places, layout = call.layout, backward = call.backward }
+  return {
+    prologue = call.prologue,
+    t = t,
+    places = call.places,
+    layout = call.layout,
+    backward = call.backward,
+  }
 end
 
 ---@param before ropelab.PrologueCall

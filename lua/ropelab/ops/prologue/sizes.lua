@@ -104,7 +104,8 @@ function sizes.angle_error(rows, has_f32_angles)
   if has_f32_angles and not tables then
     return error_of_one_position(rows) * reach + total
   end
-  return has_f32_angles and tables and tables.freqs and total + 12 * tables.freqs:abs():max() or total
+  return has_f32_angles and tables and tables.freqs and total + 12 * tables.freqs:abs():max()
+    or total
 end
 
 return sizes

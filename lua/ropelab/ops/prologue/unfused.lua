@@ -12,7 +12,8 @@ local F32 = { dtype = "f32" }
 ---@return ropelab.Tensor
 local function rotate(rows, values, direction)
   local rope = rows.rope
-  return rope and rope[direction](rope, values, merge(rows.call.places, { impl = "unfused" })) or values
+  return rope and rope[direction](rope, values, merge(rows.call.places, { impl = "unfused" }))
+    or values
 end
 
 ---@param rows ropelab.Rows
@@ -32,7 +33,8 @@ end
 ---@param x ropelab.Tensor
 ---@return ropelab.Tensor
 local function normalise(rows, x)
-  local y, gain, bias = standardise(rows, x), rows:affine("weight", "f32"), rows:affine("bias", "f32")
+  local y, gain, bias =
+    standardise(rows, x), rows:affine("weight", "f32"), rows:affine("bias", "f32")
   y = gain and y * gain or y
   return rows:join((bias and y + bias or y):to { dtype = x.dtype }, x)
 end

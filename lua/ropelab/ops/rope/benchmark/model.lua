@@ -123,7 +123,12 @@ end
 ---@return ropelab.Results
 function bench.model(request)
   local benched = bench.prepare(request)
-  return bench.sweep("model", benched, rope_case { rope = benched.read.rope }, benched.workload.phases)
+  return bench.sweep(
+    "model",
+    benched,
+    rope_case { rope = benched.read.rope },
+    benched.workload.phases
+  )
 end
 
 return bench
