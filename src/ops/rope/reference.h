@@ -171,8 +171,9 @@ RL_INLINE void rl_reference_rotate(const rl_reference *job, rl_axes u, rl_axes v
                                    rl_motion motion, rl_verdict *verdict) {
     const rl_turn turn_u = motion.u, turn_v = motion.v;
     const double a = motion.amplitude;
-    const double size =
-        fabs(a) * fmax(hypot(turn_u.cos, turn_u.sin), hypot(turn_v.cos, turn_v.sin));
+    /* Not hypot, whose symbol needs glibc 2.35. */
+    const double size = fabs(a) * sqrt(fmax(turn_u.cos * turn_u.cos + turn_u.sin * turn_u.sin,
+                                            turn_v.cos * turn_v.cos + turn_v.sin * turn_v.sin));
     const double relative =
         size * (rl_relative_allowance(job, fmax(turn_u.angle_error, turn_v.angle_error)) +
                 motion.amplitude_error * 0x1p-24);
