@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+#include <glob.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -57,19 +58,84 @@ static bool load_from(const char *folder, const char *name) {
     return true;
 }
 
+#ifdef __aarch64__
+#define MACHINE "aarch64"
+#define TARGET "sbsa-linux"
+#else
+#define MACHINE "x86_64"
+#define TARGET "x86_64-linux"
+#endif
+
+/* lua/ropelab/kernel/tools.lua knows the same folders of headers. */
+static const struct {
+    const char *header, *libraries;
+} LAYOUTS[] = {
+    {"include/cuda_fp16.h", "lib64"},                       /* NVIDIA's installers */
+    {"include/cuda_fp16.h", "lib"},                         /* pip, from CUDA 13 on */
+    {"include/cuda_fp16.h", "lib/" MACHINE "-linux-gnu"},   /* Debian */
+    {"targets/" TARGET "/include/cuda_fp16.h", "lib"},      /* conda */
+    {"cuda_runtime/include/cuda_fp16.h", "cuda_nvrtc/lib"}, /* pip, for CUDA 12 */
+};
+
+static bool try_libraries(const char *folder) {
+    if (load_from(folder, "libnvrtc.so"))
+        return true;
+    /* A driver that runs this build also runs the code of older compilers. */
+    for (int major = CUDART_VERSION / 1000; major >= 12; major--) {
+        char name[32];
+        snprintf(name, sizeof name, "libnvrtc.so.%d", major);
+        if (load_from(folder, name))
+            return true;
+    }
+    return false;
+}
+
 static bool try_toolkit(const char *root) {
-    static const char *const FOLDERS[] = {"lib64", "lib", "lib/x86_64-linux-gnu",
-                                          "lib/aarch64-linux-gnu"};
-    char path[PATH_MAX], versioned[32];
-    if (!root || !realpath(root, toolkit) || !join(path, toolkit, "include/cuda_fp16.h") ||
-        access(path, R_OK) != 0)
+    char path[PATH_MAX];
+    if (!root || !realpath(root, toolkit))
         return false;
-    snprintf(versioned, sizeof versioned, "libnvrtc.so.%d", CUDART_VERSION / 1000);
-    for (size_t i = 0; i < sizeof FOLDERS / sizeof *FOLDERS; i++)
-        if (join(path, toolkit, FOLDERS[i]) &&
-            (load_from(path, "libnvrtc.so") || load_from(path, versioned)))
+    for (size_t i = 0; i < sizeof LAYOUTS / sizeof *LAYOUTS; i++)
+        if (join(path, toolkit, LAYOUTS[i].header) && access(path, R_OK) == 0 &&
+            join(path, toolkit, LAYOUTS[i].libraries) && try_libraries(path))
             return true;
     return false;
+}
+
+static bool try_site_packages(const char *folder) {
+    char path[PATH_MAX], name[32];
+    snprintf(name, sizeof name, "nvidia/cu%d", CUDART_VERSION / 1000);
+    return (join(path, folder, name) && try_toolkit(path)) ||
+           (join(path, folder, "nvidia") && try_toolkit(path));
+}
+
+/* A conda environment or a Python virtual one. */
+static bool try_environment(const char *root) {
+    char pattern[PATH_MAX];
+    if (!root || !*root)
+        return false;
+    if (try_toolkit(root))
+        return true;
+    glob_t matches = {0};
+    bool found = false;
+    if (join(pattern, root, "lib/python3*/site-packages") && glob(pattern, 0, NULL, &matches) == 0)
+        for (size_t i = 0; i < matches.gl_pathc && !found; i++)
+            found = try_site_packages(matches.gl_pathv[i]);
+    globfree(&matches);
+    return found;
+}
+
+/* The wheel finds NVIDIA's wheels beside it, whether or not their environment is active. */
+static bool try_own_site_packages(void) {
+    static const char NAME[] = "-packages/";
+    char path[PATH_MAX];
+    Dl_info self;
+    if (!dladdr(toolkit, &self) || !realpath(self.dli_fname, path))
+        return false;
+    char *match = strstr(path, NAME);
+    if (!match)
+        return false;
+    match[strlen(NAME) - 1] = '\0';
+    return try_site_packages(path);
 }
 
 static bool try_beside_nvcc(void) {
@@ -89,8 +155,9 @@ static bool try_beside_nvcc(void) {
 
 static void find_toolkit(void) {
     if (!try_toolkit(getenv("CUDA_HOME")) && !try_toolkit(getenv("CUDA_PATH")) &&
-        !try_beside_nvcc() && !try_toolkit(ROPELAB_TOOLKIT))
-        try_toolkit("/usr/local/cuda");
+        !try_beside_nvcc() && !try_toolkit(ROPELAB_TOOLKIT) && !try_toolkit("/usr/local/cuda") &&
+        !try_own_site_packages() && !try_environment(getenv("VIRTUAL_ENV")))
+        try_environment(getenv("CONDA_PREFIX"));
 }
 
 rl_status rl_nvrtc_open(const rl_nvrtc **out) {

@@ -1,4 +1,5 @@
 -- Devices: their names, the default one, and what they are.
+local errors = require "ropelab.base.errors"
 local ffi = require "ffi"
 local merge = require("ropelab.base.tables").merge
 local native = require "ropelab.base.native"
@@ -61,13 +62,28 @@ local function describe(id, where)
   return described[id]
 end
 
+---@return integer # the first GPU, else the CPU
+local function choose_default()
+  local cuda = device.cuda()
+  local runs, needed =
+    math.floor(cuda.driver_version / 1000), math.floor(cuda.runtime_version / 1000)
+  if cuda.gpus > 0 then
+    return 0
+  elseif runs > 0 and runs < needed and os.getenv "CUDA_VISIBLE_DEVICES" ~= "" then
+    local template = "running on the CPU, because the NVIDIA driver runs only CUDA %d and this "
+      .. "build needs CUDA %d. Update the driver%s, or set ROPELAB_DEVICE=cpu."
+    errors.warn(template, runs, needed, runs >= 12 and ", build with CUDA " .. runs or "")
+  end
+  return C.RL_CPU
+end
+
 ---The C number of a device that exists. Nil names the default, and "cuda" the default GPU.
 ---@param name any
 ---@param where? string
 ---@return integer
 function device.id(name, where)
   if name == nil then
-    default = default or (device.cuda().gpus > 0 and 0 or C.RL_CPU)
+    default = default or choose_default()
     return default
   elseif name == "cpu" then
     return C.RL_CPU

@@ -62,6 +62,7 @@ local function library_flags(job)
     flags[i] = library:find "^/" and "-Xlinker=" .. library or "-l" .. library
     folders[#folders + 1] = library:match "^(/.*)/"
   end
+  flags[#flags + 1] = "-L" .. toolkit .. "/lib" -- pip's nvcc looks only in lib64, which it lacks
   -- With -Bsymbolic its functions call each other, and not the executable's of the same name.
   flags[#flags + 1] = "-Xlinker=-Bsymbolic,--strip-debug,-rpath," .. table.concat(folders, ":")
   return flags

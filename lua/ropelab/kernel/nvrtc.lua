@@ -30,8 +30,9 @@ local function flags_of(job)
   for _, folder in ipairs(job.include_dirs) do
     flags[#flags + 1] = "-I" .. folder
   end
-  flags[#flags + 1] = "-I" .. toolkit.folder .. "/include"
-  flags[#flags + 1] = "-I" .. toolkit.folder .. "/include/cccl"
+  for _, folder in ipairs(toolkit.include_dirs) do
+    flags[#flags + 1] = "-I" .. folder
+  end
   return flags
 end
 

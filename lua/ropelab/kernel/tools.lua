@@ -7,24 +7,64 @@ local native = require "ropelab.base.native"
 
 ffi.cdef 'char *rl_make_temporary_folder(char *template) __asm__("mkdtemp");'
 
-local tools = {}
+-- The tuner's compiling processes leave the warning about CUDA_HOME to their parent.
+local tools = { warns = true }
+
+-- Within a toolkit: NVIDIA's layout, conda's, and that of pip's packages for CUDA 12.
+local HEADER_FOLDERS = {
+  "include",
+  "targets/" .. (jit.arch == "arm64" and "sbsa" or "x86_64") .. "-linux/include",
+  "cuda_runtime/include",
+}
+-- Relative to the headers: those that CUDA 13 moves, and that pip's CUDA 12 has in other packages.
+local FURTHER_HEADERS = { "cccl", "../../cuda_cccl/include", "../../cuda_nvcc/include" }
 
 ---@class ropelab.Toolkit
----@field folder string which holds include/ and bin/
+---@field folder string its root
+---@field include_dirs string[]
 ---@field identity string differs between any two builds of the compiler
 ---@field version integer 13000 for 13.0
+
+---@type ropelab.Toolkit?
+local found
+
+---@param root string
+---@return string[]
+local function include_dirs_of(root)
+  local folders = {}
+  for _, name in ipairs(HEADER_FOLDERS) do
+    local headers = root .. "/" .. name
+    if not folders[1] and host.real_path(headers .. "/cuda_fp16.h") then
+      folders[1] = headers
+      for _, further in ipairs(FURTHER_HEADERS) do
+        folders[#folders + 1] = host.real_path(headers .. "/" .. further)
+      end
+    end
+  end
+  return folders
+end
 
 ---@param where string
 ---@return ropelab.Toolkit
 function tools.toolkit(where)
-  ---@type any
-  local info = ffi.new "rl_compiler_info"
-  native.check(native.C.rl_compiler_describe(info), where)
-  return {
-    folder = ffi.string(info.toolkit),
-    identity = ffi.string(info.identity),
-    version = info.version,
-  }
+  if not found then
+    ---@type any
+    local info = ffi.new "rl_compiler_info"
+    native.check(native.C.rl_compiler_describe(info), where)
+    local folder, home = ffi.string(info.toolkit), os.getenv "CUDA_HOME" or ""
+    if tools.warns and home ~= "" and host.real_path(home) ~= folder then
+      local template = "CUDA_HOME is ignored, because %s lacks NVRTC or the headers of CUDA 12 or "
+        .. "later; using %s"
+      errors.warn(template, home, folder)
+    end
+    found = {
+      folder = folder,
+      include_dirs = include_dirs_of(folder),
+      identity = ffi.string(info.identity),
+      version = info.version,
+    }
+  end
+  return found
 end
 
 ---@param where string

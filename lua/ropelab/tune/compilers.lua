@@ -10,6 +10,7 @@ local messages = require "ropelab.kernel.messages"
 local record = require "ropelab.base.record"
 local settings = require "ropelab.base.settings"
 local status = require "ropelab.base.status"
+local tools = require "ropelab.kernel.tools"
 
 -- The first word of such a process's command line. The second is the descriptor of its job.
 local compilers = { FLAG = "--compile-for-tuner" }
@@ -32,6 +33,7 @@ end
 ---@param descriptor string
 ---@return integer # the exit status
 function compilers.serve(descriptor)
+  tools.warns = false
   local ok = pcall(function()
     local text = host.log_read(tonumber(descriptor) --[[@as integer]])
     build(record.decode(assert(text), compilers.FLAG))
