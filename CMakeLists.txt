@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(ropelab VERSION 0.1.0 LANGUAGES C)
 
 option(ROPELAB_HOST "Build the executable as well as the C library" ${PROJECT_IS_TOP_LEVEL})

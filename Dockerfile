@@ -3,7 +3,8 @@ ARG BASE=nvidia/cuda:12.8.1-devel-ubuntu24.04
 FROM ${BASE}
 
 WORKDIR /ropelab
-COPY scripts/setup scripts/common.sh scripts/
+COPY scripts/setup scripts/setup-cuda scripts/common.sh scripts/unpack.sh scripts/
+COPY scripts/cmake/toolkit.cmake scripts/cmake/driver_probe.c scripts/cmake/
 RUN scripts/setup && rm -rf /var/lib/apt/lists/*
 
 COPY . .

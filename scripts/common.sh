@@ -16,39 +16,33 @@ die() {
   exit 1
 }
 
-# Unpacks a Debian package into a folder, and leaves the system's own packages alone.
-unpack_package() {
-  local package=$1 folder=$2 scratch
-  [[ ! -d $folder ]] && command -v apt-get >/dev/null || return 0
-  say "unpacking $package into $folder"
-  mkdir -p "$(dirname "$folder")"
-  scratch=$(mktemp -d "$folder.XXXXXX")
-  (
-    cd "$scratch"
-    # Lists of its own need no root, and are never stale.
-    mkdir -p lists/partial
-    apt=(apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o Dir::Cache=/nonexistent
-      -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o "APT::Sandbox::User=$(id -un)")
-    "${apt[@]}" update || say "apt-get update failed; trying anyway"
-    "${apt[@]}" download "$package" && dpkg-deb -x ./*.deb files
-  ) >&2 </dev/null && { mv -T "$scratch/files" "$folder" || true; } # another job may be first
-  rm -rf "$scratch"
-  [[ -d $folder ]] || die "could not download $package"
+# shellcheck source=scripts/unpack.sh
+source "$root/scripts/unpack.sh"
+use_unpacked_packages
+
+# Prints those of the named Debian packages that are not installed.
+missing_packages() {
+  local package
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      echo "$package"
+  done
+}
+
+can_install() {
+  ((EUID == 0)) || sudo -n true 2>/dev/null
 }
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {
   command -v dpkg-query >/dev/null || return 0 # elsewhere, CMake names what it cannot find
-  local package missing=() as_root=()
-  for package; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-      missing+=("$package")
-  done
+  local missing as_root=()
+  mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || return 0
 
   local install=(apt-get install -y --no-install-recommends "${missing[@]}")
   if ((EUID != 0)); then
-    sudo -n true 2>/dev/null || die "some packages are missing. Install them, then try again:
+    can_install || die "some packages are missing. Install them, then try again:
   sudo apt-get update && sudo ${install[*]}"
     as_root=(sudo)
   fi
@@ -59,12 +53,18 @@ install_packages() {
     die "could not install ${missing[*]}"
 }
 
+# Prints the oldest glibc that runs all the programs and libraries in a folder.
+needed_glibc() {
+  { find "$1" -type f \( -perm -u+x -o -name '*.so*' \) -exec objdump -p {} + 2>/dev/null || true; } |
+    sed -n 's/.* GLIBC_\([0-9.]*\)$/\1/p' | sort -V | tail -n 1
+}
+
 # Configures every time, so that a CUDA Toolkit that came or went is noticed.
 configure() {
   local log options=(-S "$root" -B "$build_dir" "${cmake_options[@]}")
   [[ -f $build_dir/CMakeCache.txt ]] || options+=(-G Ninja)
   [[ -z ${ROPELAB_CUDA:-} ]] || options+=("-DROPELAB_CUDA=$ROPELAB_CUDA")
-  if ! log=$(cmake "${options[@]}"); then
+  if ! log=$(ROPELAB_TOOLS=$tools cmake "${options[@]}"); then
     echo "$log"
     die "CMake could not configure $build_dir"
   fi
@@ -73,7 +73,8 @@ configure() {
 
 # Sets up, then builds the named targets, or all. Silent when there is nothing to do.
 build() {
-  "$root/scripts/setup"
+  ROPELAB_CUDA=${ROPELAB_CUDA:-} "$root/scripts/setup"
+  use_unpacked_packages
   mkdir -p "$build_dir"
   (
     flock 9 || true # jobs started together take turns, where the file system has locks

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(ropelab_example LANGUAGES C CXX) # the static CUDA runtime needs the C++ library
 
 find_package(ropelab REQUIRED)

@@ -47,7 +47,7 @@ describe("a .npz archive", function()
       ["no .npy file in it"] = bytes.zip { { "q.csv", "1,2" } },
       ["cut off, damaged"] = bytes.zip { { "q.npy", Q, size = 2 ^ 30 } },
       ['array "q": the file is cut off'] = bytes.zip { { "q.npy", Q:sub(1, -2) } },
-      ["nothing in it"] = bytes.zip {},
+      ["a zip archive with no"] = bytes.zip {}, -- "nothing" or "no .npy", by minizip's version
       ["it is no zip archive"] = Q,
     } do
       assert_refused(cause, contents)

@@ -14,6 +14,12 @@ local TIME_LIMIT_S = 300
 -- a child's first NVTX range would load its library too.
 support.LEAVE_SANITIZER = "unset NVTX_INJECTION64_PATH NV_SANITIZER_INJECTION_PORT_BASE; "
 
+-- With a driver that is too old, every child would warn of it among the messages that specs read.
+local function hide_unusable_gpus()
+  local cuda = require("ropelab.base.device").cuda()
+  return cuda.gpus == 0 and cuda.driver_version > 0 and "export CUDA_VISIBLE_DEVICES=; " or ""
+end
+
 ffi.cdef "void __asan_init(void);"
 
 -- Whether this build runs under AddressSanitizer.
@@ -82,6 +88,7 @@ function support.execute(words, options)
   end
   return support.with_folder({ stdin = options.stdin or "" }, function(folder)
     local shell = support.LEAVE_SANITIZER
+      .. hide_unusable_gpus()
       .. "cd %s && (cd %s && { %s; }) <stdin >stdout 2>stderr; echo $? >status"
     local cwd = support.quote(options.cwd or lfs.currentdir())
     os.execute(shell:format(support.quote(folder), cwd, table.concat(command, " ")))

@@ -1,5 +1,5 @@
 # A user's project, which fetches ropelab if it is given a URL, and otherwise finds it.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES C)
 
 if(URL)
