@@ -27,11 +27,11 @@ local CORNERS = { 128, 256 }
 local SMALL, TILES = { 1, 2, 3, 5 }, { 8, 16, 32, 64, 128 }
 local MAX_COMBINATIONS, MAX_TRIES = 12, 30
 
----@class ropelab.Budget
+---@class ropelab.CaseBudget
 ---@field elements number of all of a case's tensors
 ---@field flops number
 
----@type table<string, ropelab.Budget>
+---@type table<string, ropelab.CaseBudget>
 local BUDGETS = {
   cpu = { elements = 2 ^ 19, flops = 2 ^ 25 },
   gpu = { elements = 2 ^ 26, flops = 2 ^ 38 },
@@ -40,7 +40,7 @@ local BUDGETS = {
 local RANDOM_SHARE, LARGE_CHANCE = 1 / 32, 0.05
 
 ---@param device string
----@return ropelab.Budget
+---@return ropelab.CaseBudget
 function drawing.budget(device)
   return BUDGETS[device == "cpu" and "cpu" or "gpu"]
 end

@@ -6,7 +6,7 @@ local counterparts = require "ropelab.report.counterparts"
 
 local changes = {}
 
----@class ropelab.Change
+---@class ropelab.RowChange
 ---@field change string one of `changes.KINDS`
 ---@field sweep string
 ---@field params ropelab.Params
@@ -31,7 +31,7 @@ changes.KINDS = {
 ---@class ropelab.TimedPair
 ---@field old ropelab.RepeatedRow
 ---@field new ropelab.RepeatedRow
----@field found ropelab.Change
+---@field found ropelab.RowChange
 ---@field kernel string names the sweep and the implementation
 
 ---@param ratio number
@@ -78,7 +78,7 @@ end
 
 ---@param old? ropelab.RepeatedRow
 ---@param new? ropelab.RepeatedRow
----@return ropelab.Change # with no `change` yet, if that depends on the times
+---@return ropelab.RowChange # with no `change` yet, if that depends on the times
 local function judge(old, new)
   local row = old and old.impl and old or new or old --[[@as ropelab.Row]]
   local found = { sweep = row.sweep, params = row.params, impl = row.impl }
@@ -127,7 +127,7 @@ end
 ---@param old ropelab.SavedSweep[] from `repeats.fold`, as is the next
 ---@param new ropelab.SavedSweep[]
 ---@param threshold number the fraction by which a time must change, beside leaving the noise
----@return table<string, ropelab.Change[]> # by kind; among times, the largest change is first
+---@return table<string, ropelab.RowChange[]> # by kind; among times, the largest change is first
 function changes.between(old, new, threshold)
   local by_kind, timed, paired, twin_of = {}, {}, {}, counterparts.sweeps(old, new)
   for _, kind in ipairs(changes.KINDS) do

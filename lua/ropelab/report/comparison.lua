@@ -20,7 +20,7 @@ local HEADINGS = {
   added = "Only in the new file",
 }
 
----@alias ropelab.Changes table<string, ropelab.Change[]>
+---@alias ropelab.Changes table<string, ropelab.RowChange[]>
 
 ---@param status? string
 ---@param time_us? number
@@ -29,7 +29,7 @@ local function state(status, time_us)
   return time_us and number.significant(time_us) .. " us" or status and status:upper()
 end
 
----@param found ropelab.Change
+---@param found ropelab.RowChange
 ---@return string
 local function sentence(found)
   local old, new = state(found.old_status, found.old_us), state(found.new_status, found.new_us)

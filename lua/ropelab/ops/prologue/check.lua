@@ -141,12 +141,12 @@ function Prologue:reference(inputs, options)
   local answers = {}
   for name, names in pairs(calls.NAMES) do
     if call.t[names.dy] then
-      for gradient, answer in pairs(reference.backward(Rows.new(call, name))) do
+      for gradient, answer in pairs(reference.backward(Rows.new(call, name), "exact")) do
         answers[gradient:sub(2)] = answer.want:clone()
       end
     elseif results[name] or call.t[names.cache] then
       local rows = Rows.new(call, name)
-      answers[name] = reference.forward(rows).want / (rows:scale "scale" or 1)
+      answers[name] = reference.forward(rows, "exact").want / (rows:scale "scale" or 1)
     end
   end
   return answers

@@ -59,8 +59,9 @@ local function fit_eps(rows)
   if not got then
     return nil
   end
-  local answer = reference.forward(rows)
-  local linear = reference.forward(suppose(rows, { t = { [rows.names.bias] = false } })).want
+  local answer = reference.forward(rows, "exact")
+  local linear =
+    reference.forward(suppose(rows, { t = { [rows.names.bias] = false } }), "exact").want
   local seen = got:to { dtype = "f64" } * (rows:scale "scale" or 1) - (answer.want - linear)
   seen, linear = rows:inside(seen), rows:inside(linear)
   local factor, rho = rows:mean(seen * linear) / rows:mean(linear * linear), assert(answer.rho)

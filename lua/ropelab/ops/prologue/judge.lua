@@ -31,7 +31,7 @@ end
 ---@param judged ropelab.Judged
 ---@return ropelab.Verdict
 function judge.output(judged)
-  local got, want, slack, dtype = judged.got, judged.want, assert(judged.slack), judged.got.dtype
+  local got, want, slack, dtype = judged.got, judged.want, judged.slack, judged.got.dtype
   slack = where(slack:lt(math.huge), slack, 0)
   local options = { atol = slack + least_step(dtype), ulps = 0.5, equal_nan = true }
   if dtypes.size(dtype) == 1 then -- any code between those of the interval's ends is right

@@ -7,7 +7,7 @@ local sizes = require "ropelab.ops.prologue.sizes"
 
 ---@class ropelab.Answer
 ---@field want ropelab.Tensor
----@field slack? ropelab.Tensor
+---@field slack ropelab.Tensor
 ---@field rho? ropelab.Tensor forward: one over each head's or token's deviation
 
 local reference = {}
@@ -73,88 +73,68 @@ local function size_of_n(rows, bound, size, rho)
 end
 
 ---@param rows ropelab.Rows
----@param arithmetic? string without one, there is no slack
+---@param arithmetic string
 ---@return ropelab.Answer # before any scale
 function reference.forward(rows, arithmetic)
-  local x, bound = rows.x:to(F64), arithmetic and bound_of(rows, arithmetic)
-  local y, size, rho = x, bound and bound.first(x), nil
+  local x, bound = rows.x:to(F64), bound_of(rows, arithmetic)
+  local y, size, rho = x, bound.first(x), nil
   if rows.norm then
     local gain, bias = rows:affine("weight", "f64"), rows:affine("bias", "f64")
     local n
     n, rho = standardise(rows, x)
     local outside = rows.is_after and rows.normed < rows.width and rotate(rows, x) or x
     y = rows:join(n * (gain or 1) + (bias or 0), outside)
-    size = bound
-      and rows:join(
-        size_of_n(rows, bound, size, rho) * (gain and gain:abs() or 1) + (bias and bias:abs() or 0),
-        size
-      )
+    local weighted = size_of_n(rows, bound, size, rho) * (gain and gain:abs() or 1)
+    size = rows:join(weighted + (bias and bias:abs() or 0), size)
   end
-  return {
-    want = rows.is_after and y or rotate(rows, y),
-    slack = bound
-      and (bound.second(size + bound.floor) + bound.floor) * (bound.relative + bound.rounding),
-    rho = rho,
-  }
+  size = bound.second(size + bound.floor) + bound.floor
+  local want = rows.is_after and y or rotate(rows, y)
+  return { want = want, slack = size * (bound.relative + bound.rounding), rho = rho }
 end
 
 ---@param rows ropelab.Rows
----@param bound? ropelab.PrologueBound
----@param like ropelab.Tensor the weight or the bias
+---@param bound ropelab.PrologueBound
+---@param like? ropelab.Tensor the weight or the bias
 ---@param terms ropelab.Tensor
----@param size? ropelab.Tensor of each term
----@return ropelab.Answer
+---@param size ropelab.Tensor of each term
+---@return ropelab.Answer?
 local function summed(rows, bound, like, terms, size)
-  local want = rows:total(terms, like)
-  if not (bound and size) then
-    return { want = want }
+  if not like then
+    return nil
   end
-  local relative = bound.relative
-  relative = handle.is_tensor(relative)
-      and relative.shape[#relative.shape] > 1
-      and rows:inside(relative)
-    or relative
-  local slack =
-    rows:total(size * (relative + 4 * math.sqrt(terms:numel() / like:numel()) * U), like)
+  local want, relative = rows:total(terms, like), bound.relative
+  if handle.is_tensor(relative) and relative.shape[#relative.shape] > 1 then
+    relative = rows:inside(relative)
+  end
+  local of_sum = 4 * math.sqrt(terms:numel() / like:numel()) * U
   -- Roundings of the terms are independent. Added in full, they would let zeros pass.
-  return {
-    want = want,
-    slack = slack + (want:abs() + rows:total(size * size, like):sqrt()) * bound.rounding,
-  }
+  local rounded = (want:abs() + rows:total(size * size, like):sqrt()) * bound.rounding
+  return { want = want, slack = rows:total(size * (relative + of_sum), like) + rounded }
 end
 
 ---@param rows ropelab.Rows
----@param arithmetic? string without one, there is no slack
+---@param arithmetic string
 ---@return table<string, ropelab.Answer> # by the names of the call's tensors
 function reference.backward(rows, arithmetic)
   local t, names, answers = rows.call.t, rows.names, {}
-  local g, bound = t[names.dy]:to(F64), arithmetic and bound_of(rows, arithmetic)
-  local dx, size =
-    rows.is_after and g or rotate(rows, g, true), bound and bound.second(g) + bound.floor
+  local g, bound = t[names.dy]:to(F64), bound_of(rows, arithmetic)
+  local dx, size = rows.is_after and g or rotate(rows, g, true), bound.second(g) + bound.floor
   if rows.norm then
-    local x, is_layer, gain =
-      rows.x:to(F64), rows.norm.type == "layer", rows:affine("weight", "f64")
-    local h, n, rho = rows:inside(dx), standardise(rows, x)
-    local h_size, n_size =
-      bound and rows:inside(size), bound and size_of_n(rows, bound, bound.first(x), rho)
-    answers[names.dweight] = t[names.weight]
-      and summed(rows, bound, t[names.weight], h * n, bound and h_size * n_size)
-    answers[names.dbias] = t[names.bias] and summed(rows, bound, t[names.bias], h, h_size)
-    local a = h * (gain or 1)
-    dx = rows:join((a - (is_layer and rows:mean(a) or 0) - n * rows:mean(a * n)) * rho, dx)
-    if bound then
-      a = h_size * (gain and gain:abs() or 1) + bound.floor
-      size = rows:join(
-        (a + (is_layer and rows:mean(a) or 0) + n_size * rows:mean(a * n_size)) * rho,
-        size
-      )
+    local x, gain = rows.x:to(F64), rows:affine("weight", "f64")
+    local h, h_size, n, rho = rows:inside(dx), rows:inside(size), standardise(rows, x)
+    local n_size = size_of_n(rows, bound, bound.first(x), rho)
+    answers[names.dweight] = summed(rows, bound, t[names.weight], h * n, h_size * n_size)
+    answers[names.dbias] = summed(rows, bound, t[names.bias], h, h_size)
+    local a, a_size = h * (gain or 1), h_size * (gain and gain:abs() or 1) + bound.floor
+    local t_want, t_size = a - n * rows:mean(a * n), a_size + n_size * rows:mean(a_size * n_size)
+    if rows.norm.type == "layer" then
+      t_want, t_size = t_want - rows:mean(a), t_size + rows:mean(a_size)
     end
+    dx, size = rows:join(t_want * rho, dx), rows:join(t_size * rho, size)
   end
-  answers[names.dx] = {
-    want = rows.is_after and rotate(rows, dx, true) or dx,
-    slack = bound
-      and (bound.first(size + bound.floor) + bound.floor) * ((bound.largest + bound.rounding) * 2),
-  }
+  size = bound.first(size + bound.floor) + bound.floor
+  local want = rows.is_after and rotate(rows, dx, true) or dx
+  answers[names.dx] = { want = want, slack = size * ((bound.largest + bound.rounding) * 2) }
   return answers
 end
 

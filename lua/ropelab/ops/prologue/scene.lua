@@ -213,7 +213,7 @@ function scenes.fill(scene, t, seed)
       local kind = #name == 1 and scene.p.contents or "ordinary"
       contents.fill(
         "prologue",
-        { name = name, shape = tensor.shape },
+        { name = name, shape = tensor.shape, dtype = tensor.dtype },
         tensor,
         scene.p,
         kind,

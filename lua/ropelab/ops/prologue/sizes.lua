@@ -37,15 +37,16 @@ function sizes.rotated(rows)
   local partners = by_channel(rows, function(_, _, partner)
     return partner
   end, "i64")
-  local squares = 0
-  for _, side in ipairs { false, true } do
+  ---@param side boolean
+  ---@return ropelab.Tensor
+  local function squared_response(side)
     -- A channel that passes through is its own partner, and so is counted twice below.
     local probe = by_channel(rows, function(pair, is_second)
       return not pair and 0.5 or is_second == side and 1 or 0
     end)
-    squares = rope:reference(probe:expand(shape), rows.call.places) ^ 2 + squares
+    return rope:reference(probe:expand(shape), rows.call.places) ^ 2
   end
-  ---@cast squares ropelab.Tensor
+  local squares = squared_response(false) + squared_response(true)
   local gain = elementwise.maximum(squares, squares:index_select(-1, partners)):sqrt()
   return function(values)
     local squared = values * values

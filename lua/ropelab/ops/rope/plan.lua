@@ -306,7 +306,7 @@ end
 ---@return integer[]
 local function frequency_shape(rope)
   local given, shape = plan.state("rope", rope).options.inv_freq, {}
-  if handle.is_tensor(given) then
+  if given and handle.is_tensor(given) then
     return given.shape
   end
   while type(given) == "table" do
