@@ -9,7 +9,7 @@ local LUA_LAYERS = {
   { { "check" }, { "timing" }, { "kernel" }, { "files" } },
   { { "results", "report" } },
   { { "sweep", "tune" } },
-  { { "operator" } },
+  { { "operator" }, { "python" } },
   { { "ops.rope", "ops.prologue", "ops" } },
   { { "ropelab" } },
   { { "testing", "repl", "cli" } },

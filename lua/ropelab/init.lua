@@ -42,6 +42,7 @@ local rl = {
   kernel = require("ropelab.kernel").new,
   library = require("ropelab.kernel.library").new,
   tensor_map = require("ropelab.kernel.tensor_map").new,
+  python = require("ropelab.python").import,
 
   bench = timing.bench,
   race = timing.race,

@@ -1,14 +1,22 @@
 # The executable, its tests, and the files that are installed with it.
 
+if(SKBUILD) # pip is building the Python package, in a clone where nothing has been set up
+  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/setup-python --build
+    COMMAND_ERROR_IS_FATAL ANY)
+endif()
 include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 
 file(GLOB host_sources CONFIGURE_DEPENDS src/host/*.c)
+list(FILTER host_sources EXCLUDE REGEX "/(main|editor|library|exchange)\\.c$")
 embed_lua_modules(${PROJECT_BINARY_DIR}/embedded_modules.c)
-add_executable(ropelab ${host_sources} ${PROJECT_BINARY_DIR}/embedded_modules.c)
-target_include_directories(ropelab SYSTEM PRIVATE ${LUAJIT_INCLUDE_DIR})
-target_link_libraries(ropelab PRIVATE ropelab_core ${LUAJIT_ARCHIVE} ${editor_archives} ${zip_archives}
-  ${openmp_runtime})
+add_library(ropelab_host OBJECT ${host_sources} ${PROJECT_BINARY_DIR}/embedded_modules.c)
+target_include_directories(ropelab_host SYSTEM PUBLIC ${LUAJIT_INCLUDE_DIR})
+target_link_libraries(ropelab_host PUBLIC ropelab_core)
+
+add_executable(ropelab src/host/main.c src/host/editor.c)
+target_link_libraries(ropelab PRIVATE ropelab_host ropelab_core ${LUAJIT_ARCHIVE} ${editor_archives}
+  ${zip_archives} ${openmp_runtime})
 # The FFI and busted's C modules look their symbols up in the executable.
 set_target_properties(ropelab PROPERTIES ENABLE_EXPORTS ON)
 
@@ -53,3 +61,5 @@ install(DIRECTORY lua/ropelab DESTINATION ${share_dir}/annotations)
 install(FILES README.md DESTINATION ${share_dir})
 install_busted(${share_dir}/lua ${private_lib_dir})
 install_licences(${share_dir}/licences)
+
+include(${CMAKE_CURRENT_LIST_DIR}/python.cmake)

@@ -16,6 +16,14 @@ enum { RL_EXIT_FAILURE = 1, RL_EXIT_INTERRUPTED = 130 };
 /* NULL if memory is short or, under AddressSanitizer, if LuaJIT lacks 64-bit references (GC64). */
 lua_State *rl_host_new_state(void);
 
+/* What the executable has and the library lacks, or the reverse. */
+typedef void (*rl_host_part)(lua_State *L);
+
+/* Opens Lua's libraries and "ropelab.host". It raises if memory is short. */
+void rl_host_open(lua_State *L, rl_host_part own_part);
+/* Runs a command line in a state of its own, and gives the exit status. */
+int rl_host_run(int argc, char **argv, rl_host_part own_part);
+
 /* Also lets `require` find the embedded modules. */
 void rl_host_open_embedded(lua_State *L);
 void rl_host_open_children(lua_State *L);

@@ -5,6 +5,7 @@
 ---@class ropelab.host
 ---@field version string
 ---@field executable string its absolute path
+---@field ask_python? fun(request: string): string only where Python has loaded the host
 local host = {}
 
 ---@return table<string, string> # the text of each embedded module, by name

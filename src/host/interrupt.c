@@ -70,6 +70,7 @@ static int on_interrupt(lua_State *L) {
         action = (struct sigaction){.sa_handler = SIG_DFL};
     sigemptyset(&action.sa_mask);
     lua_setfield(L, LUA_REGISTRYINDEX, HANDLER_KEY);
+    main_state = lua_touserdata(L, lua_upvalueindex(1));
     sigaction(SIGINT, &action, NULL);
     return forget_interrupt(L);
 }
@@ -77,6 +78,6 @@ static int on_interrupt(lua_State *L) {
 void rl_host_open_interrupt(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"on_interrupt", on_interrupt}, {"forget_interrupt", forget_interrupt}, {NULL, NULL}};
-    main_state = L;
-    luaL_register(L, NULL, functions);
+    lua_pushlightuserdata(L, L); /* a process may have other states, which take no signals */
+    luaL_setfuncs(L, functions, 1);
 }

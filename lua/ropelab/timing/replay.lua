@@ -15,33 +15,56 @@ local MAX_NODES = 1000
 -- Recording runs the function's host code for every call, however slow that is.
 local MAX_RECORDING_US = 1e6
 
----@param device_id integer
----@param issue fun()
----@param out? ffi.cdata* gets the graph
-local function capture_into(device_id, issue, out)
-  native.check(C.rl_graph_begin(device_id))
-  local ok, failure = pcall(issue)
-  if not ok then
-    C.rl_graph_end(nil)
-    error(failure, 0)
+---@class ropelab.Capture
+---@field device_id integer
+---@field on_destroy fun()[] for code that allocates on its own, and must keep that memory till then
+---@field graph? ffi.cdata* the rl_graph
+
+---@type ropelab.Capture?
+local under_way
+
+---@return ropelab.Capture?
+function replay.capture_under_way()
+  return under_way
+end
+
+---@param captured ropelab.Capture
+local function destroy(captured)
+  if captured.graph ~= nil then
+    C.rl_graph_destroy(captured.graph)
   end
-  native.check(C.rl_graph_end(out))
+  for _, release in ipairs(captured.on_destroy) do
+    release()
+  end
 end
 
 ---@param device_id integer
 ---@param issue fun()
----@return ffi.cdata* # an rl_graph for the caller to destroy
-local function capture(device_id, issue)
-  local out = ffi.new "rl_graph *[1]"
-  capture_into(device_id, issue, out)
-  return out[0]
+---@param is_dropped? boolean makes no graph of it
+---@return ropelab.Capture # for the caller to destroy
+local function capture(device_id, issue, is_dropped)
+  local captured, out = { device_id = device_id, on_destroy = {} }, ffi.new "rl_graph *[1]"
+  native.check(C.rl_graph_begin(device_id))
+  under_way = captured
+  local ok, failure = pcall(issue)
+  under_way = nil
+  local status = C.rl_graph_end(ok and not is_dropped and out or nil)
+  if ok then
+    ok, failure = pcall(native.check, status)
+  end
+  if not ok then
+    pcall(destroy, captured)
+    error(failure, 0)
+  end
+  captured.graph = out[0]
+  return captured
 end
 
 ---Captures work, and drops it.
 ---@param device_id integer
 ---@param issue fun()
 function replay.discard(device_id, issue)
-  capture_into(device_id, issue)
+  destroy(capture(device_id, issue, true))
 end
 
 replay.NO_WORK = "the timed function gave the GPU no work, or none on rl.stream(); "
@@ -51,9 +74,9 @@ replay.NO_WORK = "the timed function gave the GPU no work, or none on rl.stream(
 ---@param issue fun()
 ---@return integer # the kernels and copies that it gives the library's stream; they do not run
 function replay.count_nodes(device_id, issue)
-  local graph = capture(device_id, issue)
-  local nodes = tonumber(C.rl_graph_node_count(graph)) --[[@as integer]]
-  C.rl_graph_destroy(graph)
+  local captured = capture(device_id, issue)
+  local nodes = tonumber(C.rl_graph_node_count(captured.graph)) --[[@as integer]]
+  destroy(captured)
   return nodes
 end
 
@@ -63,28 +86,29 @@ end
 ---@param device_id integer a GPU
 ---@return ropelab.Sampler
 function replay.sampler(run, ring, device_id)
-  local graph, cycles = nil, 1
+  local captured, cycles = nil, 1
 
   local function close()
-    if graph then
-      C.rl_graph_destroy(graph)
-      graph = nil
+    local old = captured
+    captured = nil
+    if old then
+      destroy(old)
     end
   end
 
   local function launch()
-    native.check(C.rl_graph_launch(graph))
+    native.check(C.rl_graph_launch(assert(captured).graph))
   end
 
   ---@return integer nodes
   local function record()
     close() -- first, since a graph holds on to its temporaries
-    graph = capture(device_id, function()
+    captured = capture(device_id, function()
       -- Every graph starts at the copy that the one before it touched longest ago.
       ring:rewind()
       ring:call(run, cycles * #ring.copies)
     end)
-    local nodes = tonumber(C.rl_graph_node_count(graph)) --[[@as integer]]
+    local nodes = tonumber(C.rl_graph_node_count(captured.graph)) --[[@as integer]]
     if nodes == 0 then
       errors.raise(replay.NO_WORK)
     end
