@@ -1,10 +1,16 @@
--- What the Python package needs in order to call C itself, with Lua's reading of the options.
+-- What the Python package needs of RoPE beyond the public API.
 local call = require "ropelab.ops.rope.call"
+local conform = require "ropelab.ops.rope.conform"
+local conformance = require "ropelab.operator.conformance"
 local ffi = require "ffi"
+local impls = require "ropelab.ops.rope.impls"
+local one_plan = require "ropelab.ops.rope.conform.one_plan"
 local plan = require "ropelab.ops.rope.plan"
 local validate = require "ropelab.base.validate"
 
-local binding = {}
+require "ropelab.ops.rope" -- for the methods of a plan
+
+local binding = { matches = require "ropelab.ops.rope.assertion" }
 
 local WHERE = "Rope"
 
@@ -41,6 +47,23 @@ function binding.write_call(rope, x, options, call_address, grid_address)
   end
   ffi.cast("rl_rope_call *", call_address)[0] = request
   call.finish()
+end
+
+---@param name string
+---@param definition ropelab.RopeDefinition
+---@param options ropelab.ConformOptions
+---@param rope? ropelab.Rope the only plan to test with
+---@return ropelab.Conformance
+function binding.conform(name, definition, options, rope)
+  local taken = impls.registry.by_name[name]
+  name = taken and taken.id and name .. "_" or name
+  impls.register(name, definition)
+  if not rope then
+    return conform.run(name, options)
+  end
+  local result = conformance(one_plan(conform.suite, rope), name, options)
+  result.backward = result.backward == true
+  return result
 end
 
 return binding

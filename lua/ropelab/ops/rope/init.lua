@@ -13,7 +13,7 @@ local api = {
   rope_from_config = require("ropelab.ops.rope.model").rope_from_config,
   rope_impls = impls.names,
   register_rope = impls.register,
-  conform = require "ropelab.ops.rope.conform",
+  conform = require("ropelab.ops.rope.conform").run,
   rope_case = require "ropelab.ops.rope.sweep.case",
 }
 

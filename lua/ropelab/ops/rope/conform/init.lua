@@ -70,4 +70,4 @@ local function conform(name, options)
   return result
 end
 
-return conform
+return { run = conform, suite = suite }
