@@ -20,6 +20,13 @@ if not on_gpu then
   }
 end
 
+-- Under `python -m ropelab`, these are columns too, where they import.
+local impls = { "unfused", "naive", "fused" }
+local register_peer = loadfile((arg[0]:gsub("[^/]*$", "../peers/register.lua", 1)))
+for _, name in ipairs(register_peer and { "pytorch", "triton", "transformer_engine" } or {}) do
+  impls[#impls + 1] = assert(register_peer)(name) and name or nil
+end
+
 local results = rl.sweep {
   name = "reference study",
   defaults = {
@@ -44,7 +51,7 @@ local results = rl.sweep {
     { "dtype", { "f32", "bf16" } },
     { "source", { "base", "freqs" } }, -- angles computed in the kernel, or read from a table
   },
-  case = rl.rope_case { impls = { "unfused", "naive", "fused" } },
+  case = rl.rope_case { impls = impls },
   budget_us = on_gpu and 75000 or 15000,
 }
 results:print()

@@ -54,19 +54,32 @@ function values.call(callee, ...)
   return unpack(reply.values, 1, reply.values.n)
 end
 
+---@return string # that of the nearest file of the user's on the stack, else the script's
+local function callers_folder()
+  for level = 2, math.huge do
+    local source = (debug.getinfo(level, "S") or {}).source
+    local path = source and not errors.is_library(source) and source:match "^@(.*)"
+    local real = path and host.real_path(path)
+    if real or not source then
+      return real and real:match "^.*/" or inputs.locate ""
+    end
+  end
+  return ""
+end
+
 ---A Lua function that calls a Python one. Tensors arrive as PyTorch's, on the same memory and with
 ---the same strides. It needs `python -m ropelab`.
----@param name string "module:function"; the script's folder is searched first
+---@param name string "module:function" or "path.py:function"; the caller's folder comes first
 ---@return function
 function python.import(name, ...)
   validate.no_more(WHERE, "give arguments to the function that it returns", ...)
-  local module, member = validate.type(WHERE, "the name", name, "string"):match "^([^:]+):([^:]+)$"
+  local module, member = validate.type(WHERE, "the name", name, "string"):match "^(.+):([^:]+)$"
   if not module then
     validate.fail(WHERE, "the name", '"module:function"', name)
   elseif not host.ask_python then
     errors.raise("%s: this executable has no Python; run the script with python -m ropelab", WHERE)
   end
-  local found, file = values.call("find", module, member, inputs.locate "", inputs.sought)
+  local found, file = values.call("find", module, member, callers_folder(), inputs.sought)
   if file then
     inputs.file(file)
   end

@@ -103,7 +103,7 @@ def conform(
     definition["prepare"] = prepare and (lambda problem: Opaque(prepare(problem)))
     options.setdefault("device", "cuda" if torch.cuda.is_available() else "cpu")
     name = getattr(forward, "__name__", type(forward).__name__)
-    return harness.module(BINDING).conform(name, definition, options, rope and rope._in_lua())
+    return harness.module(BINDING).conform(name, definition, options, rope and rope._options())
 
 
 def bench(function: Callable[..., Any], *, args: Sequence[Any] | None = None, **options: Any) -> Any:
@@ -147,6 +147,6 @@ def assert_matches(rope: Rope, x: Any, y: Any, **options: Any) -> None:
     if not isinstance(rope, Rope):
         raise TypeError(f"rope must be a Rope, not {type(rope).__name__}")
     judged = (lambda source, target: _store(y(source), target)) if callable(y) else y
-    ok, account = harness.module(BINDING).matches(rope._in_lua(), x, judged, options)
+    ok, account = rope._ask("matches", x, judged, options)
     if not ok:
         raise AssertionError(account)

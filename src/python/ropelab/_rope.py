@@ -108,8 +108,8 @@ class Rope:
 
     def replace(self, **changes: Any) -> "Rope":
         """A plan with other options, as `rope:with` gives. False removes one."""
-        plan, given = self._in_lua(_lua.planner), with_tables(self._plan, self._tables) | changes
-        return self._like(plan["with"](plan, changes), given)
+        changed = _lua.planner.module(BINDING).ask(self._options(), "with", changes)
+        return self._like(changed, self._options() | changes)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIELDS:
@@ -167,29 +167,32 @@ class Rope:
         ys = apply(xs, request, None if is_new else _targets(xs, out, inplace))
         return ys[0] if k is None else (ys[0], ys[1])
 
-    def _in_lua(self, lua: _lua.Lua = _lua.harness) -> Any:
-        return lua.module(BINDING).make(with_tables(self._plan, self._tables))[0]
+    def _options(self) -> dict[str, Any]:
+        return with_tables(self._plan, self._tables)
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        return _lua.harness.module(BINDING).ask(self._options(), method, *arguments)
 
     def check(self, x: Any, y: Any, **options: Any) -> Any:
         """Judges y as the rotation of x, which may both be (q, k). Gives a verdict."""
-        return self._in_lua().check(x, y, options)
+        return self._ask("check", x, y, options)
 
     def explain(self, x: Any, y: Any, **options: Any) -> Any:
         """The same, with the cause of a failure and what to change."""
-        return self._in_lua().explain(x, y, options)
+        return self._ask("explain", x, y, options)
 
     def reference(self, x: Any, **options: Any) -> Any:
         """The answer in f64, with no autograd."""
-        return _owned(self._in_lua().reference(x, options))
+        return _owned(self._ask("reference", x, options))
 
     def inv_freq(self, device: Any = "cpu") -> torch.Tensor:
         """The frequencies after scaling, in f64."""
-        return self._in_lua().inv_freq(device="cpu").to(device)
+        return self._ask("inv_freq", {"device": "cpu"}).to(device)
 
     def tables(self, n: int, dtype: torch.dtype = torch.float32, device: Any = None) -> Any:
         """cos and sin of positions 0 to n - 1, times the amplitude, each [n, rotary_dim / 2]."""
         home = self._tables[0].device if self._tables else torch.device("cpu")
-        tables = _owned(self._in_lua().tables(n, dtype=dtype, device=home))
+        tables = _owned(self._ask("tables", n, {"dtype": dtype, "device": home}))
         return tuple(table.to(device or home) for table in tables)
 
     @staticmethod

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 # The executable's editor writes another format.
@@ -16,11 +17,21 @@ _HISTORY_LENGTH = 1000
 
 def find(module: str, member: str, folder: str, sought: Callable[[str], None]) -> Any:
     """The function, and the file that defines it."""
+    if module.endswith(".py"):
+        path = Path(folder, module).resolve()
+        sought(str(path))
+        if not path.is_file():
+            raise FileNotFoundError(f"there is no file {path}")
+        folder, module = str(path.parent), path.stem
+    else:
+        path = None
     if folder not in sys.path:
         sys.path.insert(0, folder)
     # First, so that --watch knows of a file that fails to import.
     spec = importlib.util.find_spec(module)
     file = spec.origin if spec and spec.has_location else None
+    if path and (not file or Path(file).resolve() != path):
+        raise ImportError(f"the name {module} belongs to {file or 'a built-in'}; rename {path}")
     if file:
         sought(file)
     found = reduce(getattr, member.split("."), importlib.import_module(module))

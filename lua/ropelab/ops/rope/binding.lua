@@ -4,13 +4,14 @@ local conform = require "ropelab.ops.rope.conform"
 local conformance = require "ropelab.operator.conformance"
 local ffi = require "ffi"
 local impls = require "ropelab.ops.rope.impls"
+local matches = require "ropelab.ops.rope.assertion"
 local one_plan = require "ropelab.ops.rope.conform.one_plan"
 local plan = require "ropelab.ops.rope.plan"
 local validate = require "ropelab.base.validate"
 
 require "ropelab.ops.rope" -- for the methods of a plan
 
-local binding = { matches = require "ropelab.ops.rope.assertion" }
+local binding = {}
 
 local WHERE = "Rope"
 
@@ -20,6 +21,16 @@ local WHERE = "Rope"
 function binding.make(options)
   local rope = plan.make(WHERE, options)
   return rope, ffi.cast("void *", plan.state(WHERE, rope).native)
+end
+
+---Calls a method of a plan that lasts no longer than the call, so that its tables are let go.
+---@param options ropelab.RopeOptions
+---@param method string or "matches", for the assertion
+---@param ... any
+---@return any ...
+function binding.ask(options, method, ...)
+  local rope = plan.make(WHERE, options)
+  return (method == "matches" and matches or rope[method])(rope, ...)
 end
 
 ---@param rope ropelab.Rope
@@ -52,16 +63,16 @@ end
 ---@param name string
 ---@param definition ropelab.RopeDefinition
 ---@param options ropelab.ConformOptions
----@param rope? ropelab.Rope the only plan to test with
+---@param only? ropelab.RopeOptions the one plan to test with
 ---@return ropelab.Conformance
-function binding.conform(name, definition, options, rope)
+function binding.conform(name, definition, options, only)
   local taken = impls.registry.by_name[name]
   name = taken and taken.id and name .. "_" or name
   impls.register(name, definition)
-  if not rope then
+  if not only then
     return conform.run(name, options)
   end
-  local result = conformance(one_plan(conform.suite, rope), name, options)
+  local result = conformance(one_plan(conform.suite, plan.make(WHERE, only)), name, options)
   result.backward = result.backward == true
   return result
 end
