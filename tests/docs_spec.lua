@@ -229,17 +229,6 @@ describe("the manual's other examples", function()
     shell(lines, { ["sweep.lua"] = SWEEP, ["example.py"] = code })
   end)
 
-  it("use the PyTorch binding", function()
-    if support.sanitized or not os.getenv "ROPELAB_TORCH_PYTHON" then
-      pending "needs ROPELAB_TORCH_PYTHON, and a library that is not sanitised"
-    end
-    local code = manual.script("docs/guides/pytorch.md", "python")
-    local env =
-      { PYTHONPATH = support.prefix .. "/share/ropelab/scripts/peers", ROPELAB_HOME = false }
-    local words = { os.getenv "ROPELAB_TORCH_PYTHON", "-B", "-" }
-    succeeds(support.execute(words, { stdin = code, env = env }))
-  end)
-
   it("call the C library", function()
     skip_without "cc"
     if support.sanitized then

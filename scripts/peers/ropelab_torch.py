@@ -1,4 +1,4 @@
-"""ropelab's fused RoPE for PyTorch tensors, with autograd. docs/guides/pytorch.md is the manual."""
+"""A binding that needs no installing, for eager PyTorch. The package `ropelab` does more."""
 
 import ctypes
 import math
@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import libropelab
 import torch
+from torch._subclasses.fake_tensor import is_fake
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 _DTYPES = {getattr(torch, name): code for name, code in libropelab.DTYPES.items()}
 
@@ -121,6 +124,23 @@ class _Rotation(torch.autograd.Function):
         return *_rotate(request, ctx.saved_tensors, gradients), None, None
 
 
+def _refuse_unseen(xs: _Tensors, inplace: bool) -> None:
+    """PyTorch cannot see this binding's launches, so nothing may rely on seeing them."""
+    advice = "ropelab_torch {}; the package ropelab has a registered operator"
+    is_traced = get_proxy_mode() or torch.jit.is_tracing()
+    if is_traced or any(map(is_fake, xs)):
+        raise RuntimeError(advice.format("cannot be traced"))
+    if any(forward_ad.unpack_dual(x).tangent is not None for x in xs):
+        raise RuntimeError(advice.format("carries no tangents"))
+    autograd = torch._C._autograd
+    for x in xs if inplace else ():
+        if x.is_inference() and not torch.is_inference_mode_enabled():
+            raise ValueError("inplace can overwrite an inference tensor only in inference mode")
+        if x.requires_grad and torch.is_grad_enabled() and x._is_view():
+            if autograd._get_creation_meta(x) != autograd.CreationMeta.DEFAULT:
+                raise ValueError("inplace cannot overwrite a view from split, chunk or unbind")
+
+
 def _rotate(request: _Request, places: _Places, xs: _Tensors) -> _Tensors:
     tracked = [x.requires_grad and torch.is_grad_enabled() for x in xs]
     if not any(tracked):
@@ -215,6 +235,7 @@ class Rope:
             if tensor is not None:
                 _require_tensor(name, tensor)
         first = _integer("offset", offset) if offsets is None else 0
+        _refuse_unseen(xs, inplace)
         request = _Request(self._plan, first, inplace, backward, overlap)
         ys = _rotate(request, (offsets, positions, cu_seqlens), xs)
         return ys[0] if k is None else ys

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts" / "peers"))
@@ -141,11 +143,18 @@ class Binding(unittest.TestCase):
             "layout must be one of": lambda: plan(layout="hd"),
             "rotary_dim must be": lambda: plan(rotary_dim=0),
             "amplitude must be": lambda: plan(amplitude=0),
+            "cannot be traced": lambda: make_fx(lambda x: rope(x))(before),
+            "registered operator": lambda: torch.jit.trace(lambda x: rope(x), before),
+            "view from split": lambda: rope((x * 1).split(1)[0], inplace=True),
+            "inference tensor": lambda: rope(torch.inference_mode()(randn)(2), inplace=True),
         }
         for message, call in refusals.items():
             with self.subTest(message):
                 self.assertRaisesRegex((TypeError, ValueError, RuntimeError), message, call)
         self.assertTrue(torch.equal(x, before))
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(before, before)
+            self.assertRaisesRegex(RuntimeError, "carries no tangents", rope, dual)
 
     def test_copies_rotate_alike(self) -> None:
         rope, x = plan(inv_freq=FREQUENCIES / 3), randn(2)

@@ -34,7 +34,8 @@ class Lua:
         self.loans = Loans()
         self._lock = threading.RLock()
         self._depth = 0  # of calls from Lua that are under way
-        self._reply: tuple[Any, Message] | None = None
+        self._callers = 0  # likewise from Python
+        self._reply: tuple[Any, list[Any]] | None = None
         self._failure: tuple[str, BaseException] | None = None
         self._modules: dict[str, Table] = {}
         self._answerer = ffi.callback("rl_host_answerer", self._answer)
@@ -51,9 +52,11 @@ class Lua:
         """Calls a Lua function, or a service of lua/ropelab/python by its name."""
         with self._lock:
             message = Message(self)
+            self._callers += 1
             try:
                 return self._serve(message, callee, arguments)
             finally:
+                self._callers -= 1
                 if not self._depth:
                     self._failure = self._reply = None
                     if message.held:  # so that the caller's tensors can be freed
@@ -97,11 +100,13 @@ class Lua:
         except BaseException as error:
             # Lua carries on after an error in a sweep's point or a case, but not after this one.
             stops = not isinstance(error, Exception | SystemExit)
-            self._failure = ("interrupted" if stops else _describe(error)), error
-            entry = f"error={quote(self._failure[0])}"
+            text = "interrupted" if stops else _describe(error)
+            # Its frames hold tensors, so it is kept only for a caller who can raise it again.
+            self._failure = (text, error) if self._callers else None
+            entry = f"error={quote(text)}"
         finally:
             self._depth -= 1
-        self._reply = ffi.new("char[]", self._packet(entry)), message
+        self._reply = ffi.new("char[]", self._packet(entry)), message.held
         return self._reply[0]
 
     def _run(self, message: Message, request: Any) -> str:
