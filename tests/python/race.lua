@@ -11,7 +11,11 @@ for _, name in ipairs { "right", "faulty" } do
       local usual = rope.layout == "bshd" and rope.pairing == "half" and rope.base == 10000
       local from_zero = not (p.positions or p.offset or p.cp or p.inplace)
       local is_quick = p.batch * p.seq <= (on_gpu and 65535 or 12) and p.heads <= 64
-      return usual and from_zero and is_quick and p.dtype == "f32" and rope.rotary_dim == rope.head_dim
+      return usual
+        and from_zero
+        and is_quick
+        and p.dtype == "f32"
+        and rope.rotary_dim == rope.head_dim
     end,
     prepare = function(p)
       return { p.rope:tables(p.seq, { device = p.device }) }

@@ -7,7 +7,25 @@ import triton.language as tl
 
 
 @triton.jit
-def _kernel(x, y, cos, sin, seq, heads, pairs, xb, xs, xh, xd, yb, ys, yh, yd, HEADS: tl.constexpr, PAIRS: tl.constexpr):  # type: ignore[no-untyped-def]
+def _kernel(
+    x: tl.tensor,
+    y: tl.tensor,
+    cos: tl.tensor,
+    sin: tl.tensor,
+    seq: int,
+    heads: int,
+    pairs: int,
+    xb: int,
+    xs: int,
+    xh: int,
+    xd: int,
+    yb: int,
+    ys: int,
+    yh: int,
+    yd: int,
+    HEADS: tl.constexpr,
+    PAIRS: tl.constexpr,
+) -> None:
     token = tl.program_id(0).to(tl.int64)
     b, s = token // seq, token % seq
     h = tl.program_id(1) * HEADS + tl.arange(0, HEADS)[:, None]

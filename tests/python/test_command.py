@@ -26,7 +26,11 @@ def test_the_reference_study_has_python_columns(command: Command, device: str) -
     words = [f"--set={size}" for size in sizes.split()]
     study = SHARE / "scripts/sweeps/reference_study.lua"
     printed = command(study, *words, "--device", device, "--format", "csv").stdout
-    for name in ("pytorch", "triton") if device == "cuda" or "TRITON_INTERPRET" in os.environ else ("pytorch",):
+    for name in (
+        ("pytorch", "triton")
+        if device == "cuda" or "TRITON_INTERPRET" in os.environ
+        else ("pytorch",)
+    ):
         assert re.search(f",{name},ok,", printed), printed
 
 
@@ -89,8 +93,8 @@ def test_mistakes_are_named(command: Command, code: str, message: str) -> None:
 
 
 def test_it_can_start_itself(command: Command) -> None:
-    code = "os.exit(os.execute(('%q -e \"os.exit(rl.python [[math:isqrt]](49))\"'):format(arg[-1])) / 256)"
-    command("-e", code, status=7)
+    files = {"inner.lua": "os.exit(require('ropelab').python 'math:isqrt'(49))"}
+    command("-e", "os.exit(os.execute(arg[-1] .. ' inner.lua') / 256)", files=files, status=7)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guides/pytorch.md"])

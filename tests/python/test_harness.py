@@ -16,7 +16,9 @@ ROPE = ropelab.Rope(16)
 
 
 def ignores_strides(x: torch.Tensor) -> torch.Tensor:
-    return eager.rope(x if 0 in x.stride() else x.as_strided(x.shape, x.new_empty(x.shape).stride()))
+    return eager.rope(
+        x if 0 in x.stride() else x.as_strided(x.shape, x.new_empty(x.shape).stride())
+    )
 
 
 def is_small(problem: Any) -> bool:
@@ -53,7 +55,7 @@ def test_the_assertion(device: str) -> None:
 
 
 def test_conform_catches_a_stride_fault(device: str) -> None:
-    options = {"cases": 20, "device": device, "supports": is_small}
+    options: Any = {"cases": 20, "device": device, "supports": is_small}
     right = ropelab.conform(eager.rope, **options)
     assert right.ok and right.passed > 50
     wrong = ropelab.conform(ignores_strides, rope=ROPE, **options)
@@ -68,7 +70,7 @@ def test_conform_holds_a_function_to_the_given_plan(device: str) -> None:
     def mine(x: torch.Tensor) -> torch.Tensor:
         return eager.rope(x.transpose(1, 2), inv_freq=eager.frequencies(8, 500)).transpose(1, 2)
 
-    options = {"cases": 20, "device": device, "supports": is_small}
+    options: Any = {"cases": 20, "device": device, "supports": is_small}
     assert ropelab.conform(mine, rope=rope, **options).passed > 50
     assert ropelab.conform(mine, rope=rope.replace(base=600), **options).cause == "base"
 
@@ -85,7 +87,7 @@ def test_conform_with_a_problem_a_state_and_a_backward(device: str) -> None:
     def forward(x: Any, y: Any, problem: Any, state: Any) -> None:
         y.copy_(problem.rope.amplitude * eager.rope(x, *state))
 
-    options = {"supports": supports, "prepare": prepare, "cases": 0, "device": device}
+    options: Any = {"supports": supports, "prepare": prepare, "cases": 0, "device": device}
     verdict = ropelab.conform(forward, backward=forward, **options)
     assert (verdict.ok, verdict.cause) == (False, "direction")
     assert ropelab.conform(forward, **options).reasons["not this"] > 0
@@ -158,8 +160,11 @@ def test_values_come_back_as_they_went() -> None:
         select({"value": endless})
 
 
-@pytest.mark.parametrize("name", "float32 float16 bfloat16 float64 int32 int64 uint8 int8 bool "
-                         "float8_e4m3fn float8_e5m2".split())
+@pytest.mark.parametrize(
+    "name",
+    "float32 float16 bfloat16 float64 int32 int64 uint8 int8 bool "
+    "float8_e4m3fn float8_e5m2".split(),
+)
 def test_a_tensor_crosses_without_a_copy(name: str, device: str) -> None:
     x = torch.rand(4, 5, 6, device=device).mul(9).to(getattr(torch, name))[1:, :, ::2].mT
     for view in (x, x[0, 0, 0], x[:, :1].expand(3, 7, 5), x[:0]):

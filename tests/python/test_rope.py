@@ -166,7 +166,8 @@ def test_autograd_learns_of_a_write(how: str) -> None:
 
 
 def test_bad_input_is_refused() -> None:
-    rope, x = Rope(DIM), randn(2)
+    rope: Any = Rope(DIM)
+    x = randn(2)
     learned = torch.zeros(SEQ, DIM, requires_grad=True)
     refusals: dict[str, Any] = {
         "head_dim": lambda: rope(x[..., :8]),

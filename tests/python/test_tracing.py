@@ -44,7 +44,9 @@ def test_opcheck(device: str, grad: bool) -> None:
     calls = []
 
     class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def __torch_dispatch__(
+            self, op: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
             if op.namespace == "ropelab":
                 calls.append((op, args))
             return op(*args, **kwargs or {})
@@ -111,7 +113,11 @@ def test_jit_trace(inplace: bool) -> None:
 
 
 def test_the_operator_itself_carries_tangents() -> None:
-    x, tangent, dual = torch.randn(1, 3, 1, DIM), torch.randn(1, 3, 1, DIM), torch.autograd.forward_ad
+    x, tangent, dual = (
+        torch.randn(1, 3, 1, DIM),
+        torch.randn(1, 3, 1, DIM),
+        torch.autograd.forward_ad,
+    )
     rope = ropelab.Rope(DIM)
     graph = make_fx(lambda x: rope(x))(x)
     with dual.dual_level():

@@ -13,7 +13,7 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
 def is_unwatched(tensors: Sequence[Any]) -> bool:
-    """Whether the dispatcher would do nothing but autograd and the kernel, and so can be skipped."""
+    """Whether the dispatcher would run only autograd and the kernel, and so can be skipped."""
     for x in tensors:
         if type(x) not in _PLAIN or not (x.is_cuda or x.is_cpu) or x.is_neg():
             return False

@@ -106,7 +106,9 @@ def conform(
     return harness.module(BINDING).conform(name, definition, options, rope and rope._options())
 
 
-def bench(function: Callable[..., Any], *, args: Sequence[Any] | None = None, **options: Any) -> Any:
+def bench(
+    function: Callable[..., Any], *, args: Sequence[Any] | None = None, **options: Any
+) -> Any:
     """Times a function with `rl.bench`, whose options the keywords are.
 
     The function gets copies of the tensors in `args`, and all else there as it is.

@@ -15,10 +15,6 @@ from ropelab._native import C, check
 from ropelab._rope_launch import BINDING, TABLES, Request, find_plan, with_tables
 from ropelab._rope_operator import apply
 
-_FIELDS = (
-    "head_dim rotary_dim rotary_offset pairing layout angles amplitude axes base scaling "
-    "sections section_order section_freqs xpos"
-).split()
 _OFFSET_LIMIT = 2**63
 _PLAIN_CALL = "{}"
 
@@ -68,6 +64,21 @@ def _targets(xs: Sequence[torch.Tensor], out: Any, inplace: Any) -> Sequence[tor
 class Rope:
     """A plan, with the options and the fields of `rl.rope`. It cannot change."""
 
+    head_dim: int
+    rotary_dim: int
+    rotary_offset: int
+    pairing: str
+    layout: str
+    angles: str
+    amplitude: float
+    axes: int
+    base: float | None
+    scaling: Mapping[str, Any] | None
+    sections: list[int] | None
+    section_order: str | None
+    section_freqs: str | None
+    xpos: Mapping[str, float] | None
+
     def __init__(self, head_dim: int, **options: Any) -> None:
         options = {name: value for name, value in options.items() if value is not None}
         tables = {name: options[name] for name in TABLES if name in options}
@@ -77,7 +88,7 @@ class Rope:
         self._tables = list(tables.values())
         made = find_plan(self._plan, self._tables).lua
         self._text = repr(made)
-        vars(self).update({name: made[name] for name in _FIELDS})
+        vars(self).update({name: made[name] for name in Rope.__annotations__})
 
     @classmethod
     def from_config(cls, config: Any, **options: Any) -> "Rope":
@@ -112,7 +123,7 @@ class Rope:
         return self._like(changed, self._options() | changes)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIELDS:
+        if name in Rope.__annotations__:
             raise AttributeError(f"a plan cannot change; rope.replace({name}=...) makes another")
         super().__setattr__(name, value)
 

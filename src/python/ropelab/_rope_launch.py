@@ -1,4 +1,4 @@
-"""Runs the RoPE kernels on plain tensors. Lua reads each set of options once, and C does the rest."""
+"""Runs RoPE on plain tensors. Lua reads each set of options once, and C does the rest."""
 
 import functools
 import json
@@ -102,8 +102,8 @@ def launch(xs: Tensors, ys: Tensors | None, request: Request) -> None:
     for place in (offsets, positions, ends):
         if place is not None:
             tensors.append(place)
-    key = text, options, len(xs), not ys, offsets is None, positions is None, ends is None
-    key += *integers, *reals
+    present = len(xs), not ys, offsets is None, positions is None, ends is None
+    key = text, options, present, *integers, *reals
     # Taken out while in use, so that no two threads share one.
     call = _calls.pop(key, None) or _Call(plan, request, len(xs), tensors, not ys)
     call.slots.fill(tensors)
