@@ -246,7 +246,14 @@ rl_status rl_tensor_index_select(const rl_tensor *out, const rl_tensor *tensor, 
 /* ---- Parity ---- */
 
 typedef int32_t rl_arithmetic;
-enum { RL_ARITHMETIC_EXACT, RL_ARITHMETIC_F32_ANGLES, RL_ARITHMETIC_DTYPE };
+enum {
+    RL_ARITHMETIC_EXACT,
+    RL_ARITHMETIC_F32_ANGLES,
+    RL_ARITHMETIC_DTYPE,
+    RL_ARITHMETIC_FAST_MATH,
+    /* To test a guess: f32 angles, `pair_rtol` of each of an element's two products, and `atol`. */
+    RL_ARITHMETIC_STEPS
+};
 
 typedef struct rl_tolerance {
     rl_arithmetic arithmetic; /* selects the derived bound of a RoPE check */

@@ -7,7 +7,7 @@ rl_status rl_tolerance_require(const rl_tolerance *tolerance) {
                    isfinite(tolerance->atol + tolerance->rtol),
                "atol and rtol must be finite and not negative");
     RL_REQUIRE(tolerance->arithmetic >= RL_ARITHMETIC_EXACT &&
-                   tolerance->arithmetic <= RL_ARITHMETIC_DTYPE,
+                   tolerance->arithmetic <= RL_ARITHMETIC_STEPS,
                "%d is not a kind of arithmetic", tolerance->arithmetic);
     return RL_OK;
 }

@@ -28,6 +28,7 @@ local C = native.C
 ---@field criterion string what the elements were judged by
 ---@field warnings string[] reasons to doubt the verdict; they do not change `ok`
 ---@field where? any where the mismatches lie: in words from a carried bound; an explanation's own
+---@field arithmetic? ropelab.Arithmetic that the output needs, where "auto" was asked for
 ---@field vacuous? boolean the check cannot tell right from wrong; `warnings` says why
 
 ---@class ropelab.CompareOptions

@@ -80,6 +80,7 @@ RL_INLINE double rl_reference_coordinate(const rl_reference *job, int64_t at) {
 
 RL_INLINE rl_turn rl_turn_at(const rl_reference *job, int64_t token, int64_t head, int64_t pair) {
     rl_turn turn = {1, 0, 0};
+    const bool fast_math = job->tolerance.arithmetic == RL_ARITHMETIC_FAST_MATH;
     float f32_angle = 0;
     for (int64_t axis = 0; axis < job->axes; axis++) {
         const double frequency =
@@ -89,7 +90,8 @@ RL_INLINE rl_turn rl_turn_at(const rl_reference *job, int64_t token, int64_t hea
             continue;
         const double p = rl_reference_coordinate(job, at), start = job->grid_start[axis];
         const double rough = (fabs(start) + fabs(p - start)) * fabs(frequency);
-        turn.angle_error += (12 + 4 * fabs(log(fabs(frequency)))) * rough;
+        const double exponent = fabs(log(fabs(frequency)));
+        turn.angle_error += (fast_math ? 26 + 16 * exponent : 12 + 4 * exponent) * rough;
         if (job->f32_product) {
             f32_angle += (job->positions ? (float)job->positions[at] : (float)p) * (float)frequency;
         } else if (job->positions) { /* in two pieces that a double holds */
@@ -118,7 +120,11 @@ RL_INLINE rl_turn rl_turn_in_table(const rl_reference *job, rl_axes at) {
 /* The allowance beyond the last rounding, as a multiple of the size of the rotated pair. */
 RL_INLINE double rl_relative_allowance(const rl_reference *job, double angle_error) {
     const rl_arithmetic arithmetic = job->tolerance.arithmetic;
-    double allowance = 16 * 0x1p-24 + job->tolerance.pair_rtol;
+    double allowance = 16 * 0x1p-24;
+    if (arithmetic != RL_ARITHMETIC_STEPS)
+        allowance += job->tolerance.pair_rtol;
+    if (arithmetic == RL_ARITHMETIC_FAST_MATH)
+        allowance += 16 * 0x1p-24;
     if (arithmetic != RL_ARITHMETIC_EXACT)
         allowance += angle_error * 0x1p-24;
     if (arithmetic == RL_ARITHMETIC_DTYPE)
@@ -179,14 +185,20 @@ RL_INLINE void rl_reference_rotate(const rl_reference *job, rl_axes u, rl_axes v
                 motion.amplitude_error * 0x1p-24);
     /* Among subnormals, each rounded product is off by a fixed amount, not a relative one. */
     const bool rounds_steps = job->tolerance.arithmetic == RL_ARITHMETIC_DTYPE;
-    const double underflow = rl_ulp(0, rounds_steps ? job->x.dtype : RL_F32);
+    const bool by_product = job->tolerance.arithmetic == RL_ARITHMETIC_STEPS;
+    const double underflow =
+        rl_ulp(0, rounds_steps ? job->x.dtype : RL_F32) + (by_product ? job->tolerance.atol : 0);
+    const double each = by_product ? fabs(a) * job->tolerance.pair_rtol : 0;
     for (v.h = u.h; u.h < end; u.h++, v.h++) {
         const double x_u = rl_reference_read(&job->x, u), x_v = rl_reference_read(&job->x, v);
         const double from_v = job->backward ? turn_v.sin * x_v : -turn_u.sin * x_v;
         const double from_u = job->backward ? -turn_u.sin * x_u : turn_v.sin * x_u;
         const double slack = relative * sqrt(x_u * x_u + x_v * x_v) + underflow;
-        rl_reference_emit(job, u, a * (turn_u.cos * x_u + from_v), slack, verdict);
-        rl_reference_emit(job, v, a * (turn_v.cos * x_v + from_u), slack, verdict);
+        const double own_u = turn_u.cos * x_u, own_v = turn_v.cos * x_v;
+        const double steps_u = by_product ? each * (fabs(own_u) + fabs(from_v)) : 0;
+        const double steps_v = by_product ? each * (fabs(own_v) + fabs(from_u)) : 0;
+        rl_reference_emit(job, u, a * (own_u + from_v), slack + steps_u, verdict);
+        rl_reference_emit(job, v, a * (own_v + from_u), slack + steps_v, verdict);
     }
 }
 

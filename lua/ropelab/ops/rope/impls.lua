@@ -4,7 +4,7 @@ local ffi = require "ffi"
 
 local C = require("ropelab.base.native").C
 
----@alias ropelab.Arithmetic "exact"|"f32_angles"|"dtype"
+---@alias ropelab.Arithmetic "exact"|"f32_angles"|"fast_math"|"dtype"
 
 ---@alias ropelab.Rotation
 ---| fun(x: ropelab.Tensor, y: ropelab.Tensor, problem: ropelab.Problem, state: any)
@@ -25,6 +25,7 @@ local impls = {}
 impls.ARITHMETICS = {
   exact = C.RL_ARITHMETIC_EXACT,
   f32_angles = C.RL_ARITHMETIC_F32_ANGLES,
+  fast_math = C.RL_ARITHMETIC_FAST_MATH,
   dtype = C.RL_ARITHMETIC_DTYPE,
 }
 

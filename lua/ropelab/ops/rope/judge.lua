@@ -27,7 +27,7 @@ end
 function judge.output(rope, x, y, options)
   ---@type any
   local verdict = rope:check(x, y, options)
-  if verdict.ok or verdict.count == 0 then
+  if verdict.ok or verdict.count == 0 or verdict.cause then
     return verdict
   end
   local explained, explanation = attempt(rope.explain, rope, x, y, options)

@@ -6,6 +6,7 @@ local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 local impls = require "ropelab.ops.rope.impls"
 local memory = require "ropelab.base.memory"
+local merge = require("ropelab.base.tables").merge
 local plan = require "ropelab.ops.rope.plan"
 local storage = require "ropelab.tensor.storage"
 local validate = require "ropelab.base.validate"
@@ -17,7 +18,7 @@ local C = require("ropelab.base.native").C
 ---@field backward? boolean
 
 ---@class ropelab.CheckOptions: ropelab.ReferenceOptions
----@field arithmetic? ropelab.Arithmetic selects the derived bound; "exact" by default
+---@field arithmetic? ropelab.Arithmetic|"auto" selects the derived bound; "exact" by default
 ---@field atol? number with `rtol`, replaces the derived bound
 ---@field rtol? number
 
@@ -25,6 +26,9 @@ local C = require("ropelab.base.native").C
 local Rope = plan.methods
 
 local reference = {}
+
+-- "auto" starts from the tightest bound. Only an explanation may loosen it.
+local ARITHMETICS = merge(impls.ARITHMETICS, { auto = C.RL_ARITHMETIC_EXACT })
 
 -- All of a call's options are accepted, so that one table can serve a call and its check.
 local REFERENCE_OPTIONS = validate.set(call.OPTIONS, { "backward" })
@@ -66,18 +70,23 @@ function Rope:reference(x, options)
 end
 
 ---@param where string
----@param options table a check's, and privately rl_tolerance's `pair_rtol` and `truncates`
+---@param options table a check's, and privately `pair_rtol`, `truncates`, and `steps`, which is
+---RL_ARITHMETIC_STEPS' allowance for underflow
 ---@return any tolerance
 ---@return string criterion
 local function tolerance_of(where, options)
   local name = options.arithmetic == nil and "exact" or options.arithmetic
-  local arithmetic = validate.choice(where, "arithmetic", name, impls.ARITHMETICS)
+  local arithmetic = validate.choice(where, "arithmetic", name, ARITHMETICS)
   if options.atol ~= nil or options.rtol ~= nil then
     return verdict.fixed_tolerance(where, options)
   end
-  local derived =
-    { arithmetic = arithmetic, pair_rtol = options.pair_rtol, truncates = options.truncates }
-  return ffi.new("rl_tolerance", derived), ("the bound for %s arithmetic"):format(name)
+  local derived = ffi.new("rl_tolerance", {
+    arithmetic = options.steps and C.RL_ARITHMETIC_STEPS or arithmetic,
+    atol = options.steps or 0,
+    pair_rtol = options.pair_rtol,
+    truncates = options.truncates,
+  })
+  return derived, ("the bound for %s arithmetic"):format(name == "auto" and "exact" or name)
 end
 
 ---Judges one tensor.
@@ -190,7 +199,15 @@ end
 ---@param options? ropelab.CheckOptions
 ---@return ropelab.Verdict
 function Rope:check(x, y, options)
-  return reference.check("rope:check", self, x, y, options)
+  local found = reference.check("rope:check", self, x, y, options)
+  if not (options and options.arithmetic == "auto") or options.atol or options.rtol then
+    return found
+  elseif found.worst and not found.ok then
+    -- A looser bound may hide a fault, so it is granted only where none lies beneath the rounding.
+    return self:explain(x, y, options)
+  end
+  found.arithmetic = "exact"
+  return found
 end
 
 ---Every token's position, as a CPU tensor [axes, batch, seq] in i64 or f64; see rl_rope_positions.

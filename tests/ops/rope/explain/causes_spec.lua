@@ -180,7 +180,7 @@ for device, title in devices.each "rope:explain" do
           "unknown"
         )
         local twice = merge(plan, call, (MISTAKES.pairing(plan)), { amplitude = 2 })
-        expect(rope:explain(x, faulty(x, twice), call), "unknown")
+        assert.same({ "pairing", "amplitude" }, rope:explain(x, faulty(x, twice), call).causes)
         local nearly = faulty(x, merge(plan, call, { offset = call.offset + 1 })):set(2, 2, 2, 3, 9)
         expect(rope:explain(x, nearly, call), "unknown")
       end

@@ -44,7 +44,7 @@ describe("ropelab explain", function()
     assert.matches("--layer-type", result.stderr, 1, true)
     assert.not_matches("layer_type%f[^%w]", result.stderr)
     result = run("x.npy", "y.npy", "--model", "gemma.json", "--layer-type", "full_attention")
-    assert.matches("cause: ", result.stdout)
+    assert.matches("causes: base, offset", result.stdout)
   end)
 
   it("gives one JSON object", function()

@@ -1,4 +1,5 @@
 local devices = require "support.devices"
+local merge = require("ropelab.base.tables").merge
 local refuses = require "support.refuses"
 local rl = require "ropelab"
 
@@ -97,6 +98,101 @@ for device, title in devices.each "an explanation" do
 
       local found = rope:explain({ x, x }, { rope:forward(x), rope:backward(x) })
       assert.same({ "direction", 2 }, { found.cause, found.worst.tensor })
+    end)
+
+    local function llama3(factor)
+      local bands = { low_freq_factor = 1, high_freq_factor = 4, max_position_embeddings = 8192 }
+      return rope:with { base = 5e5, scaling = merge(bands, { type = "llama3", factor = factor }) }
+    end
+
+    it("headlines ordinary rounding as right, with the arithmetic that it needs", function()
+      local x = randn({ 1, 64, 4, 64 }, "bf16")
+      local y = rope:forward(x, { impl = "unfused" })
+      local found = rope:explain(x, y)
+      assert.same(
+        { false, "low_precision_math", "dtype" },
+        { found.ok, found.cause, found.arithmetic }
+      )
+      assert.matches("^right, with dtype arithmetic", tostring(found))
+      found = rope:check(x, y, { arithmetic = "auto" })
+      assert.same({ true, "dtype" }, { found.ok, found.arithmetic })
+      assert.equal("exact", rope:check(x, rope:forward(x), { arithmetic = "auto" }).arithmetic)
+    end)
+
+    it("finds a fault that a looser bound would hide, and does not grant that bound", function()
+      local x = randn({ 1, 48, 8, 64 }, "bf16")
+      for _, impl in ipairs { "fused", "unfused" } do
+        local y = llama3(16):forward(x, { impl = impl })
+        assert.is_true(llama3(32):check(x, y, { arithmetic = "dtype" }).ok)
+        assert.is_false(llama3(32):check(x, y, { arithmetic = "auto" }).ok)
+        local found = llama3(32):explain(x, y)
+        assert.same({ "scaling", 16, 1 }, { found.cause, found.value, #found.changes })
+        assert.matches("hides an error", llama3(32):explain(x, y, { arithmetic = "dtype" }).finding)
+      end
+    end)
+
+    it("says which positions would test a scaling", function()
+      local x = randn({ 1, 2, 1, 64 }, "bf16")
+      local long = llama3(64)
+      local warning = long:explain(x, long:forward(x)).warnings[1]
+      local far = { offset = tonumber(warning:match "too small to test.*positions of (%d+)") }
+      assert.same({}, long:explain(x, long:forward(x, far), far).warnings)
+    end)
+
+    it("tells fast math from 16 bits, and has a bound for it", function()
+      local x, frequencies = randn { 1, 256, 2, 64 }, rope:inv_freq():totable()
+      for pair, frequency in ipairs(frequencies) do
+        frequencies[pair] = frequency * (1 + (-1) ^ pair * 10 * math.log(frequency) * 2 ^ -24)
+      end
+      local y = rope:with({ inv_freq = frequencies, angles = "f32" }):forward(x, { offset = 3000 })
+      assert.equal("fast_math", rope:explain(x, y, { offset = 3000 }).cause)
+      assert.is_true(rope:check(x, y, { offset = 3000, arithmetic = "fast_math" }).ok)
+      assert.is_false(rope:check(x, y, { offset = 3001, arithmetic = "fast_math" }).ok)
+    end)
+
+    it("shows frequencies and positions that have no name", function()
+      local x, frequencies = randn { 2, 40, 2, 64 }, rope:inv_freq():totable()
+      for pair = 10, 18 do
+        frequencies[pair] = 0.91 * frequencies[pair]
+      end
+      local found = rope:explain(x, rope:with({ inv_freq = frequencies }):forward(x))
+      assert.matches("pairs 10 to 18 turn at 0.91 of their frequency", found.finding)
+      assert.near(frequencies[12], found.measured.inv_freq[12], 1e-7)
+      found = rope:explain(x, rope:forward(x, { offset = { 37, 0 } }))
+      assert.matches("row 1's positions start 37 late", found.finding)
+      assert.same({ 37, 0 }, { found.measured.positions[1][1], found.measured.positions[2][1] })
+      local clamped = rl.arange(40, { device = device }):clamp(0, 31):to { dtype = "i64" }
+      found = rope:explain(x, rope:forward(x, { positions = clamped }))
+      assert.matches("tokens 33 to 40 of row 1 all stand at 31", found.finding)
+    end)
+
+    it("grants no bound so loose that it would pass anything", function()
+      local x, far = randn { 1, 8, 2, 64 }, { offset = 2 ^ 40, arithmetic = "auto" }
+      assert.is_false(rope:check(x, x * 0, far).ok)
+      assert.is_false(rope:check(x, rope:forward(x, { offset = 5 }), far).ok)
+    end)
+
+    it("finds half a position, and a fault in FP8", function()
+      local x = randn { 1, 20, 4, 64 }
+      local middles = rl.arange(20, { device = device }):to { dtype = "f32" } + 0.5
+      local found = rope:explain(x, rope:forward(x, { positions = middles }))
+      assert.same({ "offset", 0.5 }, { found.cause, found.value })
+      found = rope:explain(x, rope:with({ base = 500 }):forward(x):to { dtype = "f8e4m3" })
+      assert.same({ "base", 500 }, { found.cause, found.value })
+    end)
+
+    it("lists two faults, with the changes for both", function()
+      local x = randn { 1, 40, 2, 64 }
+      local found = rope:explain(x, rope:with({ base = 5e5 }):forward(x, { offset = 9 }))
+      assert.matches("causes: base, offset\n.*\n    base = 500000, offset = 9$", tostring(found))
+    end)
+
+    it("names xPos's gains for K in the place of Q's", function()
+      local x, xpos = randn { 1, 40, 2, 64 }, rope:with { xpos = {} }
+      local q = xpos:forward(x)
+      local found = xpos:explain({ x, x }, { q, q })
+      assert.same({ "amplitude", 2 }, { found.cause, found.worst.tensor })
+      assert.matches("swapped", found.finding)
     end)
 
     it("recognises memory read or written in another layout", function()

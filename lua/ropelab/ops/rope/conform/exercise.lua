@@ -13,7 +13,7 @@ local unsupported = require("ropelab.ops.rope.apply").unsupported
 ---@field inputs ropelab.Tensor[]
 ---@field outputs ropelab.Tensor[] the inputs, in place
 
-local ROUNDINGS = { exact = 1, f32_angles = 1, dtype = 5 }
+local ROUNDINGS = { exact = 1, f32_angles = 1, fast_math = 1, dtype = 5 }
 -- The second contents are small, so that an error of fixed size cannot hide.
 local FIRST_REACH, SECOND_REACH = 2, 1e-3
 local OVERLAP_ARCH = 90

@@ -1,17 +1,16 @@
 -- rope:explain: a verdict that says why.
 local call = require "ropelab.ops.rope.call"
 local case = require "ropelab.ops.rope.explain.case"
-local dtype = require "ropelab.base.dtype"
-local leftovers = require "ropelab.ops.rope.explain.leftovers"
+local diagnose = require "ropelab.ops.rope.explain.diagnose"
+local fault = require "ropelab.ops.rope.explain.fault"
 local memory = require "ropelab.base.memory"
 local merge = require("ropelab.base.tables").merge
 local plan = require "ropelab.ops.rope.plan"
 local profile = require "ropelab.ops.rope.explain.profile"
 local reference = require "ropelab.ops.rope.reference"
-local search = require "ropelab.ops.rope.explain.search"
+local right = require "ropelab.ops.rope.explain.right"
 local text = require "ropelab.ops.rope.explain.text"
 local validate = require "ropelab.base.validate"
-local verdicts = require "ropelab.check.verdict"
 
 ---@alias ropelab.Cause
 ---| "correct"
@@ -22,7 +21,15 @@ local verdicts = require "ropelab.check.verdict"
 ---| "base"
 ---| "rotary_dim"
 ---| "amplitude"
+---| "scaling"
+---| "frequencies"
+---| "positions"
+---| "sections"
+---| "channel_order"
+---| "table_order"
+---| "twice"
 ---| "f32_angles"
+---| "fast_math"
 ---| "position_precision"
 ---| "low_precision_math"
 ---| "truncation"
@@ -34,7 +41,7 @@ local verdicts = require "ropelab.check.verdict"
 ---@class ropelab.ExplainedElement: ropelab.WorstElement
 ---@field inputs number[] its pair of inputs; one, where it passes through
 ---@field channels integer[] of those inputs
----@field position? integer
+---@field position? number
 
 ---Advice as data: an option that would make ropelab agree with the output.
 ---@class ropelab.Change
@@ -43,8 +50,10 @@ local verdicts = require "ropelab.check.verdict"
 ---@field of "plan"|"call"|"check"
 
 ---@class ropelab.Explanation: ropelab.Verdict
----@field cause ropelab.Cause
----@field value? number|string what was fitted
+---@field cause ropelab.Cause the first of `causes`
+---@field causes ropelab.Cause[] all that act together
+---@field value? number|string what was fitted, for the first cause
+---@field measured? { inv_freq: number[]?, positions: table?, axes: integer[]? } the kernel's own
 ---@field finding string what happened, in a sentence
 ---@field advice? string in words; `changes` has it as data
 ---@field changes ropelab.Change[] what `code` sets; empty where it sets no option
@@ -58,13 +67,6 @@ local Rope = plan.methods
 
 local WHERE = case.WHERE
 
-local UNKNOWN = {
-  cause = "unknown",
-  finding = "No single known mistake reproduces the output.",
-  advice = "Start from where the mismatches are, and compare with the right answer:",
-  code = "want = rope:reference(x, options)",
-}
-
 ---@param subject ropelab.ExplainCase
 ---@param worst any gets the element's inputs and position
 local function add_inputs(subject, worst)
@@ -73,17 +75,16 @@ local function add_inputs(subject, worst)
   for dim, letter in ipairs { rope.layout:match "(.)(.)(.)(.?)" } do
     at[letter == "t" and "s" or letter] = index[dim]
   end
-  local place, pairs_count = at.d - 1 - rope.rotary_offset, rope.rotary_dim / 2
-  local half = rope.pairing == "half"
-  local pair = half and place % pairs_count or math.floor(place / 2)
-  local ids = reference.positions(WHERE, rope, subject.x, subject.placement or {})
-  local token = ids:narrow(2, at.b, 1):narrow(3, at.s, 1):to { device = subject.x.device }
+  local ids = reference.positions(WHERE, rope, subject.x, subject.placement)
+  local _, followed = case.spectrum(rope)
+  local firsts, seconds = plan.channels(rope)
   worst.channels, worst.inputs = { at.d }, {}
-  if place >= 0 and place < rope.rotary_dim and token:get(1, 1, 1) > -2 ^ 63 then
-    local u = rope.rotary_offset + 1 + (half and pair or 2 * pair)
-    worst.channels = { u, u + (half and pairs_count or 1) }
-    local positions = case.pair_positions(merge(subject, { positions = token }))
-    worst.position = math.floor(positions:get(1, 1, pair + 1) + 0.5)
+  for pair = 1, ids:get(1, at.b, at.s) > -2 ^ 63 and #firsts or 0 do
+    local u, v = rope.rotary_offset + 1 + firsts[pair], rope.rotary_offset + 1 + seconds[pair]
+    if at.d == u or at.d == v then
+      worst.channels, worst.position =
+        { u, v }, ids:get(followed and followed[pair] or 1, at.b, at.s)
+    end
   end
   for i, channel in ipairs(worst.channels) do
     index[last] = channel
@@ -91,72 +92,111 @@ local function add_inputs(subject, worst)
   end
 end
 
----@param value number
----@return number # not below it, with two significant digits
-local function round_up(value)
-  return tonumber(("%.2g"):format(value * 1.05)) --[[@as number]]
+---@param changes ropelab.Change[]
+---@return string?
+local function code_of(changes)
+  local settings = {}
+  for i, change in ipairs(changes) do
+    settings[i] = ("%s = %s"):format(change.option, fault.show(change.value))
+  end
+  return settings[1] and table.concat(settings, ", ")
 end
 
----Fixed tolerances that cover the derived bound at every element of this output.
----@param subject ropelab.ExplainCase
----@param arithmetic ropelab.Arithmetic
----@return ropelab.Guess
-local function needed_tolerance(subject, arithmetic)
-  local rope, roundoff = subject.rope, assert(dtype.TRAITS[subject.y.dtype].roundoff)
-  local share = 16 * 2 ^ -24
-    + (arithmetic == "dtype" and 4 * dtype.TRAITS[subject.x.dtype].roundoff or 0)
-  if arithmetic ~= "exact" then
-    local positions = case.normalise(subject).positions --[[@as ropelab.Tensor]]
-    share = share + 14 * 2 ^ -24 * positions:abs():max() -- at the fastest pair
+---Of several faults, those that set options share the line of code. The rest go in the advice.
+---@param faults ropelab.Guess
+---@param changes ropelab.Change[] of them all
+---@return string? advice
+---@return string? code
+local function advise(faults, changes)
+  local advised, sentences = {}, {}
+  for _, one in ipairs(faults) do
+    advised[#advised + 1] = one.advice and one
   end
-  local largest = math.max(rope.amplitude * subject.x:abs():max(), subject.y:abs():max())
-  local underflow = subject.y.dtype == "f16" and 2 ^ -23 or 0
-  local atol, rtol = round_up(share * math.sqrt(2) * largest + underflow), round_up(roundoff)
-  return {
-    cause = "correct",
-    finding = "The output is right: the tolerance is tighter than the arithmetic allows. Where a "
-      .. "pair's two products nearly cancel, the result is small but its error is not.",
-    advice = "Leave out atol and rtol to use the derived bound, or for these inputs give:",
-    code = ("atol = %g, rtol = %g"):format(atol, rtol),
-    changes = {
-      { option = "atol", value = atol, of = "check" },
-      { option = "rtol", value = rtol, of = "check" },
-    },
-    atol = atol,
-    rtol = rtol,
-  }
+  if not advised[2] then
+    local only = advised[1] or {}
+    return only.advice, only.code or code_of(changes)
+  end
+  for _, one in ipairs(advised) do
+    if not (one.changes and one.changes[1]) then
+      sentences[#sentences + 1] = one.advice .. (one.code and (" %s."):format(one.code) or "")
+    end
+  end
+  sentences[#sentences + 1] = changes[1]
+    and "Change the kernel's options, or if they are right, give:"
+  return table.concat(sentences, " "), code_of(changes)
 end
 
----@param subject ropelab.ExplainCase
----@param options ropelab.CheckOptions
----@param accepted boolean whether the user's own criterion passes
+---Gives a verdict the fields of its faults.
+---@param result any
+---@param faults ropelab.Guess
+local function add_faults(result, faults)
+  local findings = {}
+  result.causes, result.changes = {}, {}
+  ---@param list string[]
+  ---@param item? string
+  local function add_once(list, item)
+    list[#list + 1] = not validate.set(list)[item] and item or nil
+  end
+  for _, one in ipairs(faults) do
+    add_once(result.causes, one.cause)
+    add_once(findings, one.finding)
+    for _, change in ipairs(one.changes or {}) do
+      table.insert(result.changes, change)
+    end
+    result.measured = one.measured and merge(result.measured or {}, fault.plain(one.measured))
+      or result.measured
+  end
+  result.cause, result.value = faults[1].cause, faults[1].value
+  result.finding = table.concat(findings, " ")
+  result.advice, result.code = advise(faults, result.changes)
+end
+
+---@param diagnosis ropelab.Diagnosis which has a fault
+---@param hidden boolean the user's criterion passes
 ---@return ropelab.Guess
----@return ropelab.Profile?
-local function diagnose(subject, options, accepted)
-  local arithmetic = options.arithmetic or "exact"
-  local verdict, wrong = profile.mark(subject, { arithmetic = arithmetic })
-  if verdict.ok and accepted then
-    return { cause = "correct", finding = "The output is right.", advice = "Change nothing." }
-  elseif verdict.ok then
-    case.judge(subject, { atol = options.atol, rtol = options.rtol }, wrong)
-    return needed_tolerance(subject, arithmetic), profile.of(wrong, subject.rope.layout)
+local function wrong_output(diagnosis, hidden)
+  local faults, level = { unpack(diagnosis.faults) }, diagnosis.level
+  local first, last = merge(faults[1]), faults[#faults]
+  first.finding = (hidden and "The tolerance hides an error. " or "") .. first.finding
+  faults[1] = first
+  if level.rank > 1 and level.arithmetic and last.cause ~= "unknown" then
+    local finding = 'Apart from that, it is right for arithmetic = "%s".'
+    faults[#faults + 1] = { cause = last.cause, finding = finding:format(level.arithmetic) }
   end
-  local guess, fallback = leftovers.diagnose(subject, verdict, wrong)
-  local level
-  if not guess then
-    guess, level = search.run(subject, verdict, arithmetic)
+  for _, rival in ipairs(diagnosis.rivals or {}) do
+    local finding = "These tokens cannot tell that from another cause, %s: %s"
+    faults[#faults + 1] =
+      { cause = last.cause, finding = finding:format(rival.cause, rival.finding) }
   end
-  guess = merge(guess or fallback or UNKNOWN)
-  if level and level ~= "exact" and level ~= arithmetic then
-    guess.finding = ('%s It also needs the bound for arithmetic = "%s".'):format(
-      guess.finding,
-      level
-    )
+  return faults
+end
+
+---Of Q and K, the one with a fault; else the one that needs more allowance; else the worse.
+---@param subjects ropelab.ExplainCase[]
+---@param worse integer
+---@param is_exact boolean known already
+---@return integer
+---@return ropelab.Diagnosis
+local function diagnose_either(subjects, worse, is_exact)
+  local found = diagnose(subjects[worse], is_exact)
+  local other = not found.faults[1] and subjects[2] and diagnose(subjects[3 - worse], is_exact)
+  if other and (other.faults[1] or other.level.rank > found.level.rank) then
+    return 3 - worse, other
   end
-  if accepted then
-    guess.finding = "The tolerance hides an error. " .. guess.finding
-  end
-  return guess, profile.of(wrong, subject.rope.layout)
+  return worse, found
+end
+
+---@param result any a verdict
+---@param count integer
+---@param is_right boolean
+---@return ropelab.Explanation
+local function as_explanation(result, count, is_right)
+  return setmetatable(result, {
+    __name = "explanation",
+    __tostring = function()
+      return text.render(result, count, is_right)
+    end,
+  })
 end
 
 ---@param rope ropelab.Rope
@@ -167,33 +207,48 @@ end
 local function explain(rope, x, y, options)
   ---@type any
   local result = reference.check(WHERE, rope, x, y, options)
-  local which, placement = result.worst and result.worst.tensor or 1, {}
+  if not result.worst then
+    add_faults(result, { { cause = "unknown", finding = "There is nothing to explain." } })
+    return as_explanation(result, 0, false)
+  end
+  local placement, subjects, outputs = {}, {}, { call.split(WHERE, "y", y) }
   for key in pairs(call.PLACES) do
     placement[key] = options[key]
   end
-  local subject = {
-    rope = rope,
-    x = select(which, call.split(WHERE, "x", x)),
-    y = select(which, call.split(WHERE, "y", y)),
-    placement = placement,
-    backward = options.backward,
-  }
-  local guess = { cause = "unknown", finding = "There is nothing to explain." }
-  if result.worst then
-    guess, result.where = diagnose(subject, options, result.ok)
-    add_inputs(subject, result.worst)
+  for i, input in ipairs { call.split(WHERE, "x", x) } do
+    local own = { rope = plan.for_tensor(rope, i), x = input, y = outputs[i] }
+    subjects[i] = merge(own, { placement = placement, backward = options.backward })
   end
-  for _, field in ipairs { "cause", "value", "finding", "advice", "code", "atol", "rtol" } do
-    result[field] = guess[field]
+  local is_fixed = options.atol ~= nil or options.rtol ~= nil
+  local is_auto = options.arithmetic == "auto" and not is_fixed
+  local is_exact = result.ok
+    and not is_fixed
+    and (is_auto or (options.arithmetic or "exact") == "exact")
+  local worse = result.worst.tensor == 2 and 2 or 1
+  local which, diagnosis = diagnose_either(subjects, worse, is_exact)
+  local subject, is_right = subjects[which], not diagnosis.faults[1]
+  local faults, marked_by
+  if is_auto and diagnosis.level.rank > 1 and diagnosis.level.arithmetic then
+    local looser = merge(options, { arithmetic = diagnosis.level.arithmetic })
+    local verdict = reference.check(WHERE, rope, x, y, looser)
+    result = verdict.ok == is_right and verdict or result -- no bound is chosen that hides a fault
   end
-  result.changes = guess.changes or {}
-  local count = subject.x:numel()
-  return setmetatable(result, {
-    __name = "explanation",
-    __tostring = function()
-      return text.render(result, verdicts.describe(result), count)
-    end,
-  })
+  if is_right then
+    faults, marked_by = right.describe(subject, diagnosis.level, options, result)
+  else
+    faults, marked_by = wrong_output(diagnosis, result.ok), diagnosis.level.bound
+  end
+  if marked_by then
+    local verdict, wrong = profile.mark(subject, marked_by)
+    result.where = not verdict.ok and profile.of(wrong, rope.layout) or nil
+    if not is_right and not verdict.ok then -- the fault's worst element, and not the rounding's
+      result.worst = merge(verdict.worst, { tensor = result.worst.tensor and which })
+    end
+  end
+  add_faults(result, faults)
+  add_inputs(subjects[result.worst.tensor or 1], result.worst)
+  result.arithmetic = diagnosis.level.arithmetic
+  return as_explanation(result, subject.x:numel(), is_right)
 end
 
 ---Judges `y` as `check` does, and says why it is wrong: the cause, where the mismatches are, and

@@ -28,10 +28,10 @@ function profile.each(tensor, visit)
   host:free()
 end
 
----@param subject ropelab.ExplainCase as the user gave it
+---@param subject ropelab.ExplainCase
 ---@param bound table
 ---@return ropelab.Verdict
----@return ropelab.Tensor wrong dense, in the user's layout: 1 at each mismatch
+---@return ropelab.Tensor wrong dense, in the case's layout: 1 at each mismatch
 function profile.mark(subject, bound)
   local wrong = create.empty(subject.x.shape, { dtype = "bf16", device = subject.x.device })
   return case.judge(subject, bound, wrong), wrong

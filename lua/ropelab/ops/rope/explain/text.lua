@@ -1,5 +1,6 @@
 -- How an explanation prints.
 local profile = require "ropelab.ops.rope.explain.profile"
+local verdicts = require "ropelab.check.verdict"
 
 local text = {}
 
@@ -82,7 +83,7 @@ local function describe_inputs(worst)
   if not worst.inputs[2] then
     return ("%s It should be a copy of its input."):format(place)
   end
-  local template = "%s It comes from the pair (%.9g, %.9g), channels %d and %d, at position %d."
+  local template = "%s It comes from the pair (%.9g, %.9g), channels %d and %d, at position %.16g."
   return template:format(
     place,
     worst.inputs[1],
@@ -94,13 +95,34 @@ local function describe_inputs(worst)
 end
 
 ---@param explanation ropelab.Explanation
----@param verdict_text string how it prints as a plain verdict
----@param count integer the elements of the tensor that was explained
 ---@return string
-function text.render(explanation, verdict_text, count)
+local function headline_of_right(explanation)
+  local template = "right, with %s arithmetic; max error %.3g\n  %d of %d elements are outside %s"
+  local headline = template:format(
+    explanation.arithmetic,
+    explanation.max_abs,
+    explanation.mismatches,
+    explanation.count,
+    explanation.criterion
+  )
+  return table.concat({ headline, unpack(explanation.warnings) }, "\n  warning: ")
+end
+
+---@param explanation ropelab.Explanation
+---@param count integer the elements of the tensor that was explained
+---@param is_right boolean it has no fault but ordinary rounding
+---@return string
+function text.render(explanation, count, is_right)
   local value = explanation.value and (" (%s)"):format(explanation.value) or ""
-  local lines = { verdict_text, "cause: " .. explanation.cause .. value, fold(explanation.finding) }
-  if explanation.where then
+  local causes = explanation.causes
+  local others = causes[2] and "\ncauses: " .. table.concat(causes, ", ") or ""
+  local lines = {
+    is_right and not explanation.ok and headline_of_right(explanation)
+      or verdicts.describe(explanation),
+    "cause: " .. causes[1] .. value .. others,
+    fold(explanation.finding),
+  }
+  if explanation.where and not is_right then
     add_profile(lines, explanation.where, count)
   end
   if explanation.worst then
