@@ -29,7 +29,7 @@ end
 ---@type ropelab.Command
 return {
   name = "bench",
-  usage = "[--model FILE [OPTIONS]]",
+  usage = "[--model FILE [--layer-type TYPE] [--tower PART]]",
   summary = "check and time the built-in kernels, or a config.json's shapes",
   sweeps = true,
   takes_format = true,
