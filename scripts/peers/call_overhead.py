@@ -21,6 +21,8 @@ q, k = (torch.randn(1, 1, heads, 128, dtype=torch.bfloat16, device=device) for h
 leaves = [x.clone().requires_grad_() for x in (q, k)]
 ids = torch.tensor([5], device=device)
 request = _rope_launch.Request(rope._plan, [], None, ids, None, 0, False, "{}", [], [])
+prologue, weight = ropelab.Prologue(rope, {}), torch.ones(128, device=device)
+normed: dict[str, Any] = {"q_weight": weight, "k_weight": weight, "positions": ids}
 
 
 @torch.library.custom_op("overhead::rope", mutates_args=())
@@ -36,6 +38,7 @@ WAYS: dict[str, Callable[[], Any]] = {
     "the same, needing gradients": lambda: rope(*leaves, positions=ids),
     "through torch.library.Library": lambda: torch.ops.ropelab.rope.default([q, k], *request),
     "through torch.library.custom_op": lambda: custom([q, k], ids),
+    "prologue(q, k, ...), with weights": lambda: prologue(q, k, **normed),
     "q + q": lambda: q + q,
 }
 

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ropelab._harness import assert_matches, bench, conform
+    from ropelab._prologue import Prologue
     from ropelab._rope import Rope, apply_rotary_pos_emb
 
-__all__ = ["Rope", "apply_rotary_pos_emb", "assert_matches", "bench", "conform"]
+__all__ = ["Prologue", "Rope", "apply_rotary_pos_emb", "assert_matches", "bench", "conform"]
 
 # The command line forks before it touches CUDA or OpenMP, so PyTorch is imported on first use.
 _HOMES = {
+    "Prologue": "_prologue",
     "Rope": "_rope",
     "apply_rotary_pos_emb": "_rope",
     "assert_matches": "_harness",

@@ -3,6 +3,7 @@
 import json
 import numbers
 import os
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from ropelab._rope_operator import apply
 
 _OFFSET_LIMIT = 2**63
 _PLAIN_CALL = "{}"
+_TEMPORARY = re.compile(r"\S*/ropelab-config-\w+/config.json")
 
 
 def _as_data(value: Any) -> Any:
@@ -35,12 +37,41 @@ def _has_fraction(value: Any) -> bool:
     return any([_has_fraction(inner) for inner in value]) if is_list else isinstance(value, float)
 
 
-def _as_tensor(name: str, value: Any, x: torch.Tensor) -> torch.Tensor:
+def as_tensor(name: str, value: Any, x: torch.Tensor) -> torch.Tensor:
     if not isinstance(value, (list, tuple)):  # noqa: UP038
         expected = "an integer, a list or a tensor" if name == "offset" else "a tensor or a list"
         raise TypeError(f"{name} must be {expected}, not {type(value).__name__}")
     dtype = torch.float64 if _has_fraction(value) else torch.int64
     return torch.tensor(value, dtype=dtype, device=x.device)
+
+
+def split_offset(offset: Any, x: torch.Tensor) -> tuple[torch.Tensor | None, Any]:
+    """An offset for each sequence, or else one for all."""
+    if type(offset) is int:
+        if not torch.compiler.is_compiling() and not -_OFFSET_LIMIT <= offset < _OFFSET_LIMIT:
+            raise ValueError(f"offset must fit in 64 bits, and {offset} does not")
+        return None, offset
+    if isinstance(offset, torch.Tensor):
+        return offset, 0
+    if isinstance(offset, torch.SymInt):
+        return None, offset
+    if offset is None or isinstance(offset, numbers.Integral) and not isinstance(offset, bool):
+        return None, int(offset or 0)
+    return as_tensor("offset", offset, x), 0
+
+
+def read_config(reader: str, config: Any, options: Mapping[str, Any]) -> Any:
+    """What the Lua function of that name makes of a config. It reads only files."""
+    read = _lua.planner.module("ropelab")[reader]
+    if isinstance(config, str | os.PathLike):
+        return read(os.fspath(config), options)
+    if not isinstance(config, Mapping) and not hasattr(config, "to_dict"):
+        raise TypeError(f"config must be a path or a config, not {type(config).__name__}")
+    data = dict(config) if isinstance(config, Mapping) else config.to_dict()
+    with tempfile.TemporaryDirectory(prefix="ropelab-config-") as folder:
+        path = Path(folder, "config.json")
+        path.write_text(json.dumps(data, default=str))
+        return read(str(path), options)
 
 
 def _targets(xs: Sequence[torch.Tensor], out: Any, inplace: Any) -> Sequence[torch.Tensor]:
@@ -96,25 +127,14 @@ class Rope:
 
         `config` is a file, a model's folder, a dict, or a config of transformers or diffusers.
         """
-        if not isinstance(config, str | os.PathLike):
-            if not isinstance(config, Mapping) and not hasattr(config, "to_dict"):
-                raise TypeError(f"config must be a path or a config, not {type(config).__name__}")
-            data = dict(config) if isinstance(config, Mapping) else config.to_dict()
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "config.json")
-                path.write_text(json.dumps(data, default=str))
-                rope = cls.from_config(path, **options)
-            rope._text = rope._text.replace(str(path), type(config).__name__)
-            return rope
-        read = _lua.planner.module("ropelab").rope_from_config
-        return cls._like(read(os.fspath(config), options), options)
+        return cls._like(read_config("rope_from_config", config, options), options)
 
     @classmethod
     def _like(cls, plan: Any, given: Mapping[str, Any]) -> "Rope":
         """Tables are taken from `given`, so that autograd still knows them."""
         options = _lua.planner.module(BINDING).options(plan)
         rope = cls(**options | {name: given[name] for name in TABLES if name in options})
-        rope._text = repr(plan)
+        rope._text = _TEMPORARY.sub("a config", repr(plan))
         return rope
 
     def replace(self, **changes: Any) -> "Rope":
@@ -153,20 +173,11 @@ class Rope:
             raise TypeError(f"k must be a tensor, not {type(k).__name__}")
         if backward is not False and backward is not True:
             raise TypeError(f"backward must be True or False, not {backward!r}")
-        offsets = None
-        if type(offset) is int:
-            if not torch.compiler.is_compiling() and not -_OFFSET_LIMIT <= offset < _OFFSET_LIMIT:
-                raise ValueError(f"offset must fit in 64 bits, and {offset} does not")
-        elif isinstance(offset, torch.Tensor):
-            offsets, offset = offset, 0
-        elif isinstance(offset, numbers.Integral) and not isinstance(offset, bool):
-            offset = int(offset)
-        elif not isinstance(offset, torch.SymInt):
-            offsets, offset = _as_tensor("offset", offset, q), 0
+        offsets, offset = split_offset(offset, q)
         if positions is not None and not isinstance(positions, torch.Tensor):
-            positions = _as_tensor("positions", positions, q)
+            positions = as_tensor("positions", positions, q)
         if cu_seqlens is not None and not isinstance(cu_seqlens, torch.Tensor):
-            cu_seqlens = _as_tensor("cu_seqlens", cu_seqlens, q)
+            cu_seqlens = as_tensor("cu_seqlens", cu_seqlens, q)
 
         xs = (q,) if k is None else (q, k)
         integers: list[int] = []
@@ -194,7 +205,7 @@ class Rope:
 
     def reference(self, x: Any, **options: Any) -> Any:
         """The answer in f64, with no autograd."""
-        return _owned(self._ask("reference", x, options))
+        return owned(self._ask("reference", x, options))
 
     def inv_freq(self, device: Any = "cpu") -> torch.Tensor:
         """The frequencies after scaling, in f64."""
@@ -203,7 +214,7 @@ class Rope:
     def tables(self, n: int, dtype: torch.dtype = torch.float32, device: Any = None) -> Any:
         """cos and sin of positions 0 to n - 1, times the amplitude, each [n, rotary_dim / 2]."""
         home = self._tables[0].device if self._tables else torch.device("cpu")
-        tables = _owned(self._ask("tables", n, {"dtype": dtype, "device": home}))
+        tables = owned(self._ask("tables", n, {"dtype": dtype, "device": home}))
         return tuple(table.to(device or home) for table in tables)
 
     @staticmethod
@@ -212,10 +223,10 @@ class Rope:
         check(C.rl_sync())
 
 
-def _owned(result: Any) -> Any:
+def owned(result: Any) -> Any:
     """In PyTorch's memory, since ropelab's pool knows nothing of PyTorch's streams."""
     if isinstance(result, tuple):
-        return tuple(map(_owned, result))
+        return tuple(map(owned, result))
     if not result.is_cuda:
         return result
     copy = result.clone()

@@ -22,6 +22,9 @@ _NUMBERS = {
     torch.bool: C.RL_BOOL,
 }
 _DTYPES = {number: dtype for dtype, number in _NUMBERS.items()}
+# By ropelab's names, and by PyTorch's.
+DTYPE_NAMES = {ffi.string(C.rl_dtype_name(n)).decode(): dtype for dtype, n in _NUMBERS.items()}
+DTYPE_NAMES |= {str(dtype).removeprefix("torch."): dtype for dtype in _NUMBERS}
 
 _CAPSULE_NAME = b"dltensor"  # the capsule keeps only a pointer to it
 _new_capsule = ctypes.PYFUNCTYPE(

@@ -39,7 +39,7 @@ end
 ---@param config any
 ---@param c_function function
 ---@param ... any its arguments after the call
-local function invoke(where, call, config, c_function, ...)
+function native.invoke(where, call, config, c_function, ...)
   local state, t = plan.state(where, call.prologue), call.t
   ffi.fill(current, CALL_BYTES)
   for i, x in ipairs(plan.TENSORS) do
@@ -68,7 +68,7 @@ end
 ---@param where string
 ---@param call ropelab.PrologueCall
 function native.run(where, call)
-  invoke(where, call, call.config, C.rl_prologue_apply)
+  native.invoke(where, call, call.config, C.rl_prologue_apply)
 end
 
 ---Checks a call as running it would.
@@ -78,7 +78,7 @@ end
 ---@return any # an rl_prologue_choice
 function native.choose(where, call, config)
   local choice = ffi.new "rl_prologue_choice"
-  invoke(where, call, config, C.rl_prologue_choose, choice)
+  native.invoke(where, call, config, C.rl_prologue_choose, choice)
   return choice
 end
 
