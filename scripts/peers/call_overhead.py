@@ -16,12 +16,13 @@ from ropelab import _rope_launch
 CALLS, ROUNDS = 100, 200
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
-rope = ropelab.Rope(128)
-q, k = (torch.randn(1, 1, heads, 128, dtype=torch.bfloat16, device=device) for heads in (32, 8))
+rope = ropelab.Rope(16)
+# So small that a CPU's kernel adds little.
+q, k = (torch.randn(1, 1, heads, 16, dtype=torch.bfloat16, device=device) for heads in (4, 1))
 leaves = [x.clone().requires_grad_() for x in (q, k)]
 ids = torch.tensor([5], device=device)
 request = _rope_launch.Request(rope._plan, [], None, ids, None, 0, False, "{}", [], [])
-prologue, weight = ropelab.Prologue(rope, {}), torch.ones(128, device=device)
+prologue, weight = ropelab.Prologue(rope, {}), torch.ones(16, device=device)
 normed: dict[str, Any] = {"q_weight": weight, "k_weight": weight, "positions": ids}
 
 

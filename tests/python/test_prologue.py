@@ -79,6 +79,17 @@ def test_drawn_calls_match_eager(device: str) -> None:
         torch.testing.assert_close(*pairs, atol=1e-4, rtol=1e-4)
 
 
+def test_calls_that_look_alike_keep_their_own_tensors(device: str) -> None:
+    prologue, draw = Training().prologue, random.Random(2)
+    for _ in range(40):
+        qkv, wq, wk, ids = operands(draw.randint(1, 4), device)
+        q, k, wk = qkv[:, :, :3].clone(), qkv[:, :, 3:4].clone(), draw.choice([wq, wk])
+        keywords = [("q_weight", wq), ("k_weight", wk), ("positions", ids)]
+        keywords += [draw.choice([("inplace", True), ("out", {"k": k}), ("inplace", False)])]
+        draw.shuffle(keywords)
+        torch.testing.assert_close(prologue(q, k, **dict(keywords)), expected(qkv, wq, wk, ids))
+
+
 def test_fp8_and_a_cache_pass_the_check(device: str) -> None:
     prologue = Prologue(Rope(DIM, layout="thd"), {})
     q, k, v = torch.randn(3, 6, DIM, device=device, dtype=torch.bfloat16).split([4, 1, 1], 1)
@@ -177,7 +188,9 @@ def test_opcheck(device: str) -> None:
     calls = []
 
     class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def __torch_dispatch__(
+            self, op: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
             if op.namespace == "ropelab":
                 calls.append((op, args))
             return op(*args, **kwargs or {})

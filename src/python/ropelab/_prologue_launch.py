@@ -49,7 +49,12 @@ class _Call:
         self.slots.fill(tensors)
         given, norm = _arguments(request, self.slots), json.loads(request.norm)
         self.is_fused = given["options"].get("impl", "fused") == "fused"
-        kinds = {"call": "prologue_call", "rotation": "rope_call", "grid": "rope_grid", "norm": "norm"}
+        kinds = {
+            "call": "prologue_call",
+            "rotation": "rope_call",
+            "grid": "rope_grid",
+            "norm": "norm",
+        }
         self._structs = {name: ffi.new(f"rl_{kind} *") for name, kind in kinds.items()}
         addresses = {name: address_of(struct) for name, struct in self._structs.items()}
         _lua.planner.module(BINDING).write_call(plan.lua, norm, given, addresses)
@@ -76,16 +81,19 @@ def _run_in_lua(tensors: Tensors, request: Request) -> None:
     options = given["options"] | ({"offset": request.offset} if request.offset else {})
     direction = ("backward", given["inputs"], given["gradients"]) if "gradients" in given else None
     rope, norm = with_tables(request.plan, request.tables), json.loads(request.norm)
-    _lua.planner.module(BINDING).ask(rope, norm, *direction or ("forward", given["inputs"]), options)
+    _lua.planner.module(BINDING).ask(
+        rope, norm, *direction or ("forward", given["inputs"]), options
+    )
 
 
-def launch(tensors: Tensors, request: Request) -> None:
+def launch(tensors: Tensors, request: Sequence[Any]) -> None:
+    """`request` has the fields of a Request."""
     text, tables, norm, names, offset, options, integers, reals = request
     plan, key = find_plan(text, tables), (text, norm, names, options, *integers, *reals)
     # Taken out while in use, so that no two threads share one.
-    call = _calls.pop(key, None) or _Call(plan, request, tensors)
+    call = _calls.pop(key, None) or _Call(plan, Request(*request), tensors)
     if not call.is_fused:
-        return _run_in_lua(tensors, request)
+        return _run_in_lua(tensors, Request(*request))
     call.slots.fill(tensors)
     first, rotation = tensors[0], call.rotation
     rotation.offset = offset

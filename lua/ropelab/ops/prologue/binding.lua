@@ -37,7 +37,8 @@ end
 ---@param given { inputs: table, gradients: table?, options: table } with every output in `out`
 ---@param addresses { call: integer, rotation: integer, grid: integer, norm: integer }
 function binding.write_call(rope, norm, given, addresses)
-  local prologue, call = binding.make(rope, norm), nil
+  local prologue = binding.make(rope, norm)
+  local call
   if given.gradients then
     local options = validate.options(WHERE, given.options, calls.BACKWARD_OPTIONS)
     call = calls.backward(WHERE, prologue, given.inputs, given.gradients, options)
