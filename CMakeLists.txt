@@ -12,6 +12,10 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ${PROJECT_IS_TOP_LEVEL})
 
+if(SKBUILD) # pip is building the Python package, in a clone where nothing has been set up
+  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/setup-python --build
+    COMMAND_ERROR_IS_FATAL ANY)
+endif()
 include(scripts/cmake/cuda.cmake)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)

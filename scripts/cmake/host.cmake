@@ -1,9 +1,5 @@
 # The executable, its tests, and the files that are installed with it.
 
-if(SKBUILD) # pip is building the Python package, in a clone where nothing has been set up
-  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/setup-python --build
-    COMMAND_ERROR_IS_FATAL ANY)
-endif()
 include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 

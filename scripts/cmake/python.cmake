@@ -43,7 +43,7 @@ if(OpenMP_gomp_LIBRARY) # loaded only on a machine that has none
     DESTINATION ropelab/${share_dir}/licences RENAME libgomp OPTIONAL ${in_package})
 endif()
 
-if(SKBUILD) # these two have no components, and the default one would then take them twice
+if(SKBUILD) # these two take the default component
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME python)
   install_busted(ropelab/${share_dir}/lua ropelab/${private_lib_dir})
   install_licences(ropelab/${share_dir}/licences)

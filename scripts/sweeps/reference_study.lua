@@ -22,7 +22,8 @@ end
 
 -- Under `python -m ropelab`, these are columns too, where they import.
 local impls = { "unfused", "naive", "fused" }
-local register_peer = loadfile((arg[0]:gsub("[^/]*$", "../peers/register.lua", 1)))
+local folder = debug.getinfo(1, "S").source:match "^@(.*/)" or ""
+local register_peer = loadfile(folder .. "../peers/register.lua")
 for _, name in ipairs(register_peer and { "pytorch", "triton", "transformer_engine" } or {}) do
   impls[#impls + 1] = assert(register_peer)(name) and name or nil
 end

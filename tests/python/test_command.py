@@ -34,6 +34,32 @@ def test_the_reference_study_has_python_columns(command: Command, device: str) -
         assert re.search(f",{name},ok,", printed), printed
 
 
+def test_any_operator_takes_a_python_function(command: Command, device: str) -> None:
+    python = """
+def right(t, p, state):
+    t.y.copy_(t.a * t.a.sigmoid() * t.b)
+def short(t, p, state):
+    t.y[:64] = (t.a * t.a.sigmoid() * t.b)[:64]
+"""
+    lua = """
+local rl = require "ropelab"
+local op = rl.operator {
+  name = "swiglu",
+  params = { n = 256 },
+  inputs = function(p) return { a = { p.n }, b = { p.n } } end,
+  outputs = function(p) return { y = { p.n } } end,
+  reference = function(t) return { y = t.a * t.a:sigmoid() * t.b } end,
+}
+for _, name in ipairs { "right", "short" } do
+  op:register(name, { run = rl.python("mine:" .. name) })
+  print(name, op:conform(name, { cases = 5 }).ok)
+end
+print(rl.sweep { case = op:case { impls = { "right" } }, budget_us = 1000 }.rows[1].status)
+"""
+    printed = command("s.lua", "--device", device, files={"s.lua": lua, "mine.py": python}).stdout
+    assert printed == "right\ttrue\nshort\tfalse\nok\n"
+
+
 def test_a_sweep_outlives_python(command: Command, tmp_path: Path) -> None:
     python = """
 import os

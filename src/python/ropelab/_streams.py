@@ -18,6 +18,7 @@ class _Pool:
     gpu: int
     handle: Any
     uses: int = 0
+    is_open: bool = False
 
 
 _pools: dict[int, _Pool] = {}
@@ -35,13 +36,17 @@ def _in_pool(gpu: int, capture: int) -> Iterator[None]:
     if capture not in _pools:
         _pools[capture] = _Pool(gpu, torch.cuda.graph_pool_handle())
     pool, native = _pools[capture], torch._C
+    if pool.is_open:  # Python has called Lua, which has called back
+        yield
+        return
     # By stream, since autograd allocates on other threads. torch.cuda.use_mem_pool goes by thread.
     native._cuda_beginAllocateCurrentStreamToPool(gpu, pool.handle)
-    pool.uses += 1
+    pool.uses, pool.is_open = pool.uses + 1, True
     try:
         yield
     finally:
-        end = getattr(native, "_cuda_endAllocateToPool", None)  # its name from PyTorch 2.8 on
+        pool.is_open = False
+        end = getattr(native, "_cuda_endAllocateToPool", None)  # older releases have the other name
         (end or native._cuda_endAllocateCurrentStreamToPool)(gpu, pool.handle)
 
 
