@@ -102,7 +102,7 @@ def conform(
     definition["supports"] = _supports_x_alone(bool(rope), supports) if takes_x_alone else supports
     definition["prepare"] = prepare and (lambda problem: Opaque(prepare(problem)))
     options.setdefault("device", "cuda" if torch.cuda.is_available() else "cpu")
-    name = getattr(forward, "__name__", type(forward).__name__)
+    name = getattr(forward, "__name__", type(forward).__name__) + "()"  # never a built-in one's
     return harness.module(BINDING).conform(name, definition, options, rope and rope._options())
 
 

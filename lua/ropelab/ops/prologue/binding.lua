@@ -47,7 +47,9 @@ function binding.write_call(rope, norm, given, addresses)
     call = calls.forward(WHERE, prologue, given.inputs, options)
   end
   native.invoke(WHERE, call, call.config, function(_, native_norm, made)
+    ---@type any
     local copy = ffi.cast("rl_prologue_call *", addresses.call)
+    ---@type any
     local rotation = ffi.cast("rl_rope_call *", addresses.rotation)
     copy[0], rotation[0] = made, made.rotation[0]
     copy.rotation = rotation

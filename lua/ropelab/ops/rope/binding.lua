@@ -66,8 +66,6 @@ end
 ---@param only? ropelab.RopeOptions the one plan to test with
 ---@return ropelab.Conformance
 function binding.conform(name, definition, options, only)
-  local taken = impls.registry.by_name[name]
-  name = taken and taken.id and name .. "_" or name
   impls.register(name, definition)
   if not only then
     return conform.run(name, options)
