@@ -188,6 +188,7 @@ function frames.table_orders(rope)
   local function add(pairing, pair_of, column_of, finding)
     found[#found + 1] = {
       cause = "table_order",
+      fitted = true, -- its table has f32 angles, which alone may bring it closer
       value = pairing,
       finding = finding,
       advice = "Lay the tables out for the kernel's pairing, so that both channels of a pair read "

@@ -17,6 +17,7 @@ local SCALING_NUMBERS = {
   "beta_slow",
   "partial_rotary_factor",
 }
+local SAME = 2e-5 -- fast math's frequencies can pass for those of a number this near the plan's
 local VAGUE = 0.004 -- a relative error, five times which would be noticed
 local USUAL_FACTORS, TABLE_BIAS = { 2, 2.5, 4, 8, 16, 32, 40, 64 }, 2 ^ -8
 local YARN_DEFAULTS = { beta_fast = 32, beta_slow = 1 }
@@ -256,7 +257,8 @@ local function fit_family(rope, family, sightings, most_strays)
     local doubt = last.error > VAGUE and " These tokens fix that number only roughly." or ""
     for _, round in ipairs(fit.round_values(value, math.min(last.error, 0.1))) do
       local fields = { cost = round.cost + (family.cost or 0), fitted = true, rough = round.rough }
-      local is_likely = round.value ~= family.own and (is_usual(round) or not family.usual_only)
+      local is_other = not family.own or math.abs(round.value / family.own - 1) > SAME
+      local is_likely = is_other and (is_usual(round) or not family.usual_only)
       local named = is_likely and merge(family.fault_at(round.value), fields) or nil
       found[#found + 1] = named and merge(named, { finding = named.finding .. doubt })
     end
