@@ -47,6 +47,7 @@ return {
     { "testing/assertions_spec.lua", why = PRIVATE,
       example = "keep the verdict when explaining runs out of memory" },
 
+    { "conform/conform_spec.lua", text = ', cause = "unknown"', why = "it is now named" },
     { "explain/causes_spec.lua", line = "faulty(x, twice)", why = "two faults are now named" },
     { "files/npy_spec.lua", text = '"|b1", ', why = "bool now loads" },
     { "files/safetensors_spec.lua", line = "has dtype BOOL", why = "bool now loads" },

@@ -124,7 +124,7 @@ local WRONG = {
         helpers.delegate("forward", x, y, problem, { positions = positions })
       end,
     },
-    { check = "values", cause = "unknown" },
+    { check = "values", cause = "positions" },
     { seq = 2 }, -- one token would pass for a wrong offset
   },
   ["positions held in bf16"] = {

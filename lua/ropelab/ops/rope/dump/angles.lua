@@ -62,7 +62,7 @@ function angles.unpack(where, given, complex, head_dim)
 end
 
 ---@param tensor ropelab.Tensor
----@param at ropelab.Arrangement
+---@param at ropelab.DumpArrangement
 ---@param placed boolean the call has positions, an offset or the like
 ---@return ropelab.Tensor # [S, n]; else [b, s, n]; else as it is
 local function reshaped(tensor, at, placed)
@@ -90,7 +90,7 @@ end
 
 ---The tables in the shapes and dtypes that a plan takes for these tokens.
 ---@param given table<string, ropelab.Tensor>
----@param at ropelab.Arrangement
+---@param at ropelab.DumpArrangement
 ---@param placed boolean
 ---@param rotary_dim integer
 ---@return table<string, ropelab.Tensor>

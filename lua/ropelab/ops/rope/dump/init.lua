@@ -21,13 +21,13 @@ local BY_LENGTH = validate.set { "longrope", "su", "dynamic" }
 ---@field with fun(changes: table): ropelab.Rope that plan under more options
 ---@field by_length? boolean a scaling that depends on the length takes it from the positions
 
----@class ropelab.Settled: ropelab.Arrangement
+---@class ropelab.Settled: ropelab.DumpArrangement
 ---@field rope ropelab.Rope
 ---@field options table
 
 ---@param where string
 ---@param given ropelab.Dump
----@param at ropelab.Arrangement
+---@param at ropelab.DumpArrangement
 ---@return ropelab.Settled
 local function build(where, given, at)
   local options, placed = merge(given.options), false
@@ -50,7 +50,7 @@ end
 
 ---@param where string
 ---@param given ropelab.Dump
----@param at ropelab.Arrangement
+---@param at ropelab.DumpArrangement
 ---@return ropelab.Settled|{ mismatches: integer } # those that no rounding explains
 local function try(where, given, at)
   local settled = build(where, given, at)

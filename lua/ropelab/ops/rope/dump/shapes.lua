@@ -14,7 +14,7 @@ local shapes = {}
 ---@field h integer
 
 ---X and Y as views in one layout.
----@class ropelab.Arrangement: ropelab.Reading
+---@class ropelab.DumpArrangement: ropelab.Reading
 ---@field x ropelab.Tensor
 ---@field y ropelab.Tensor
 ---@field layout string
@@ -129,7 +129,7 @@ end
 ---@param x ropelab.Tensor
 ---@param y ropelab.Tensor
 ---@param wanted ropelab.Wanted
----@return ropelab.Arrangement[]
+---@return ropelab.DumpArrangement[]
 function shapes.arrange(where, x, y, wanted)
   local head_dim, found = wanted.head_dim, {}
   local shown = { handle.show_list(x.shape), handle.show_list(y.shape) }
@@ -172,7 +172,7 @@ end
 
 ---Gives values for each token, in any order and grouping, the dimensions [batch or 1, seq, width].
 ---@param tensor ropelab.Tensor its last dimension is the width
----@param at ropelab.Arrangement
+---@param at ropelab.DumpArrangement
 ---@return ropelab.Tensor? # nil if it has other tokens
 function shapes.by_token(tensor, at)
   local sizes = tensor.shape
@@ -191,7 +191,7 @@ end
 ---Position ids as a call takes them: they may have extra dimensions of 1, and their axes last.
 ---@param positions any what is no tensor, or has other tokens, comes back as it is
 ---@param axes integer
----@param at ropelab.Arrangement
+---@param at ropelab.DumpArrangement
 ---@return any
 function shapes.positions(positions, axes, at)
   if not handle.is_tensor(positions) then

@@ -24,7 +24,7 @@ local UNKNOWN = {
 -- An f32 angle's error reaches all the heads alike, so none is this far past the exact bound alone.
 local LONE_SHARE = 8
 
----@param found ropelab.Candidate
+---@param found ropelab.HeldGuess
 ---@param ... ropelab.Fault further ones
 ---@return ropelab.Diagnosis
 local function conclude(found, ...)
@@ -118,7 +118,7 @@ local function in_some_heads(whole, level, levels)
   return diagnosis
 end
 
----@param guess ropelab.Candidate that holds on the sample, but not on the whole
+---@param guess ropelab.HeldGuess that holds on the sample, but not on the whole
 ---@return ropelab.Fault
 local function nearly(guess)
   local findings = { UNKNOWN.finding, "This fits a sample of it, but not all:" }

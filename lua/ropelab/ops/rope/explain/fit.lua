@@ -125,7 +125,7 @@ local F32_ANGLE, CARELESS = 2 ^ -22, 64
 -- An angle that may be off by more than this cannot be unwrapped.
 local UNWRAPS = 0.7
 
----@class ropelab.Step
+---@class ropelab.FitStep
 ---@field move number the least-squares change of the number
 ---@field error number its standard error; infinite if no sighting depends on it
 ---@field score number the log of the odds that the sightings follow these frequencies
@@ -136,7 +136,7 @@ local UNWRAPS = 0.7
 ---@param frequencies number[]
 ---@param slopes number[] of each frequency against the number
 ---@param doubt number how far off the number may be
----@return ropelab.Step
+---@return ropelab.FitStep
 local function step(sightings, frequencies, slopes, doubt)
   local along, curvature, scatter, score, strays = 0, 0, 0, 0, 0
   for _, sighting in ipairs(sightings) do
@@ -246,7 +246,7 @@ end
 ---@param value number
 ---@param doubt number
 ---@return number? value
----@return ropelab.Step? last
+---@return ropelab.FitStep? last
 local function follow(sightings, spectrum, value, doubt)
   local last
   for _ = 1, ROUNDS do
@@ -272,7 +272,7 @@ end
 ---@param low number
 ---@param high number the search starts at `low` times each power of the root of 2, up to this
 ---@return number? value
----@return ropelab.Step? last its `error` is relative
+---@return ropelab.FitStep? last its `error` is relative
 function fit.number(sightings, spectrum, low, high)
   local few, starts, stride, before = {}, {}, math.log(2) / 2, nil
   for i = 1, math.min(FEW, #sightings) do -- the golden ratio falls in step with no period

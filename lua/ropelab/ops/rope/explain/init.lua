@@ -58,7 +58,7 @@ local validate = require "ropelab.base.validate"
 ---@field advice? string in words; `changes` has it as data
 ---@field changes ropelab.Change[] what `code` sets; empty where it sets no option
 ---@field code? string the change, ready to paste
----@field where? ropelab.Profile absent where nothing is wrong
+---@field where? ropelab.MismatchProfile absent where nothing is wrong
 ---@field atol? number with `rtol`, what a right output needs, where it failed the given ones
 ---@field rtol? number
 

@@ -5,7 +5,7 @@ local ffi = require "ffi"
 local handle = require "ropelab.tensor.handle"
 
 ---Counts of mismatches at each index of each dimension.
----@class ropelab.Profile
+---@class ropelab.MismatchProfile
 ---@field batch integer[]
 ---@field position integer[] by the token's place in its sequence, or among the packed tokens
 ---@field head integer[]
@@ -74,7 +74,7 @@ end
 
 ---@param wrong ropelab.Tensor
 ---@param layout string
----@return ropelab.Profile
+---@return ropelab.MismatchProfile
 function profile.of(wrong, layout)
   local marks = case.as_bshd(wrong, layout)
   local grid, rows = marks:sum { 1, 3 }, marks:sum { 2, 4 }

@@ -11,7 +11,7 @@ local rounding = require "ropelab.ops.rope.explain.rounding"
 local TRAITS = require("ropelab.base.dtype").TRAITS
 
 ---A guess that holds on the sample.
----@class ropelab.Candidate
+---@class ropelab.HeldGuess
 ---@field [integer] ropelab.Fault
 ---@field subject ropelab.ExplainCase the sample, as the guess has it
 ---@field level ropelab.Level the tightest at which it holds
@@ -69,7 +69,7 @@ end
 ---@param guess ropelab.Guess
 ---@param sample ropelab.ExplainCase
 ---@param levels ropelab.Level[]
----@return ropelab.Candidate?
+---@return ropelab.HeldGuess?
 local function candidate_of(guess, sample, levels)
   local subject, told = fault.apply(guess, sample)
   if not (subject and told) or fault.is_redundant(guess) then
@@ -94,8 +94,8 @@ end
 
 ---Whether two candidates' answers differ by more than rounding could shift them all alike: by fast
 ---math's frequencies, and by tables with this unit roundoff.
----@param candidate ropelab.Candidate
----@param other ropelab.Candidate
+---@param candidate ropelab.HeldGuess
+---@param other ropelab.HeldGuess
 ---@param roundoff number
 ---@return boolean
 local function differ(candidate, other, roundoff)
@@ -105,8 +105,8 @@ local function differ(candidate, other, roundoff)
 end
 
 ---Whether a guess finds a systematic error that a cheaper one leaves beneath its rounding.
----@param dearer ropelab.Candidate
----@param cheaper ropelab.Candidate
+---@param dearer ropelab.HeldGuess
+---@param cheaper ropelab.HeldGuess
 ---@return boolean
 local function beats(dearer, cheaper)
   if dearer.level.rank > cheaper.level.rank then
@@ -143,7 +143,7 @@ local function beats(dearer, cheaper)
     and (not fitted or differ(dearer, cheaper, roundoff))
 end
 
----@param candidates ropelab.Candidate[] the cheapest first
+---@param candidates ropelab.HeldGuess[] the cheapest first
 ---@return integer
 local function choose(candidates)
   local best = 1
@@ -154,10 +154,10 @@ local function choose(candidates)
 end
 
 ---A sample may need less allowance than the whole, so the level may rise.
----@param candidate ropelab.Candidate
+---@param candidate ropelab.HeldGuess
 ---@param whole ropelab.ExplainCase
 ---@param levels ropelab.Level[]
----@return ropelab.Candidate? # as it holds on every element, and with what the whole adds to it
+---@return ropelab.HeldGuess? # as it holds on every element, and with what the whole adds to it
 local function verify(candidate, whole, levels)
   local subject, told = fault.apply(candidate, whole)
   for _, one in ipairs(told or {}) do
@@ -174,7 +174,7 @@ end
 
 ---@param sample ropelab.ExplainCase
 ---@param levels ropelab.Level[]
----@return ropelab.Candidate[] # the cheapest first
+---@return ropelab.HeldGuess[] # the cheapest first
 local function gather(sample, levels)
   local candidates, cheapest = {}, math.huge
   ---@param before ropelab.Guess
@@ -204,12 +204,12 @@ local function gather(sample, levels)
       try { one }
     end
   end
-  return fault.cheapest_first(candidates) --[[@as ropelab.Candidate[] ]]
+  return fault.cheapest_first(candidates) --[[@as ropelab.HeldGuess[] ]]
 end
 
 ---Other causes that fit as well as the chosen one, as they may where there are few tokens.
----@param chosen ropelab.Candidate
----@param candidates ropelab.Candidate[]
+---@param chosen ropelab.HeldGuess
+---@param candidates ropelab.HeldGuess[]
 ---@param whole ropelab.ExplainCase
 ---@param levels ropelab.Level[]
 ---@return ropelab.Fault[]
@@ -236,7 +236,7 @@ end
 ---@param whole ropelab.ExplainCase in the normal form
 ---@param sample ropelab.ExplainCase
 ---@param levels ropelab.Level[]
----@return ropelab.Candidate? # one that holds on the whole, or else the best on the sample
+---@return ropelab.HeldGuess? # one that holds on the whole, or else the best on the sample
 function search.run(whole, sample, levels)
   local candidates, first = gather(sample, levels), nil
   for _ = 1, math.min(#candidates, MOST_VERIFIED) do

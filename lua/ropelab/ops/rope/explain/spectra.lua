@@ -25,7 +25,7 @@ local LLAMA3 = { low_freq_factor = 1, high_freq_factor = 4 }
 local TRAINED_LENGTHS = { 8192, 4096, 32768, 2048, 16384, 65536, 131072, 1024, 512 }
 
 ---Frequencies that follow from one number.
----@class ropelab.Family
+---@class ropelab.SpectrumFamily
 ---@field range number[]
 ---@field fault_at fun(value: number): ropelab.Fault
 ---@field options fun(value: number): table changes to the plan
@@ -120,7 +120,7 @@ local function switches(rope, frequencies, axes)
 end
 
 ---@param rope ropelab.Rope
----@return ropelab.Family
+---@return ropelab.SpectrumFamily
 local function bases(rope)
   return {
     range = BASES,
@@ -138,7 +138,7 @@ end
 ---@param key string
 ---@param finding string with a place for the value
 ---@param fields table the rest of the family
----@return ropelab.Family
+---@return ropelab.SpectrumFamily
 local function scalings(scaling, key, finding, fields)
   ---@param value number
   ---@return table
@@ -155,7 +155,7 @@ end
 
 ---Dynamic scaling is a base that grows with the length, by whole lengths.
 ---@param rope ropelab.Rope
----@return ropelab.Family
+---@return ropelab.SpectrumFamily
 local function lengths(rope)
   local scaling, pairs_count = assert(rope.scaling), rope.rotary_dim / 2
   local factor, trained = scaling.factor, scaling.max_position_embeddings
@@ -176,7 +176,7 @@ end
 
 ---The base, and each number of the plan's scaling.
 ---@param rope ropelab.Rope
----@return ropelab.Family[]
+---@return ropelab.SpectrumFamily[]
 local function own_families(rope)
   local kind, families = spectra.scaling_type(rope), { bases(rope) }
   local scaling = merge(kind == "yarn" and YARN_DEFAULTS or {}, rope.scaling or {})
@@ -199,7 +199,7 @@ end
 ---Scalings that the plan does not have.
 ---@param rope ropelab.Rope
 ---@param types string[]
----@return ropelab.Family[]
+---@return ropelab.SpectrumFamily[]
 local function other_families(rope, types)
   local kind, families = spectra.scaling_type(rope), {}
   ---@param scaling table
@@ -244,7 +244,7 @@ local function spectrum_with(rope, options)
 end
 
 ---@param rope ropelab.Rope
----@param family ropelab.Family
+---@param family ropelab.SpectrumFamily
 ---@param sightings ropelab.Sighting[]
 ---@param most_strays number
 ---@return ropelab.Fault[]
@@ -275,7 +275,7 @@ end
 function spectra.name(subject, frequencies, sightings, most_strays, try)
   local rope, held = subject.rope, false
   ---@param from ropelab.Rope
-  ---@param families ropelab.Family[]
+  ---@param families ropelab.SpectrumFamily[]
   ---@param before ropelab.Guess
   local function try_families(from, families, before)
     for _, family in ipairs(families) do

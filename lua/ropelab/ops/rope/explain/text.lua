@@ -56,7 +56,7 @@ local function ranges(counts)
 end
 
 ---@param lines string[]
----@param where ropelab.Profile
+---@param where ropelab.MismatchProfile
 ---@param count integer the elements of the tensor
 local function add_profile(lines, where, count)
   lines[#lines + 1] = "  Mismatches, by index from 1 (. none, - under 10%, + under 50%, # more):"
