@@ -24,6 +24,13 @@ describe("the command line", function()
     assert.equal("x", seen["1"])
   end)
 
+  it("takes lists of numbers in --set", function()
+    assert.same(
+      { { name = "sections", values = { { 22, 21, 21 }, 3, { -0.5 }, "[a", "b]" } } },
+      seen_by_script("--set", "sections=[22, 21,21],3,[-0.5],[a,b]", "-").set
+    )
+  end)
+
   it("leaves everything after -- to the script", function()
     assert.same(
       { set = {}, ["1"] = "--set", ["2"] = "--" },

@@ -15,10 +15,16 @@ local validate = require "ropelab.base.validate"
 ---@field apply? fun(text: string, origin: string) `origin` is the flag or the variable
 
 ---@param text string
----@return number|string|boolean
+---@return number|string|boolean|table
 local function convert(text)
   if text == "true" or text == "false" then
     return text == "true"
+  elseif text:find "^%[[-%d.;%s]+%]$" then
+    local numbers = {}
+    for item in text:gmatch "[^][%s;]+" do
+      numbers[#numbers + 1] = convert(item)
+    end
+    return numbers
   end
   local number = tonumber(text)
   return number and number * 0 == 0 and number or text
@@ -31,6 +37,9 @@ local function add_override(text)
     status.stop(status.USAGE, '--set must be NAME=V1,V2, got "%s"', text)
   end
   local values = {}
+  list = list:gsub("%[[-%d.,%s]+%]", function(numbers) -- its commas do not part values
+    return (numbers:gsub(",", ";"))
+  end)
   for item in (list .. ","):gmatch "%s*(.-)%s*," do
     if item == "" then
       status.stop(status.USAGE, '--set %s has an empty value in "%s"', name, text)

@@ -1,6 +1,8 @@
 -- Runs the suite of `ropelab bench`: a sweep for each group of named rows.
 local device = require "ropelab.base.device"
+local job = require "ropelab.sweep.job"
 local select_values = require "ropelab.sweep.select"
+local settings = require "ropelab.base.settings"
 local sweep = require "ropelab.sweep"
 local tables = require "ropelab.base.tables"
 local with_shorthand = require "ropelab.sweep.shorthand"
@@ -106,6 +108,22 @@ function benchmark.run(groups)
     else
       run_group(group, rows, on_cpu)
     end
+  end
+end
+
+---Runs those of a model's sweeps that have every parameter which `--set` names.
+---@param sweeps ropelab.SweepOptions[]
+function benchmark.run_model(sweeps)
+  local able = {}
+  for _, options in ipairs(sweeps) do
+    local known, has_all = assert(job.traits[options.case].parameters), true
+    for _, override in ipairs(settings.overrides) do
+      has_all = has_all and known[override.name]
+    end
+    able[#able + 1] = has_all and options or nil
+  end
+  for _, options in ipairs(able[1] and able or { sweeps[#sweeps] }) do -- which names the stranger
+    sweep.run(options):print()
   end
 end
 

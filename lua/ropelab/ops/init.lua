@@ -8,7 +8,7 @@
 
 ---@class ropelab.Benchmark
 ---@field groups ropelab.BenchGroup[]
----@field model fun(request: ropelab.ModelRequest): ropelab.Results? nil if it has no part in it
+---@field model fun(request: ropelab.ModelRequest): ropelab.SweepOptions? nil if it has no part
 
 ---@class ropelab.Builtin
 ---@field title string

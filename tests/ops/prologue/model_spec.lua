@@ -106,6 +106,14 @@ describe("ropelab bench", function()
     end
   end)
 
+  it("times only the prologue where --set names one of its parameters", function()
+    with_config(merge(SIZES, { model_type = "chameleon" }), function(path)
+      local seen =
+        statuses("--model", path, "--set", "phase=prefill", "--set", "cache_dtype=f8e4m3")
+      assert.same({ "unfused ok", "fused ok" }, seen)
+    end)
+  end)
+
   it("has rows for the prologue, all of which get right answers", function()
     assert.same({ "fused ok" }, statuses("--set", "row=mla-norm"))
     for _, group in ipairs(require("ropelab.ops.prologue.benchmark").groups) do

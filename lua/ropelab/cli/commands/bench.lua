@@ -12,17 +12,17 @@ local function run(args)
     local flag = options.tower and "--tower" or "--layer-type"
     status.stop(status.USAGE, "bench: %s needs --model", flag)
   end
-  local groups = {}
+  local groups, sweeps = {}, {}
   for _, builtin in ipairs(require "ropelab.ops") do
-    local own, results =
-      builtin.benchmark.groups, options.model and builtin.benchmark.model(options)
+    local own = builtin.benchmark.groups
     table.move(own, 1, #own, #groups + 1, groups)
-    if results then
-      results:print()
-    end
+    sweeps[#sweeps + 1] = options.model and builtin.benchmark.model(options)
   end
-  if not options.model then
-    require("ropelab.operator.benchmark").run(groups)
+  local benchmark = require "ropelab.operator.benchmark"
+  if options.model then
+    benchmark.run_model(sweeps)
+  else
+    benchmark.run(groups)
   end
 end
 

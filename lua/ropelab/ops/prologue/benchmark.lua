@@ -67,7 +67,7 @@ local groups = {
 
 ---A model with no norm has only its RoPE timed.
 ---@param request ropelab.ModelRequest
----@return ropelab.Results?
+---@return ropelab.SweepOptions?
 local function bench_model(request)
   local benched = rope_bench.prepare(request)
   local prologue, family = model.prologue_of("bench", benched.read)

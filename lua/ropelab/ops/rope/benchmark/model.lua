@@ -4,7 +4,6 @@ local errors = require "ropelab.base.errors"
 local model = require "ropelab.ops.rope.model"
 local device = require "ropelab.base.device"
 local rope_case = require "ropelab.ops.rope.sweep.case"
-local sweep = require "ropelab.sweep"
 local select_values = require "ropelab.sweep.select"
 local validate = require "ropelab.base.validate"
 local with_shorthand = require "ropelab.sweep.shorthand"
@@ -104,9 +103,9 @@ end
 ---@param benched ropelab.BenchedModel
 ---@param case ropelab.Case
 ---@param phases table<string, ropelab.Params>
----@return ropelab.Results
+---@return ropelab.SweepOptions
 function bench.sweep(name, benched, case, phases)
-  return sweep.run {
+  return {
     name = name,
     defaults = benched.defaults,
     points = benched.workload[device.default() == "cpu" and "cpu" or "cuda"],
@@ -120,7 +119,7 @@ end
 
 ---Serving and training with one model's plan, heads and dtype.
 ---@param request ropelab.ModelRequest
----@return ropelab.Results
+---@return ropelab.SweepOptions
 function bench.model(request)
   local benched = bench.prepare(request)
   return bench.sweep(
