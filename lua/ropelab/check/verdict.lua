@@ -53,6 +53,8 @@ local function describe_findings(self)
   local sizes = ("max error %.3g (%.3g ulp)"):format(self.max_abs, self.max_ulp)
   if self.ok then
     return ("ok: %d elements within %s; %s"):format(self.count, self.criterion, sizes)
+  elseif self.mismatches == 0 then
+    return ("FAILED, though its %d elements are within %s"):format(self.count, self.criterion)
   end
   local share = 100 * self.mismatches / self.count
   local place = handle.show_list(worst.index)

@@ -20,8 +20,9 @@ static rl_status read_counts(rl_rope *rope, const int64_t *counts, int32_t count
         total += rope->sections[axis];
     }
     RL_REQUIRE(in_range && total == rope->slice.pairs,
-               "sections must add up to the %d pairs of rotary_dim, got %s", rope->slice.pairs,
-               sum);
+               "sections must add up to the %d pairs of rotary_dim, got %s%s", rope->slice.pairs,
+               sum,
+               total == 2 * (int64_t)rope->slice.pairs ? ": they count pairs, so halve each" : "");
     return RL_OK;
 }
 

@@ -1,4 +1,5 @@
 local merge = require("ropelab.base.tables").merge
+local refuses = require "support.refuses"
 local rl = require "ropelab"
 
 local rope = rl.rope { head_dim = 32 }
@@ -78,7 +79,96 @@ describe("prologue:check", function()
     assert.equal("weight", cause(prologue:forward(merge(inputs, { k_weight = inputs.q_weight }))))
     assert.equal("rounding", cause(prologue:forward(inputs, { impl = "unfused" })))
     assert.equal("order", cause(new({ order = "after" }):forward(inputs, { impl = "unfused" })))
-    assert.equal("unknown", cause(prologue:forward(inputs, { offset = 1 })))
+    assert.equal("unknown", cause { q = randn({ 2, 5, 4, 32 }, "bf16", 9) })
+  end)
+
+  it("names faults of the norm that no option makes, with or without eager rounding", function()
+    for seed = 1, 12 do
+      local dtype, eager = ({ "f32", "bf16", "f16" })[seed % 3 + 1], seed % 2 == 0
+      local x = (randn({ 2, 5, 4, 32 }, "f32", seed) * 2e-2):to { dtype = dtype }
+      local wide = x:to { dtype = "f32" }
+      local sum = (wide * wide):sum(-1, { keep = true })
+      local function judged(eps, rho)
+        local n = (wide * rho):to { dtype = eager and dtype or "f32" }
+        local y = rope:forward(n, { impl = eager and "unfused" or nil }):to { dtype = dtype }
+        return new({ eps = eps }):check({ q = x }, { q = y })
+      end
+      local verdict = judged(0, sum:rsqrt())
+      assert.matches("cause: gain.*0.17.*not divided by N", tostring(verdict))
+      verdict = judged(1e-2, 1 / ((sum / 32):sqrt() + 1e-2))
+      assert.same({ "eps", "outside" }, { verdict.cause, verdict.value })
+      verdict = judged(0, (sum / 31):rsqrt())
+      assert.matches("cause: gain.*by N %- 1", tostring(verdict))
+    end
+  end)
+
+  it("explains a wrong rotation as RoPE does", function()
+    for _, dtype in ipairs { "f32", "bf16" } do
+      local inputs = new_inputs(dtype)
+      for value, wrong in pairs {
+        pairing = { pairing = "interleaved" },
+        base = { base = 500 },
+        rotary_dim = { rotary_dim = 16 },
+      } do
+        local out = rl.prologue({ rope = rope:with(wrong), norm = {} }):forward(inputs)
+        local verdict = new({}):check(inputs, out)
+        assert.same({ "rotation", value }, { verdict.cause, verdict.value })
+      end
+    end
+  end)
+
+  it(
+    "names an output that was not written, slots that are one off, and FP8 that overflows",
+    function()
+      local inputs, prologue = new_inputs "bf16", new {}
+      for _, value in ipairs { 0, 0 / 0 } do
+        assert.equal(
+          "unwritten",
+          prologue:check(inputs, { q = inputs.q:clone():fill(value) }).cause
+        )
+      end
+      local slots = rl.tensor({ 3, 1, 4, 10, 5, 9, 2, 6, 8, 7 }, { dtype = "i64", device = "cpu" })
+      for _, shift in ipairs { -1, 1 } do
+        local k = rl.zeros({ 3, 4, 2, 32 }, { dtype = "bf16", device = "cpu" })
+        prologue:forward(
+          inputs,
+          { cache = { k = k, slots = (slots + shift):to { dtype = "i64" } } }
+        )
+        local verdict = prologue:check(inputs, {}, { cache = { k = k, slots = slots } })
+        assert.same({ "slots", shift }, { verdict.cause, verdict.value })
+      end
+      local options = { q_dtype = "f8e4m3", q_scale = 0.002 }
+      local want = prologue:reference(inputs, options).q
+      local cast = rl.where(want:abs():gt(464), 0 / 0, want):to { dtype = "f8e4m3" }
+      assert.equal("saturation", prologue:check(inputs, { q = cast }, options).cause)
+    end
+  )
+
+  it("warns of a bound that far positions have widened, and guesses nothing within it", function()
+    local inputs, prologue = { q = new_inputs("bf16").q }, new {}
+    local g = { q = randn({ 2, 5, 4, 32 }, "bf16", 5) }
+    local function judged(offset, arithmetic, spoil)
+      local grads = prologue:backward(inputs, g, { offset = offset })
+      local options = { backward = g, offset = offset, arithmetic = arithmetic }
+      return prologue:check(inputs, { q = (grads.q * spoil):to { dtype = "bf16" } }, options)
+    end
+    assert.matches("^ok.*dq which is 10%% too large", tostring(judged(130000, "dtype", 1)))
+    assert.same({}, judged(0, "f32_angles", 1).warnings)
+    assert.equal("gain", judged(130000, "exact", 1.25).cause)
+  end)
+
+  it("refuses inputs, or a cache from before, that the call has overwritten", function()
+    local inputs, prologue = new_inputs "f32", new {}
+    local cache = {
+      k = rl.zeros({ 10, 1, 2, 32 }, { device = "cpu" }),
+      slots = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9 },
+    }
+    refuses("inputs.k is the memory that the call wrote", function()
+      prologue:check(inputs, prologue:forward(inputs, { inplace = true }))
+    end)
+    refuses("before.k is the memory that the call wrote", function()
+      prologue:check(inputs, {}, { cache = cache, before = { k = cache.k } })
+    end)
   end)
 
   it("rejects N - 1 for N, a detour through bf16, and a sum that lacks a row", function()
@@ -121,7 +211,10 @@ describe("prologue:check", function()
     cache.k:set(3, 2, 4, 1, -0.0)
     local verdict = prologue:check(inputs, {}, { cache = cache, before = before })
     assert.same({ false, "stray_write" }, { verdict.ok, verdict.cause })
-    assert.matches("Slot 11 of k_cache changed.*not checked: q", tostring(verdict))
+    assert.matches(
+      "^FAILED, though .*Slot 11 of k_cache changed.*not checked: q",
+      tostring(verdict)
+    )
   end)
 end)
 

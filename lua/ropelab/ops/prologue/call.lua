@@ -105,6 +105,9 @@ local function read_cache(where, call, cache)
     local names = calls.NAMES[x]
     if cache[x] ~= nil then
       handle.of(where, "cache." .. x, cache[x])
+      if not t[x] then
+        errors.raise("%s: cache.%s needs an input %s", where, x, x)
+      end
     elseif cache[names.scale] ~= nil then
       errors.raise("%s: cache.%s needs cache.%s", where, names.scale, x)
     end
@@ -140,7 +143,7 @@ end
 ---@return ropelab.Tensor?
 local function choose_output(where, call, names, given, options)
   local x, dtype = call.t[names.x], options[names.dtype]
-  local dtype_id = dtype ~= nil and dtypes.id(dtype, where) or nil
+  local dtype_id = dtype ~= nil and dtypes.id(dtype, where .. ": " .. names.dtype) or nil
   local is_normed = plan.is_normed(plan.state(where, call.prologue).norm, names.x)
   local changes = names.x ~= "v" or is_normed or options[names.scale] ~= nil
   if not given and not (x and (dtype or changes and not call.t[names.cache])) then
@@ -179,6 +182,9 @@ function calls.forward(where, prologue, inputs, options)
     t[names.out], t[names.scale] = results[x], options[names.scale]
     if not t[x] and (options[names.dtype] ~= nil or t[names.scale] ~= nil) then
       errors.raise("%s: %s and %s need an input %s", where, names.dtype, names.scale, x)
+    elseif t[names.scale] ~= nil and t[names.cache] and not results[x] then
+      local template = "%s: %s is for an output, and %s goes to the cache alone; use cache.%s"
+      errors.raise(template, where, names.scale, x, names.scale)
     end
   end
   if not (next(results) or t.slots) then

@@ -37,6 +37,8 @@ local check = {}
 local REFERENCE_OPTIONS = validate.set(calls.FORWARD_OPTIONS, { "backward" })
 local CHECK_OPTIONS = validate.set(REFERENCE_OPTIONS, { "arithmetic", "before" })
 local BEFORE_KEYS = validate.set { "k", "v" }
+local WIDE = "the bound is so wide here that a %s which is 10%% too large would pass; it widens "
+  .. "with the positions, so check small ones too"
 
 ---@param judged ropelab.Judged
 ---@param verdict ropelab.Verdict a passing one
@@ -50,8 +52,19 @@ local function would_zeros_pass(judged, verdict)
   return judge.output(merge(judged, { got = zeros })).ok
 end
 
+---@param judged ropelab.Judged
+---@param verdict ropelab.Verdict a passing one
+---@return boolean # whether an output that is a tenth too large would pass
+local function is_wide(judged, verdict)
+  local worst, want = assert(verdict.worst), judged.want
+  if math.abs(worst.want) > 10 * worst.allowed or want:abs():max() == 0 then
+    return false
+  end
+  return ((want:abs() * 0.1):gt(judged.slack)):sum() == 0
+end
+
 ---@param verdict any
----@param found { cause: string, value: any, finding: string }
+---@param found ropelab.PrologueCause
 local function set_cause(verdict, found)
   verdict.ok, verdict.cause, verdict.value, verdict.finding =
     false, found.cause, found.value, found.finding
@@ -60,9 +73,10 @@ end
 
 ---@param verdict any
 ---@param rows ropelab.Rows
+---@param wrong ropelab.Judged
 ---@param arithmetic string
-local function explain(verdict, rows, arithmetic)
-  local ran, found = attempt(diagnose, rows, arithmetic) -- it may run out of memory
+local function explain(verdict, rows, wrong, arithmetic)
+  local ran, found = attempt(diagnose, rows, wrong, arithmetic) -- it may run out of memory
   local failure = not ran and "The search for a cause failed: " .. tostring(found):match "[^\n]*"
   set_cause(verdict, failure and { cause = "unknown", finding = failure } or found)
 end
@@ -73,13 +87,15 @@ end
 ---@return ropelab.PrologueVerdict
 ---@return fun()? # gives a failed verdict its cause, which takes far longer than finding it
 function check.call(call, arithmetic, before)
-  local parts, names, wrong, stray, tells = {}, {}, nil, nil, false
+  local parts, names, wrong, stray, wide, tells = {}, {}, nil, nil, nil, false
   for _, name in ipairs(plan.TENSORS) do
     local rows = call.t[name] and Rows.new(call, name)
     for _, judged in ipairs(rows and judge.pair_up(rows, arithmetic) or {}) do
       local verdict = judge.output(judged)
       parts[#parts + 1], names[#parts + 1] = verdict, judged.name
-      wrong = wrong or not verdict.ok and rows
+      wrong = wrong or not verdict.ok and { rows = rows, judged = judged }
+      wide = wide
+        or verdict.ok and arithmetic ~= "exact" and is_wide(judged, verdict) and judged.name
       tells = tells or not (verdict.ok and would_zeros_pass(judged, verdict))
       if verdict.ok and judged.want:sum() ~= judged.want:sum() then
         table.insert(verdict.warnings, judged.name .. " is NaN in places, and so is the reference")
@@ -102,10 +118,13 @@ function check.call(call, arithmetic, before)
     total.reason = stray -- as the guard gives it
   elseif total.ok and not tells then
     verdicts.mark_vacuous(total, "the allowance is so wide that zeros would pass too")
+  elseif total.ok and wide then
+    table.insert(total.warnings, WIDE:format(wide))
   end
-  return total, wrong and function()
-    explain(total, wrong, arithmetic)
-  end or nil
+  return total,
+    wrong and function()
+      explain(total, wrong.rows, wrong.judged, arithmetic)
+    end or nil
 end
 
 ---@param where string
@@ -153,6 +172,17 @@ function Prologue:reference(inputs, options)
 end
 
 ---@param where string
+---@param label string of `earlier`
+---@param earlier? ropelab.Tensor which should hold what the call found
+---@param written? ropelab.Tensor
+local function require_distinct(where, label, earlier, written)
+  if earlier and written and earlier:numel() > 0 and earlier:address() == written:address() then
+    local template = "%s: %s is the memory that the call wrote; give a clone from before the call"
+    errors.raise(template, where, label)
+  end
+end
+
+---@param where string
 ---@param call ropelab.PrologueCall
 ---@param before any
 ---@return table<string, ropelab.Tensor>
@@ -164,13 +194,14 @@ local function read_before(where, call, before)
     if not now or shape ~= handle.show_list(now.shape) or tensor.dtype ~= now.dtype then
       errors.raise("%s: before.%s must have the shape and the dtype of cache.%s", where, name, name)
     end
+    require_distinct(where, "before." .. name, tensor, now)
     held[calls.NAMES[name].cache] = tensor:to { device = now.device }
   end
   return held
 end
 
 ---Judges the outputs, and the cache in `options`, by the error that the arithmetic allows. A
----failure names its cause where another norm or scale explains it.
+---failure names its cause where a known mistake explains it.
 ---@param inputs ropelab.PrologueTensors as they were before the call
 ---@param outputs ropelab.PrologueTensors as `forward` or `backward` gives them
 ---@param options? ropelab.PrologueCheckOptions
@@ -184,6 +215,8 @@ function Prologue:check(inputs, outputs, options)
     read_call(where, self, inputs, validate.type(where, "outputs", outputs, "table"), options)
   local missing = {}
   for _, name in ipairs(validate.sorted_keys(results)) do
+    local read = call.backward and "backward." or "inputs."
+    require_distinct(where, read .. name, (options.backward or inputs)[name], outputs[name])
     if not outputs[name] then
       missing[#missing + 1] = name
       call.t[call.backward and "d" .. name or calls.NAMES[name].out] = nil

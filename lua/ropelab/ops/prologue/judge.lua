@@ -89,16 +89,4 @@ function judge.pair_up(rows, arithmetic)
   return list
 end
 
----@param rows ropelab.Rows
----@param arithmetic string
----@return boolean
-function judge.passes(rows, arithmetic)
-  for _, judged in ipairs(judge.pair_up(rows, arithmetic)) do
-    if not judge.output(judged).ok then
-      return false
-    end
-  end
-  return true
-end
-
 return judge

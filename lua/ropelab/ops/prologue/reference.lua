@@ -30,7 +30,8 @@ end
 local function standardise(rows, x)
   local c = rows:inside(rows.is_after and rotate(rows, x) or x)
   c = rows.norm.type == "layer" and c - rows:mean(c) or c
-  local rho = (rows:mean(c * c) + rows.norm.eps):rsqrt()
+  local square, eps = rows:mean(c * c), rows.norm.eps
+  local rho = rows.eps_outside and 1 / (square:sqrt() + eps) or (square + eps):rsqrt()
   return c * rho, rho
 end
 
@@ -47,8 +48,7 @@ end
 ---@return ropelab.PrologueBound
 local function bound_of(rows, arithmetic)
   local rotated, rounds = sizes.rotated(rows), arithmetic == "dtype"
-  local count = rows.normed * (rows.norm and rows.norm.over == "token" and rows.heads or 1)
-  local relative = (sizes.angle_error(rows, arithmetic ~= "exact") + (32 + count / 8)) * U
+  local relative = (sizes.angle_error(rows, arithmetic ~= "exact") + (32 + rows:count() / 8)) * U
   local largest = handle.is_tensor(relative)
       and relative:max(-1, { keep = true }):max(rows.head_dim, { keep = true })
     or relative

@@ -16,6 +16,7 @@ local ropes = require "ropelab.ops.rope.plan"
 ---@field heads integer
 ---@field width integer
 ---@field normed integer channels
+---@field eps_outside? boolean supposes a kernel that adds eps to the root
 local Rows = {}
 Rows.__index = Rows
 
@@ -79,6 +80,11 @@ end
 function Rows:join(inside, whole)
   local rest = self.width - self.normed
   return rest == 0 and inside or gather.cat({ inside, whole:narrow(-1, self.normed + 1, rest) }, -1)
+end
+
+---@return integer # the values under one mean
+function Rows:count()
+  return self.normed * (self.norm and self.norm.over == "token" and self.heads or 1)
 end
 
 ---@param values ropelab.Tensor of the normed channels

@@ -26,7 +26,10 @@ local native = ffi.new "rl_rope_grid"
 ---@param grid any
 ---@param axis_count integer
 local function require_lists(where, grid, axis_count)
-  validate.options(where .. ": grid", validate.type(where, "grid", grid, "table"), KEYS)
+  if validate.type(where, "grid", grid, "table")[1] ~= nil then
+    errors.raise("%s: a grid's sizes go under a name, as in grid = { shape = { 2, 3 } }", where)
+  end
+  validate.options(where .. ": grid", grid, KEYS)
   local shape = grid.shape
   if not validate.is_list(shape) or #shape < 1 or #shape > C.RL_ROPE_MAX_AXES then
     validate.fail(where, "grid.shape", "a list of 1 to 4 sizes", shape)
