@@ -18,11 +18,11 @@ rl.register_rope(name, {
   arithmetic = peer.arithmetic,
   supports = peer.supports,
   prepare = peer.prepare,
-  forward = function(xs, ys, _, rotate)
-    rotate(xs, ys, false)
+  forward = function(xs, ys, problem, rotate)
+    rotate(xs, ys, problem.positions, false)
   end,
-  backward = function(dys, dxs, _, rotate)
-    rotate(dys, dxs, true)
-  end,
+  backward = peer.has_backward and function(dys, dxs, problem, rotate)
+    rotate(dys, dxs, problem.positions, true)
+  end or nil,
 })
 return true
