@@ -23,7 +23,7 @@ describe("the check of a released header", function()
   it("passes a new constant, and an option in a reserved field", function()
     for pattern, replacement in pairs {
       RL_DTYPE_COUNT = "RL_NEW, %0",
-      ["int64_t reserved%[8%]"] = "int64_t option, reserved[7]",
+      ["int64_t reserved%[(%d)%]"] = "int64_t option, reserved[%1 - 1]",
     } do
       local result = compile_after(pattern, replacement)
       assert.equal(0, result.status, result.stderr)
@@ -34,7 +34,7 @@ describe("the check of a released header", function()
     { "RL_F16,", "RL_NEW, %0", "RL_F16 has changed" },
     { "double atol, rtol;", "double rtol, atol;", "rl_tolerance.atol has changed" },
     { "double elapsed_us;", "int64_t elapsed_us;", "rl_lap.elapsed_us has changed" },
-    { "reserved%[8%]", "reserved[9]", "the size of rl_rope_options has changed" },
+    { "(int64_t reserved%[%d)%]", "%1 + 1]", "the size of rl_rope_options has changed" },
     { "rl_sync%(void%)", "rl_sync(int)", "conflicting types" },
   } do
     it("says: " .. change[3], function()

@@ -14,7 +14,8 @@ local ACCEPTED = {
   f32 = { exact = true, f32_angles = true },
   fast_math = { exact = true, f32_angles = true, fast_math = true },
   bf16 = { exact = true, f32_angles = true, dtype = true },
-  f16 = { exact = true, f32_angles = true, dtype = true },
+  -- At far positions, what fast math allows an angle can cover f16's rounding.
+  f16 = { exact = true, f32_angles = true, fast_math = true, dtype = true },
 }
 
 for device, title in devices.each "rope:explain on drawn calls" do
