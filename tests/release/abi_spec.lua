@@ -34,7 +34,7 @@ describe("the check of a released header", function()
     { "RL_F16,", "RL_NEW, %0", "RL_F16 has changed" },
     { "double atol, rtol;", "double rtol, atol;", "rl_tolerance.atol has changed" },
     { "double elapsed_us;", "int64_t elapsed_us;", "rl_lap.elapsed_us has changed" },
-    { "(int64_t reserved%[%d)%]", "%1 + 1]", "the size of rl_rope_options has changed" },
+    { "} rl_rope_options;", "int64_t option; %0", "the size of rl_rope_options has changed" },
     { "rl_sync%(void%)", "rl_sync(int)", "conflicting types" },
   } do
     it("says: " .. change[3], function()
