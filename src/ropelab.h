@@ -384,8 +384,8 @@ typedef struct rl_rope_call {
      * the legacy default stream, but not with a per-thread one: pass cudaStreamPerThread for that.
      */
     void *stream;
-    const rl_rope_grid *grid; /* in place of positions */
     int64_t reserved[7];
+    const rl_rope_grid *grid; /* in place of positions */
 } rl_rope_call;
 
 const char *rl_rope_impl_name(int32_t impl);
