@@ -58,7 +58,7 @@ local function angles_of(positions, frequencies, arithmetic)
 end
 
 -- Rotates x [b, s, h, d] by `how.plan`, at `how.positions` [axes, b, s]. Mistakes are `backward`,
--- `bend(frequencies)`, and the pairings `stored` and `tabled`.
+-- `unsigned`, `swapped` tables, `bend(frequencies)`, and the pairings `stored` and `tabled`.
 function eager.rotate(x, how, arithmetic)
   local plan, rope = how.plan, rl.rope(how.plan)
   local spectrum, pairing = rope:inv_freq({ device = "cpu" }):totable(), rope.pairing
@@ -86,7 +86,9 @@ function eager.rotate(x, how, arithmetic)
     return pick((values * rope.amplitude):to(work), 3, column):unsqueeze(3)
   end
   local wide, signs = x:to(work), rl.tensor(sign, work)
-  local y = wide * tabled(angles:cos()) + pick(wide, 4, partner) * signs * tabled(angles:sin())
+  local tables = { tabled(angles:cos()), tabled(angles:sin()) }
+  local turned = pick(wide, 4, partner) * (how.unsigned and signs:abs() or signs)
+  local y = wide * tables[how.swapped and 2 or 1] + turned * tables[how.swapped and 1 or 2]
   return pick(rl.where(signs:ne(0), y, wide), 4, source):to { dtype = x.dtype }
 end
 

@@ -197,6 +197,26 @@ function KINDS.twice(t)
   return "twice"
 end
 
+function KINDS.prefix_twice(t)
+  function t.spoil(_, y)
+    local count = math.ceil(y.shape[2] / 2)
+    y:narrow(2, 1, count):copy(eager.rotate(y, t.kernel, t.arithmetic):narrow(2, 1, count))
+    return y
+  end
+  return "twice"
+end
+
+function KINDS.pairing_with_old_tables(t)
+  t.kernel.tabled = t.plan.pairing
+  t:use { pairing = other_pairing(t.plan) }
+  return { "pairing", "table_order" }
+end
+
+function KINDS.formula(t)
+  t.kernel[pick { "unsigned", "swapped" }] = true
+  return "formula"
+end
+
 function KINDS.one_head(t)
   local right = merge(t.kernel)
   local cause = KINDS[pick { "offset", "pairing", "direction", "base" }](t)

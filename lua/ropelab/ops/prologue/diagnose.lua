@@ -69,7 +69,7 @@ local function before_rotation(rows, out)
   local normed, got = reference.forward(unrotated, "exact"), out:to { dtype = "f64" }
   local allowed = normed.slack + normed.want:abs() * dtypes.TRAITS[out.dtype].roundoff
   local passes_through = (got - normed.want):abs():le(allowed):reshape({ -1, rows.width }):min(1)
-  return elementwise.where(passes_through:gt(0), got, normed.want):to { dtype = "f32" }
+  return elementwise.where(passes_through:gt(0), got, normed.want)
 end
 
 ---With the norm taken as right, what remains is a RoPE, which has an explanation of its own.

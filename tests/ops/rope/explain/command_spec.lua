@@ -1,4 +1,5 @@
 local json = require "ropelab.base.json"
+local merge = require("ropelab.base.tables").merge
 local rl = require "ropelab"
 local support = require "support"
 
@@ -77,6 +78,79 @@ describe("ropelab explain", function()
       assert.equal(2, result.status)
       assert.matches(expected, result.stderr, 1, true)
     end
+  end)
+end)
+
+describe("ropelab explain on what transformers leaves", function()
+  local eager = require "support.eager_rope"
+  local LLAMA =
+    { model_type = "llama", head_dim = 32, rope_scaling = { type = "linear", factor = 4 } }
+
+  -- The tensors of an eager model in bf16, with its tables in half order.
+  local function dump(plan, mistakes)
+    local rope, x = rl.rope(plan), rl.randn({ 1, 40, 2, 32 }, { dtype = "bf16", device = "cpu" })
+    local positions = rl.arange(40, { device = "cpu" }):view { 1, 1, 40 }
+    local how = merge({ plan = plan, positions = positions }, mistakes or {})
+    local cos, sin = rope:tables(40, { dtype = "bf16", device = "cpu" })
+    local y = eager.rotate(x, how, "bf16")
+    return { x = x, y = y, cos = rl.cat({ cos, cos }, 2), sin = rl.cat({ sin, sin }, 2) }
+  end
+
+  local function explain(tensors, config, words)
+    local args =
+      { "explain", "d.safetensors:x", "d.safetensors:y", "--format=json", "--arithmetic=auto" }
+    words = words:gsub("TABLES", "--cos d.safetensors:cos --sin d.safetensors:sin")
+    for word in words:gmatch "%S+" do
+      args[#args + 1] = word
+    end
+    return support.with_folder({ ["config.json"] = json.encode(config) }, function(folder)
+      rl.save(folder .. "/d.safetensors", tensors)
+      local result = support.ropelab(args, { cwd = folder })
+      assert.is_true(result.status < 2, result.stderr)
+      return json.decode(result.stdout, "stdout")
+    end)
+  end
+
+  it("reads tables in 16 bits, and advises flags that can go with them", function()
+    local tensors = dump { head_dim = 32 }
+    assert.is_true(explain(tensors, {}, "TABLES").ok)
+    tensors.y = rl.rope({ head_dim = 32, base = 500 }):forward(tensors.x)
+    local said = explain(tensors, {}, "TABLES")
+    assert.same({ "base", 500 }, { said.cause, said.value })
+    assert.is_true(explain(tensors, {}, "TABLES " .. said.flags).ok)
+  end)
+
+  it("warns of tables that are not the model's", function()
+    local warnings =
+      table.concat(explain(dump { head_dim = 32 }, LLAMA, "TABLES --model .").warnings)
+    assert.matches("tables are not the model's.*without the plan's scaling", warnings)
+    local right = dump { head_dim = 32, scaling = LLAMA.rope_scaling }
+    assert.same({}, explain(right, LLAMA, "TABLES --model .").warnings)
+  end)
+
+  it("reads tensors that were widened to be saved, and only those", function()
+    local tensors, wide = dump { head_dim = 32 }, { dtype = "f32" }
+    local said = explain({ x = tensors.x:to(wide), y = tensors.y:to(wide) }, {}, "")
+    assert.same({ true, "dtype" }, { said.ok, said.arithmetic })
+    assert.matches("only values of bf16", said.notes[1])
+    local x = rl.randn({ 1, 40, 2, 32 }, { device = "cpu" })
+    local y = rl.rope({ head_dim = 32 }):forward(x):to { dtype = "bf16" }
+    assert.is_false(explain({ x = x, y = y:to(wide) }, {}, "").ok)
+  end)
+
+  it("reorders GLM's tables as its code does, and finds a kernel that does not", function()
+    local plan = { head_dim = 32, rotary_dim = 16, pairing = "interleaved" }
+    local glm = { model_type = "glm4", head_dim = 32 }
+    assert.is_true(explain(dump(plan), glm, "TABLES --model .").ok)
+    assert.is_false(explain(dump(plan, { tabled = "half" }), glm, "TABLES --model .").ok)
+  end)
+
+  it("reads DeepSeek's rotated channels alone, and can accept their order", function()
+    local tensors = dump({ head_dim = 32, pairing = "interleaved" }, { stored = "half" })
+    local config = { model_type = "deepseek_v3", qk_rope_head_dim = 32, qk_nope_head_dim = 64 }
+    local said = explain(tensors, config, "--model .")
+    assert.same({ "channel_order" }, said.causes)
+    assert.is_true(explain(tensors, config, "--model . " .. said.flags).ok)
   end)
 end)
 

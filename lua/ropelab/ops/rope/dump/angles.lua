@@ -1,5 +1,6 @@
 -- Tables of angles as libraries keep them, turned into those that a plan takes.
 local errors = require "ropelab.base.errors"
+local merge = require("ropelab.base.tables").merge
 local shapes = require "ropelab.ops.rope.dump.shapes"
 local validate = require "ropelab.base.validate"
 
@@ -59,6 +60,26 @@ function angles.unpack(where, given, complex, head_dim)
     end
   end
   return given, implied
+end
+
+---transformers hands every model its tables in half order, and those that pair otherwise reorder
+---them.
+---@param given table<string, any> the tables, by option
+---@param rope ropelab.Rope a model's plan
+---@return table<string, any>? # with a column for each pair, if they are such tables
+function angles.halve(given, rope)
+  local halved, count = {}, rope.rotary_dim / 2
+  for _, name in ipairs { "cos", "sin" } do
+    local whole = rope.pairing == "interleaved" and given[name]
+    if not whole or whole.shape[#whole.shape] ~= 2 * count then
+      return nil
+    end
+    halved[name] = whole:narrow(-1, 1, count)
+    if halved[name]:ne(whole:narrow(-1, count + 1, count)):sum() > 0 then
+      return nil
+    end
+  end
+  return merge(given, halved)
 end
 
 ---@param tensor ropelab.Tensor

@@ -58,6 +58,7 @@ check, and 2 if an input cannot be read, or the options do not fit it.
                       --layer-type and --tower if need be
    --backward         Y is a gradient; --forward undoes this
    --y-layout LAYOUT  where Y has X's shape but not its layout
+   --y-order PAIRING  where Y's pairs are stored in another pairing's order
    --format json      print the explanation as one JSON object
 
 The other options are those of rl.rope and rope:check, with hyphens, and the
@@ -135,7 +136,7 @@ function flags.parse(args)
   parser:flag "-h --help"
   parser:flag("--backward")
   parser:flag("--forward"):target("backward"):action "store_false"
-  for name in pairs(validate.set(flags.PLAN, flags.CALL, { "model", "y_layout" })) do
+  for name in pairs(validate.set(flags.PLAN, flags.CALL, { "model", "y_layout", "y_order" })) do
     parser:option(flag_of(name))
   end
   local joined = {}
@@ -189,10 +190,11 @@ local function word_of(value)
     or "'" .. text:gsub("'", [['\'']]) .. "'"
 end
 
----The words that make an explanation's changes, when added to the command line.
----@param changes { option: string, value: any }[]
----@return string? # nil if there are none, or one has no words
-function flags.advice(changes)
+---The words that make ropelab agree with Y, when added to the command line.
+---@param changes { option: string, value: any }[] an explanation's
+---@param measured? table likewise
+---@return string? # nil if there are none, or a change has no words
+function flags.advice(changes, measured)
   local words = {}
   for i, change in ipairs(changes) do
     local name = change.option
@@ -202,6 +204,9 @@ function flags.advice(changes)
     if not words[i] then
       return nil
     end
+  end
+  if measured and measured.stored then
+    words[#words + 1] = ("--pairing %s --y-order %s"):format(measured.pairing, measured.stored)
   end
   return words[1] and table.concat(words, " ")
 end

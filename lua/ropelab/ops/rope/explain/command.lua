@@ -2,9 +2,10 @@
 local angles = require "ropelab.ops.rope.dump.angles"
 local attempt = require "ropelab.base.attempt"
 local dump = require "ropelab.ops.rope.dump"
-local files = require "ropelab.files"
 local flags = require "ropelab.ops.rope.dump.flags"
+local frames = require "ropelab.ops.rope.explain.frames"
 local json = require "ropelab.base.json"
+local load_activations = require "ropelab.ops.rope.dump.activations"
 local merge = require("ropelab.base.tables").merge
 local model = require "ropelab.ops.rope.model"
 local plans = require "ropelab.ops.rope.plan"
@@ -16,19 +17,9 @@ local validate = require "ropelab.base.validate"
 
 local WHERE = "explain"
 local LAYOUTS = validate.set { "bshd", "bhsd", "sbhd", "thd" }
+local PAIRINGS = validate.set { "half", "interleaved", "section_half" }
 local WIDE_HEAD = 256
-
----@param path string
----@return ropelab.Tensor # a complex number is two channels
-local function load_activations(path)
-  local tensor, complex = files.load_one(WHERE, path)
-  local shape = tensor.shape
-  if complex and #shape > 1 then
-    table.remove(shape)
-    shape[#shape] = 2 * shape[#shape]
-  end
-  return tensor:reshape(shape)
-end
+local OF_TABLES = validate.set { "base", "scaling", "frequencies", "amplitude" }
 
 ---@param options table
 ---@return table # without those that are false
@@ -43,31 +34,46 @@ end
 ---@param given table the command line
 ---@param x ropelab.Tensor
 ---@param y ropelab.Tensor
+---@param notes string[] gets how the options were read
 ---@return ropelab.Dump # but for X, Y and the call
-local function read_plan(given, x, y)
+local function read_plan(given, x, y, notes)
   local options, complex = flags.read(flags.PLAN, given)
   local tables = {}
   for name in pairs(angles.OPTIONS) do
     tables[name], options[name] = options[name] or nil, nil
   end
   local read = given.model and model.read(WHERE, given.model, options, "--layer-type")
-  local head_dim = read and read.rope.head_dim
+  local slice, width = {}, x.shape[#x.shape]
+  if
+    read
+    and not options.head_dim
+    and width == read.rope.rotary_dim
+    and width < read.rope.head_dim
+  then
+    slice = { head_dim = width, rotary_dim = width, rotary_offset = 0 }
+    notes[#notes + 1] = "X and Y are read as only the channels that rotate."
+  end
+  local head_dim = slice.head_dim
+    or read and read.rope.head_dim
     or options.head_dim
     or math.min(x.shape[#x.shape] or 0, y.shape[#y.shape] or 0)
   validate.integer(WHERE, "head_dim", head_dim, 2)
   local implied
   tables, implied = angles.unpack(WHERE, tables, complex, head_dim)
+  local halved = read and angles.halve(tables, read.rope)
+  notes[#notes + 1] = halved and "The tables are in half order, which this model's code reorders."
+    or nil
   ---@param changes table
   ---@return ropelab.Rope
   local function with(changes)
     local own = without_removed(merge({ head_dim = head_dim }, options, changes))
-    return read and read.with(changes)
+    return read and read.with(merge(slice, changes))
       or plans.make(WHERE, merge(implied, scaling.lift(WHERE, own)))
   end
   return {
     head_dim = head_dim,
     layout = options.layout or nil,
-    tables = tables,
+    tables = halved or tables,
     rope = with {},
     with = with,
     by_length = not options.seq_len,
@@ -75,9 +81,30 @@ local function read_plan(given, x, y)
 end
 
 ---@param given table the command line
+---@param facts ropelab.Dump
+---@return ropelab.Settled
+local function settle(given, facts)
+  local settled = dump.settle(WHERE, facts)
+  settled.y = given.y_order and frames.restore(settled.rope, settled.y, given.y_order) or settled.y
+  return settled
+end
+
+---Tables win over a model's frequencies, so a fault in making them would pass unseen.
+---@param given table the command line
+---@param facts ropelab.Dump with tables, for which Y is right
+---@return string? # what the model's own plan finds
+local function against_the_model(given, facts)
+  local own = settle(given, merge(facts, { tables = {} }))
+  local options = merge(own.options, { arithmetic = "auto" })
+  options.atol, options.rtol = nil, nil
+  local found = own.rope:explain(own.x, own.y, options)
+  return OF_TABLES[found.cause] and found.finding or nil
+end
+
+---@param given table the command line
 ---@return { settled: ropelab.Settled, explanation: ropelab.Explanation }
 local function explain(given)
-  local x, y = load_activations(given.files[1]), load_activations(given.files[2])
+  local x, y, notes = load_activations(WHERE, given.files)
   local options = without_removed((flags.read(flags.CALL, given)))
   options.backward = given.backward
   local ids = options.positions
@@ -85,34 +112,46 @@ local function explain(given)
     options.positions = ids:to { dtype = "f32" }
   end
   validate.choice(WHERE, "--y-layout", given.y_layout or "bshd", LAYOUTS)
-  local facts = { x = x, y = y, options = options, y_layout = given.y_layout }
-  facts.packed = options.cu_seqlens ~= nil
-  local settled = dump.settle(WHERE, merge(read_plan(given, x, y), facts))
+  validate.choice(WHERE, "--y-order", given.y_order or "half", PAIRINGS)
+  local facts = merge(read_plan(given, x, y, notes), { x = x, y = y, options = options })
+  facts.y_layout, facts.packed = given.y_layout, options.cu_seqlens ~= nil
+  local settled = settle(given, facts)
+  table.move(notes, 1, #notes, #settled.notes + 1, settled.notes)
   local explanation = settled.rope:explain(settled.x, settled.y, settled.options)
   local width, guessed = settled.rope.head_dim, not (given.head_dim or given.model)
   if guessed and not explanation.ok and #x.shape < 4 and (#x.shape < 3 or width >= WIDE_HEAD) then
     local note = "If the last dimension, %d, holds several heads, give --head-dim or --model."
     table.insert(settled.notes, note:format(width))
   end
+  local has_both = given.model and next(facts.tables)
+  local finding = has_both
+    and explanation.finding:find "^The output is right"
+    and against_the_model(given, facts)
+  if finding then
+    table.insert(explanation.warnings, "the tables are not the model's. " .. finding)
+    explanation.advice, explanation.code, explanation.changes =
+      "Look at how the tables were made.", nil, {}
+  end
   return { settled = settled, explanation = explanation }
 end
 
 ---@param settled ropelab.Settled
----@param explanation ropelab.Explanation|{ changes: table? }
+---@param explanation ropelab.Explanation
 ---@return string
 local function render(settled, explanation)
-  local advice = flags.advice(explanation.changes or {})
+  local words, code = flags.advice(explanation.changes, explanation.measured), explanation.code
   if settings.format == "json" then
-    local more = { plan = tostring(settled.rope), notes = settled.notes, flags = advice }
+    local more = { plan = tostring(settled.rope), notes = settled.notes, flags = words }
     return json.encode(merge(flags.plain(explanation), more))
-  end
-  local text = tostring(explanation)
-  if advice then
-    local before, code = text:match "^(.*\n)    ([^\n]*)$"
-    text = before and ("%s    %s   # in Lua: %s"):format(before, advice, code) or text
+  elseif words then
+    local advice, count = assert(explanation.advice):gsub("give[%a. ]*:$", "add:")
+    explanation.advice = count > 0 and advice or advice .. " To accept it, add:"
+    explanation.code = words .. (explanation.changes[1] and "   # in Lua: " .. code or "")
+  elseif code and code:find "^explanation%." then
+    explanation.code = "--format json   # see " .. code:match "%.(.*)"
   end
   local lines = { tostring(settled.rope), unpack(settled.notes) }
-  return printable.lines(table.concat(lines, "\n") .. "\n" .. text)
+  return printable.lines(table.concat(lines, "\n") .. "\n" .. tostring(explanation))
 end
 
 ---@param args string[]

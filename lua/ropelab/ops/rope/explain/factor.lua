@@ -54,7 +54,7 @@ local function spectrum_of(sample)
     math.min(given.shape[1], TABLE_ROWS, math.max(sample.seq, TABLE_ROWS / 4)), {}
   local rows = create.arange(count, { device = device }):view { 1, 1, count }
   local probe = merge(sample, {
-    x = create.full({ 1, count, 1, rope.head_dim }, 1, { device = device }),
+    x = create.full({ 1, count, 1, rope.head_dim }, 1, { dtype = sample.x.dtype, device = device }),
     positions = rows:expand { rope.axes, 1, count },
     numbers = rows,
     seq = count,
@@ -212,6 +212,7 @@ local function search_angles(sample, frequencies, followed, try, is_near)
   spectra.name(sample, frequencies, sightings, FEW_STRAYS, function(guess)
     return noting(guess) ~= nil
   end)
+  noting { places.twice_in_part(frequencies) }
   local is_settled = is_near or least < TWO_FAULTS
   if unnamed(sample, frequencies, followed, sightings, noting) and least >= fault.FREE - 0.5 then
     -- At far positions free frequencies absorb a shift too, unless the fastest pair rules one out.

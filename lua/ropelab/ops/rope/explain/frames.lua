@@ -21,6 +21,24 @@ local function other_pairings(rope)
   return found
 end
 
+---@param rope ropelab.Rope
+---@param y ropelab.Tensor whose pairs lie in another pairing's order
+---@param stored string that pairing
+---@return ropelab.Tensor # with each pair where the plan reads it
+function frames.restore(rope, y, stored)
+  local start, source = rope.rotary_offset, {}
+  local u, v = plan.channels(rope)
+  local stored_u, stored_v = plan.channels(rope:with { pairing = stored })
+  for channel = 1, rope.head_dim do
+    source[channel] = channel - 1
+  end
+  for pair = 1, #u do
+    source[start + u[pair] + 1] = start + stored_u[pair]
+    source[start + v[pair] + 1] = start + stored_v[pair]
+  end
+  return case.pick(y, -1, source)
+end
+
 ---Pairs that are read in one pairing's order, and stored in another's.
 ---@param rope ropelab.Rope
 ---@param read string
@@ -34,22 +52,13 @@ local function reordered(rope, read, stored)
     cause = "channel_order",
     cost = read == rope.pairing and 1 or 1.05,
     value = stored,
+    measured = { pairing = read, stored = stored },
     finding = finding:format(read, stored, stored == "half" and known or ""),
     advice = "Scores do not change if Q and K are reordered alike. Otherwise, store each pair "
       .. "where it was read.",
     change = function(subject)
-      local reading, source = subject.rope:with { pairing = read }, {}
-      local u, v = plan.channels(reading)
-      local stored_u, stored_v = plan.channels(reading:with { pairing = stored })
-      local start = reading.rotary_offset
-      for channel = 1, reading.head_dim do
-        source[channel] = channel - 1
-      end
-      for pair = 1, #u do
-        source[start + u[pair] + 1] = start + stored_u[pair]
-        source[start + v[pair] + 1] = start + stored_v[pair]
-      end
-      return merge(subject, { rope = reading, y = case.pick(subject.y, 4, source) })
+      local reading = subject.rope:with { pairing = read }
+      return merge(subject, { rope = reading, y = frames.restore(reading, subject.y, stored) })
     end,
   }
 end
@@ -179,7 +188,7 @@ end
 ---different angles, which is no rotation, so sizes cannot find them.
 ---@param rope ropelab.Rope
 ---@return ropelab.Fault[]
-function frames.table_orders(rope)
+local function table_orders(rope)
   local found, given = {}, plan.tables(rope)
   ---@param pairing string the tables' order
   ---@param pair_of integer[]
@@ -226,6 +235,25 @@ function frames.table_orders(rope)
     if given then
       finding = "The plan's tables are in %s order, and the kernel reordered them for %s pairing."
       add(pairing, pair_of, relaid, finding:format(pairing, rope.pairing))
+    end
+  end
+  return found
+end
+
+---Each of the above, and another pairing that keeps tables in the plan's order.
+---@param rope ropelab.Rope
+---@return ropelab.Guess[]
+function frames.mislaid_tables(rope)
+  local found = {}
+  for i, one in ipairs(table_orders(rope)) do
+    found[i] = { one }
+  end
+  for _, pairing in ipairs(case.spectrum(rope) and other_pairings(rope) or {}) do
+    local other = case.if_possible(rope.with, rope, { pairing = pairing })
+    for _, one in ipairs(other and table_orders(other) or {}) do
+      local paired = fault.of_option("pairing", pairing, rope, { changes = {} })
+      paired.advice = nil -- no plan would match it
+      found[#found + 1] = one.value == rope.pairing and { paired, one } or nil
     end
   end
   return found

@@ -28,6 +28,7 @@ local validate = require "ropelab.base.validate"
 ---| "channel_order"
 ---| "table_order"
 ---| "twice"
+---| "formula"
 ---| "f32_angles"
 ---| "fast_math"
 ---| "position_precision"
@@ -53,7 +54,7 @@ local validate = require "ropelab.base.validate"
 ---@field cause ropelab.Cause the first of `causes`
 ---@field causes ropelab.Cause[] all that act together
 ---@field value? number|string what was fitted, for the first cause
----@field measured? { inv_freq: number[]?, positions: table?, axes: integer[]? } the kernel's own
+---@field measured? table the kernel's `inv_freq`, `positions`, `axes`, `pairing` or `stored`
 ---@field finding string what happened, in a sentence
 ---@field advice? string in words; `changes` has it as data
 ---@field changes ropelab.Change[] what `code` sets; empty where it sets no option

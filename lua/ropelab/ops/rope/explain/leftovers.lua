@@ -58,8 +58,8 @@ function leftovers.identity(subject)
       and {
         cause = "identity",
         finding = "The output equals the input: nothing was rotated.",
-        advice = "Check that the kernel ran, and that its positions are not all 0, as these are:",
-        code = 'positions = rl.zeros({ seq }, { dtype = "i64" })',
+        advice = "Check that the kernel ran, and that the positions it got are not all 0:",
+        code = "assert(positions:max() > 0)",
       }
     or nil
 end

@@ -5,6 +5,7 @@ local fault = require "ropelab.ops.rope.explain.fault"
 local fit = require "ropelab.ops.rope.explain.fit"
 local measure = require "ropelab.ops.rope.explain.measure"
 local merge = require("ropelab.base.tables").merge
+local uniform = require "ropelab.ops.rope.explain.uniform"
 
 local TRAITS = require("ropelab.base.dtype").TRAITS
 
@@ -13,6 +14,7 @@ local places = {}
 local SHIFT_REACH, TOKEN_REACH, ACCORD = 2 ^ 40, 2 ^ 20, 0.97
 local FRACTION_REACH, GRAIN = 2 ^ 10, 1 / 4 -- as where a patch is placed by its middle
 local F16_MAX = 65504
+local LEAST_DOUBLED = 4 -- fewer tokens may stand at double their positions by chance
 -- Positions are solved for every token, so from few pairs and heads, and a few rows at a time.
 local SOLVING_PAIRS, SOLVING_HEADS, CHUNK = 16, 2, 4096
 
@@ -318,6 +320,30 @@ function places.show(frequencies)
       local fields = describe(shifts, ids:select(1, 1):reshape({ -1 }):totable(), seq) or {}
       fields.measured = { positions = ids.shape[1] == 1 and positions:select(1, 1) or positions }
       return merge(subject, { positions = positions }), fields
+    end,
+  })
+end
+
+---Some tokens at double their positions, as when a cached prefix is rotated again.
+---@param frequencies number[]
+---@return ropelab.Fault
+function places.twice_in_part(frequencies)
+  return merge(uniform.TWICE, {
+    cost = 1.6,
+    change = function(subject)
+      local ids = assert(subject.positions)
+      local shifts = ids.shape[1] == 1 and solve(subject, frequencies)
+      local given, doubled = ids:reshape({ -1 }):totable(), 0
+      for token, shift in ipairs(shifts or {}) do
+        doubled = shift == 0 and doubled or shift == given[token] and doubled + 1 or -math.huge
+      end
+      if not shifts or doubled < LEAST_DOUBLED then
+        return nil
+      end
+      local late = create.tensor(shifts, { dtype = "i64", device = ids.device }):view(ids.shape)
+      local finding = "%d of the %d tokens were rotated twice, the last of them at position %.12g."
+      return merge(subject, { positions = ids + late }),
+        { finding = finding:format(doubled, #shifts, late:max()) }
     end,
   })
 end

@@ -19,6 +19,9 @@ local TRAITS = require("ropelab.base.dtype").TRAITS
 
 local rounding = {}
 
+local ACCEPT = ', or accept the error. In a test, "auto" does so and hides no fault beneath it; '
+  .. "for this bound alone, give the check:"
+
 ---@param arithmetic ropelab.Arithmetic
 ---@param cause ropelab.Cause
 ---@param finding string
@@ -31,7 +34,7 @@ local function named(arithmetic, cause, finding, advice)
     fault = {
       cause = cause,
       finding = finding,
-      advice = advice .. ", or accept the error by giving the check:",
+      advice = advice .. ACCEPT,
       changes = { { option = "arithmetic", value = arithmetic, of = "check" } },
     },
   }

@@ -2,6 +2,7 @@
 local case = require "ropelab.ops.rope.explain.case"
 local factor = require "ropelab.ops.rope.explain.factor"
 local fault = require "ropelab.ops.rope.explain.fault"
+local formulas = require "ropelab.ops.rope.explain.formulas"
 local frames = require "ropelab.ops.rope.explain.frames"
 local measure = require "ropelab.ops.rope.explain.measure"
 local merge = require("ropelab.base.tables").merge
@@ -198,10 +199,11 @@ local function gather(sample, levels)
   end
   local try = trier {}
   if not (candidates[1] and candidates[1].level.rank == 1) then
-    for _, one in
-      ipairs(fault.plus(rounding.of_angles(sample.rope), unpack(frames.table_orders(sample.rope))))
-    do
+    for _, one in ipairs(fault.plus(rounding.of_angles(sample.rope), unpack(formulas))) do
       try { one }
+    end
+    for _, guess in ipairs(frames.mislaid_tables(sample.rope)) do
+      try(guess)
     end
   end
   return fault.cheapest_first(candidates) --[[@as ropelab.HeldGuess[] ]]

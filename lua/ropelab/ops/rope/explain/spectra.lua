@@ -4,6 +4,7 @@ local create = require "ropelab.tensor.create"
 local fault = require "ropelab.ops.rope.explain.fault"
 local fit = require "ropelab.ops.rope.explain.fit"
 local merge = require("ropelab.base.tables").merge
+local validate = require "ropelab.base.validate"
 
 local spectra = {}
 
@@ -129,7 +130,15 @@ local function bases(rope)
       return merge(case.NO_SOURCE, { base = value })
     end,
     fault_at = function(value)
-      return fault.of_option("base", value, rope, { unsaid = case.NO_SOURCE })
+      local found = fault.of_option("base", value, rope, { unsaid = case.NO_SOURCE })
+      for _, name in ipairs(validate.sorted_keys(case.NO_SOURCE)) do
+        if case.plan_options(rope)[name] then -- which a base cannot go with
+          table.insert(found.changes, { option = name, value = false, of = "plan" })
+          local finding = "The output has the plain frequencies of base %s, and not the plan's %s."
+          found.finding = finding:format(fault.show(value), name == "inv_freq" and name or "tables")
+        end
+      end
+      return found
     end,
   }
 end
