@@ -45,6 +45,13 @@ local validate = require "ropelab.base.validate"
 local OPTIONS = validate.set { "device", "cases", "seed", "config", "case" }
 local RANDOM_CASES = 200
 local FIT_TOLERANCE = 1e-3
+local MOST_EXPLAINED = 40 -- each may take a second, where no cause fits
+
+---@param subject ropelab.ConformSubject
+---@return boolean # whether its GPU can run nothing more
+local function has_faulted(subject)
+  return native.faulted and subject.device ~= "cpu"
+end
 
 ---A tiny case fits many stories, so it must still tell the one that the first failure told.
 ---@param first table
@@ -60,16 +67,17 @@ local function explains_alike(first, later)
   return later.value == value
 end
 
----Shrinks a case while it fails the same check, with the same explanation.
+---Shrinks a case while it fails the same check and, if one is given, with the same explanation.
 ---@param subject ropelab.ConformSubject
 ---@param case table
 ---@param failure ropelab.ConformFailure
+---@param explanation? table
 ---@return table
 ---@return ropelab.ConformFailure
-local function minimise(subject, case, failure)
-  local explanation = failure.explain and failure.explain()
+local function shrink_alike(subject, case, failure, explanation)
+  local explained = 0
   local smallest = shrink(case, subject.suite.simplify, function(candidate)
-    if native.faulted and subject.device ~= "cpu" then
+    if has_faulted(subject) or explained == MOST_EXPLAINED then
       return false
     end
     local is_valid, scene = attempt(subject.suite.stage, candidate, subject, false)
@@ -77,14 +85,31 @@ local function minimise(subject, case, failure)
     if not found then
       return false
     end
+    explained = explained + (explanation and 1 or 0)
     -- A fault ends the search, and is the more urgent news.
-    local is_kept = native.faulted and subject.device ~= "cpu"
+    local is_kept = has_faulted(subject)
       or found.check == failure.check
         and (not explanation or explains_alike(explanation, found.explain()))
     failure = is_kept and found or failure
     return is_kept
   end)
   return smallest, failure
+end
+
+---Explaining costs far more than checking, so each step is explained only if the end tells another
+---story.
+---@param subject ropelab.ConformSubject
+---@param case table
+---@param failure ropelab.ConformFailure
+---@return table
+---@return ropelab.ConformFailure
+local function minimise(subject, case, failure)
+  local explanation = failure.explain and failure.explain()
+  local smallest, last = shrink_alike(subject, case, failure)
+  if not explanation or has_faulted(subject) or explains_alike(explanation, last.explain()) then
+    return smallest, last
+  end
+  return shrink_alike(subject, case, failure, explanation)
 end
 
 ---One line of Lua that runs this case alone.

@@ -70,7 +70,12 @@ function Session:try(trial)
     local place = found.offset and (", at offset %d from its first element"):format(found.offset)
     self:fail { check = CHECKS[found.cause], detail = found.reason .. (place or "") }
   elseif not found.ok then
-    self:fail { check = "values", verdict = found, explain = explain }
+    local explanation
+    local function explain_once()
+      explanation = explanation or assert(explain)()
+      return explanation
+    end
+    self:fail { check = "values", verdict = found, explain = explain and explain_once }
   end
 end
 

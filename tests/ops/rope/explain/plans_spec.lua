@@ -168,5 +168,27 @@ for device, title in devices.each "rope:explain on any plan" do
         end
       end)
     end
+
+    for _, key in ipairs { "prefix", "step", "axes" } do
+      it(("names a grid's %s as ignored"):format(key), function()
+        for round = 1, 3 * ROUNDS do
+          math.randomseed(round)
+          local rope = rl.rope { head_dim = DIM, sections = { 8, 8 }, section_freqs = "restart" }
+          local grid = {
+            shape = { math.random(2, 4), 5 },
+            prefix = math.random(4),
+            axes = { 2, 1 },
+            start = { 1, -2 },
+            step = { pick { 0.5, 2 }, 1.25 },
+          }
+          local without = merge(grid)
+          without[key] = nil
+          local x = random({ 2, SEQ, HEADS, DIM }, -2, 2, pick { "f32", "f16", "bf16" })
+          local found = rope:explain(x, rope:forward(x, { grid = without }), { grid = grid })
+          assert.same({ "positions" }, found.causes, tostring(found))
+          assert.matches("ignored the grid's " .. key, found.finding)
+        end
+      end)
+    end
   end)
 end

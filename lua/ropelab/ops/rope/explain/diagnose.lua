@@ -1,6 +1,7 @@
 -- From one output to its faults, and the rounding beneath them.
 local case = require "ropelab.ops.rope.explain.case"
 local fault = require "ropelab.ops.rope.explain.fault"
+local grids = require "ropelab.ops.rope.explain.grids"
 local layouts = require "ropelab.ops.rope.explain.layouts"
 local leftovers = require "ropelab.ops.rope.explain.leftovers"
 local merge = require("ropelab.base.tables").merge
@@ -63,12 +64,13 @@ local function with_leftovers(guess, level, subject, levels)
   end
 end
 
+---Faults in which token is which, that the normal form cannot express.
 ---@param original ropelab.ExplainCase
 ---@param levels ropelab.Level[]
 ---@return ropelab.Diagnosis? # the one that assumes least
 local function in_another_layout(original, levels)
   local best
-  for _, layout in ipairs(layouts.of(original.rope)) do
+  for _, layout in ipairs(fault.plus(grids.of(original), unpack(layouts.of(original.rope)))) do
     local relaid = case.if_possible(fault.apply, { layout }, original)
     local whole = relaid and case.if_possible(case.normalise, relaid)
     local found = whole and search.run(whole, case.sample(whole), levels)

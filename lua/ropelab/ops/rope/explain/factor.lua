@@ -76,6 +76,19 @@ local function after(try, before)
 end
 
 ---@param try ropelab.Try
+---@return ropelab.Try # which refuses a number for each pair, since those could undo a direction
+local function without_free_frequencies(try)
+  return function(guess)
+    for _, one in ipairs(guess) do
+      if one.cause == "frequencies" then
+        return nil
+      end
+    end
+    return try(guess)
+  end
+end
+
+---@param try ropelab.Try
 ---@param faults ropelab.Fault[]
 ---@return integer? # the best rank of any
 local function try_each(try, faults)
@@ -260,7 +273,8 @@ function factor.propose(sample, try, thorough)
   for _, reversed in ipairs { is_reversed, not is_reversed } do
     local before = reversed and { reverse } or {}
     local turned, is_near = assert(fault.apply(before, sample)), (rank or held) ~= nil
-    local cost = search_angles(turned, frequencies, followed, after(try, before), is_near)
+    local own = reversed and not is_reversed and without_free_frequencies(try) or try
+    local cost = search_angles(turned, frequencies, followed, after(own, before), is_near)
     -- Free numbers can undo a direction, so they do not show that it was reversed.
     if is_near or cost < (reversed and fault.FREE or math.huge) then
       return

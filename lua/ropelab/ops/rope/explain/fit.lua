@@ -43,7 +43,8 @@ local function unwrap_shift(extras, wraps, limit)
   return shift
 end
 
-local MAX_WRAPS = 100000
+-- By the number of pairs: among many more turns than this, a few angles would fit some by chance.
+local MAX_WRAPS = { 1000, 10000, 100000 }
 
 ---Shifts of position that might explain some extra angles: each larger, and closer, than the last.
 ---@param extras ropelab.Extra[] slowest first
@@ -54,8 +55,8 @@ local MAX_WRAPS = 100000
 function fit.shifts(extras, reach, enough, grain)
   local shifts, best = {}, 0.1
   grain = grain or 1
-  local turns = extras[1] and math.min(MAX_WRAPS, math.ceil(reach * extras[1].frequency / TAU))
-    or -1
+  local most = MAX_WRAPS[math.min(#extras, #MAX_WRAPS)]
+  local turns = most and math.min(most, math.ceil(reach * extras[1].frequency / TAU)) or -1
   for step = 0, 2 * turns do
     local limit = math.min(best * #extras, 0.1)
     local shift = unwrap_shift(extras, step % 2 == 0 and -step / 2 or (step + 1) / 2, limit)
@@ -271,16 +272,20 @@ end
 ---@param spectrum fun(value: number): number[]? nil where the number is impossible
 ---@param low number
 ---@param high number the search starts at `low` times each power of the root of 2, up to this
+---@param known table<integer, number[]|false> keeps the spectra of those starts for later fits
 ---@return number? value
 ---@return ropelab.FitStep? last its `error` is relative
-function fit.number(sightings, spectrum, low, high)
+function fit.number(sightings, spectrum, low, high, known)
   local few, starts, stride, before = {}, {}, math.log(2) / 2, nil
   for i = 1, math.min(FEW, #sightings) do -- the golden ratio falls in step with no period
     few[i] = sightings[#sightings <= FEW and i or math.floor(i * 0.618034 % 1 * #sightings) + 1]
   end
   for i = 0, math.log(high / low) / stride do
     local value = low * 2 ^ (i / 2)
-    local here = spectrum(value)
+    if known[i] == nil then
+      known[i] = spectrum(value) or false
+    end
+    local here = known[i]
     if here and before then
       local found = step(few, here, slopes_between(before, here, stride), stride / 2)
       starts[#starts + 1] = found.strays < 0.5 and { value = value, score = found.score } or nil

@@ -165,4 +165,12 @@ function measure.turned(subject, ...)
   return count, marked, turns.scatter
 end
 
+---A cheap test that no guess fails which holds under some rounding.
+---@param subject ropelab.ExplainCase
+---@return boolean
+function measure.fits_roughly(subject)
+  local pair_rtol = 2 ^ -5 + 2 * measure.roundoff(subject)
+  return case.judge(subject, { arithmetic = "fast_math", pair_rtol = pair_rtol }).ok
+end
+
 return measure

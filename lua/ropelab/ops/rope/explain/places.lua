@@ -14,7 +14,7 @@ local places = {}
 local SHIFT_REACH, TOKEN_REACH, ACCORD = 2 ^ 40, 2 ^ 20, 0.97
 local FRACTION_REACH, GRAIN = 2 ^ 10, 1 / 4 -- as where a patch is placed by its middle
 local F16_MAX = 65504
-local LEAST_DOUBLED = 4 -- fewer tokens may stand at double their positions by chance
+local LEAST_DOUBLED = 2 -- one token may stand at double its position by chance
 -- Positions are solved for every token, so from few pairs and heads, and a few rows at a time.
 local SOLVING_PAIRS, SOLVING_HEADS, CHUNK = 16, 2, 4096
 

@@ -81,11 +81,7 @@ local function candidate_of(guess, sample, levels)
   for i, one in ipairs(guess) do
     guess[i] = merge(one, { cost = told[i].cost })
   end
-  local rough = case.judge(
-    subject,
-    { arithmetic = "fast_math", pair_rtol = 2 ^ -5 + 2 * measure.roundoff(subject) }
-  )
-  for _, level in ipairs(rough.ok and levels or {}) do
+  for _, level in ipairs(measure.fits_roughly(subject) and levels or {}) do
     if holds_at(guess, subject, level) and rounding.is_believable(level, subject) then
       local is_empty = (#guess > 0 or level.rank > 1) and holds_at(guess, spoil(subject), level)
       return not is_empty and merge(guess, { subject = subject, level = level }) or nil

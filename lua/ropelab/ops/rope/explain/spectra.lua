@@ -245,6 +245,10 @@ local function is_usual(round)
   return not round.rough and round.value > 1 and round.value % 0.5 == 0
 end
 
+-- Each fit of a family starts from the same values, and making their plans is most of its work.
+---@type table<ropelab.Rope, table<string, table>>
+local starting_spectra = setmetatable({}, { __mode = "k" })
+
 ---@param rope ropelab.Rope
 ---@param options table
 ---@return number[]?
@@ -258,9 +262,12 @@ end
 ---@param most_strays number
 ---@return ropelab.Fault[]
 local function fit_family(rope, family, sightings, most_strays)
+  local low, high = unpack(family.range)
+  local known, key = starting_spectra[rope] or {}, fault.show { low, family.options(high) }
+  starting_spectra[rope], known[key] = known, known[key] or {}
   local value, last = fit.number(sightings, function(value)
     return (case.if_possible(spectrum_with, rope, family.options(value)))
-  end, unpack(family.range))
+  end, low, high, known[key])
   local found = {}
   if value and last and last.strays <= most_strays then
     local doubt = last.error > VAGUE and " These tokens fix that number only roughly." or ""
