@@ -13,11 +13,12 @@ static int list_folder(lua_State *L) {
     DIR *folder = opendir(path);
     if (!folder)
         return 1;
+    const int descriptor = dirfd(folder);
     int count = 0;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         struct stat status;
-        const bool is_folder = entry->d_type != DT_REG &&
-                               fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
+        const bool is_folder = entry->d_type != DT_REG && descriptor >= 0 &&
+                               fstatat(descriptor, entry->d_name, &status, 0) == 0 &&
                                S_ISDIR(status.st_mode);
         lua_pushfstring(L, "%s%s", entry->d_name, is_folder ? "/" : "");
         lua_rawseti(L, -2, ++count);

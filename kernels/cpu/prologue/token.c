@@ -101,7 +101,7 @@ RL_INLINE float mean_of(group group, const float *a, const float *b) {
         float sum = 0;
 #pragma omp simd reduction(+ : sum) simdlen(16)
         for (int64_t c = row; c < row + normed; c++)
-            sum += b ? a[c] * b[c] : a[c];
+            sum += b ? a[c] * b[c] : a[c]; // NOLINT(*NullDereference): a is never null
         total += sum;
     }
     return total * group.part->inverse_count;

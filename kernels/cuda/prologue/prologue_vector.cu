@@ -102,7 +102,8 @@ struct Seat {
             return;
         const float4 *matrices = (const float4 *)shared + (token * part.pairs + lane);
         const auto matrix = [&](int nth) {
-            const float4 m = matrices[nth * tiles.turning_lanes.divisor];
+            const uint32_t at = nth * tiles.turning_lanes.divisor;
+            const float4 m = matrices[at];
             return rl_matrix{m.x, m.y, m.z, m.w};
         };
         if (problem.rope.slice.interleaved) {

@@ -143,7 +143,8 @@ struct VectorCopies {
 template <typename T, bool IS_FAR>
 __device__ __forceinline__ void run_task(const rl_pair_task &task, T *rows) {
     using One = Pack<T, 1>;
-#pragma unroll(IS_FAR ? 1 : 2)
+    constexpr int UNROLLED = IS_FAR ? 1 : 2;
+#pragma unroll UNROLLED
     for (uint32_t at = task.u; at < task.end; at += task.step) {
         float u = One::load(rows + at)[0], v = One::load(rows + at + task.partner)[0];
         rl_task_rotate(&task, IS_FAR, &u, &v);

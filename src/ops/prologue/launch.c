@@ -79,7 +79,8 @@ static rl_part_tiles cut_part(const rl_prologue_problem *problem, const rl_part 
                               int32_t vector, int64_t block) {
     const int64_t lanes = rl_lane_count(part, vector), least = least_threads(problem, part, vector);
     const bool is_whole = part->normed && problem->over_token;
-    const int64_t heads = is_whole ? part->heads : heads_of_tile(part->heads, block / least);
+    const int64_t rows = rl_max(1, block / least);
+    const int64_t heads = is_whole ? part->heads : heads_of_tile(part->heads, rows);
     const int64_t token_threads = is_whole ? least : heads * least;
     const int64_t with_room = MATRIX_BYTES / rl_max(1, part->pairs * (int64_t)sizeof(rl_matrix));
     const int64_t tokens = rl_min(rl_min(block / token_threads, with_room), problem->tokens);

@@ -23,7 +23,8 @@ typedef struct layout {
 
 static layout layout_of(const rl_rope *rope) {
     const int64_t terms = rope->uses & RL_USES_MIXED_AXES ? rope->axis_count : 1;
-    const int64_t heads = rl_max(rope->matrix_heads, 1), row = (rope->slice.pairs + 1) / 2 * 2;
+    const int64_t heads = rl_max(rope->matrix_heads, 1),
+                  row = 2 * rl_ceil_div(rope->slice.pairs, 2);
     return (layout){terms, heads, row, terms * heads * row};
 }
 

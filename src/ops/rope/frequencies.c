@@ -248,9 +248,9 @@ rl_status rl_rope_choose_frequencies(rl_rope *rope, const rl_rope_options *optio
     rope->inv_freq = calloc((size_t)count, sizeof *rope->inv_freq);
     if (!rope->inv_freq)
         return RL_FAIL(RL_ERROR_MEMORY, "out of memory on cpu");
-    RL_TRY(rope->matrix_heads ? read_values(rope->inv_freq, given)
-           : given            ? read_per_pair(rope->inv_freq, pairs, given, "inv_freq")
-                              : compute(rope, options));
+    RL_TRY(!given               ? compute(rope, options)
+           : rope->matrix_heads ? read_values(rope->inv_freq, given)
+                                : read_per_pair(rope->inv_freq, pairs, given, "inv_freq"));
     for (int64_t i = 0; i < count; i++) {
         RL_REQUIRE(fabs(rope->inv_freq[i]) < 0x1p64, "%s gives a frequency of %g",
                    given ? "inv_freq" : "base or scaling", rope->inv_freq[i]);

@@ -207,6 +207,7 @@ RL_INLINE rl_motion rl_reference_motion(const rl_reference *job, int64_t token, 
     const int64_t *facts = job->pair_facts + 3 * pair;
     rl_motion motion = {{1, 0, 0}, {1, 0, 0}, job->amplitude, 0};
     if (job->cos.data) {
+        // NOLINTNEXTLINE(*NullDereference): tables take only whole positions
         const int64_t row = job->positions[facts[2] * job->size.b * job->size.s + token];
         rl_axes entry = {token / job->size.s, row, 0, job->wide_table ? facts[0] : pair};
         motion.u = rl_turn_in_table(job, entry);
