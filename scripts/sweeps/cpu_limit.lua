@@ -15,6 +15,7 @@ local results = rl.sweep {
     { layout = "bhsd", heads = 32 },
     { layout = "sbhd", heads = 4 },
     { layout = "bshd", heads = 4 },
+    { layout = "bshd", heads = 4, batch = 1, seq = 16384 }, -- no other sequence shares its angles
   },
   grid = { dtype = { "f32", "f16", "bf16" } },
   case = rl.rope_case { impls = { "fused" } },
