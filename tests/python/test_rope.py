@@ -15,6 +15,7 @@ import eager
 import pytest
 import torch
 from ropelab import Rope
+from ropelab._lua import harness
 from torch.autograd import forward_ad
 
 BATCH, SEQ, DIM = 2, 6, 16
@@ -232,6 +233,19 @@ def test_no_tensor_is_kept() -> None:
     del x, table, rope
     gc.collect()
     assert [storage() for storage in alive] == [None, None]
+
+
+def test_compiled_lua_keeps_no_tensor(tmp_path: Path) -> None:
+    (tmp_path / "hot_loop.lua").write_text(
+        "return function(x) local function get() return x end for _ = 1, 1000 do get() end end"
+    )
+    harness.module("ropelab.base.paths").search_first(str(tmp_path))
+    hot_loop: Any = harness.module("hot_loop")
+    x = randn(2)
+    alive = weakref.ref(x.untyped_storage())
+    hot_loop(x)
+    del x
+    assert alive() is None
 
 
 def test_threads_share_a_plan() -> None:

@@ -23,7 +23,7 @@ local function in_use_on(id)
 end
 
 ---Compiled traces hold the tensors that they were specialised on, so they go too.
-local function collect_everything()
+function memory.collect_everything()
   jit.flush()
   collectgarbage()
 end
@@ -96,7 +96,7 @@ end
 function memory.call(where, allocating, ...)
   local status = allocating(...)
   if status == C.RL_ERROR_MEMORY then
-    collect_everything()
+    memory.collect_everything()
     status = allocating(...)
   end
   native.check(status, where)
@@ -109,7 +109,7 @@ function memory.reclaim(in_use_before)
   if memory.in_use() - in_use_before > collectgarbage "count" * 1024 then
     collectgarbage()
     if memory.in_use() - in_use_before > MIN_GROWTH then
-      collect_everything()
+      memory.collect_everything()
     end
   end
 end

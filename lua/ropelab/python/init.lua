@@ -3,6 +3,7 @@ local device = require "ropelab.base.device"
 local errors = require "ropelab.base.errors"
 local host = require "ropelab.host"
 local inputs = require "ropelab.base.inputs"
+local memory = require "ropelab.base.memory"
 local native = require "ropelab.base.native"
 local replay = require "ropelab.timing.replay"
 local traceback = require "ropelab.base.traceback"
@@ -94,7 +95,12 @@ for _, name in ipairs(host.ask_python and EDITOR or {}) do
 end
 
 -- What Python can ask for by name. All else is a call of something that these gave it.
-local SERVICES = { require = require, tostring = tostring, collect = values.collect }
+local SERVICES = {
+  require = require,
+  tostring = tostring,
+  collect = values.collect,
+  collect_everything = memory.collect_everything,
+}
 
 ---@param object any
 ---@param key any

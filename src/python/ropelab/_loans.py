@@ -24,6 +24,9 @@ class Loans:
         self._new_bytes += size
         return storage, size
 
+    def outstanding(self) -> set[tuple[int, int, int]]:
+        return set(self._open)
+
     def end_unused(self) -> None:
         """Not while a message is being written: Lua has yet to take its references."""
         for key, (storage, _) in list(self._open.items()):

@@ -51,7 +51,7 @@ class Lua:
     def call(self, callee: Any, *arguments: Any) -> list[Any]:
         """Calls a Lua function, or a service of lua/ropelab/python by its name."""
         with self._lock:
-            message = Message(self)
+            message, earlier = Message(self), self.loans.outstanding()
             self._callers += 1
             try:
                 return self._serve(message, callee, arguments)
@@ -59,9 +59,16 @@ class Lua:
                 self._callers -= 1
                 if not self._depth:
                     self._failure = self._reply = None
-                    if message.held:  # so that the caller's tensors can be freed
-                        self._serve(Message(self), "collect", ())
-                        self.loans.end_unused()
+                    if message.held:
+                        self._return_loans(earlier)
+
+    def _return_loans(self, earlier: set[Any]) -> None:
+        """So that the caller's tensors can be freed. Compiled traces go only if they must."""
+        for service in ("collect", "collect_everything"):
+            self._serve(Message(self), service, ())
+            self.loans.end_unused()
+            if self.loans.outstanding() <= earlier:
+                return
 
     def _packet(self, entry: str) -> bytes:
         dropped = [str(self.dropped.popleft()) for _ in range(len(self.dropped))]
