@@ -185,9 +185,9 @@ describe("a launcher", function()
     for _, name in ipairs { "waits", "reads", "blas_waits" } do
       it(name .. " is refused in a graph, and then timed outside one", function()
         for _, mode in ipairs { "steady", "graph" } do
-          refuses(name .. ": it waits for the GPU", function()
+          assert.error_matches(function()
             time(name, mode)
-          end)
+          end, name .. ": it waits for the GPU")
         end
         assert.is_true(time(name, "wall").median_us > 2)
       end)
