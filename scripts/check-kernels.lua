@@ -12,23 +12,20 @@ local NO_DATA = { setp = true, bra = true, call = true }
 ---@class Duty
 ---@field count integer accesses each way
 ---@field bytes integer of each of those
----@field least integer bytes of any access to the data
 ---@field fused? boolean
 
 ---@param symbol string
 ---@return Duty? # nil for a kernel that is not a fast path
 local function duty_of(symbol)
   if symbol:find "copy_kernelI5uint4" then
-    return { count = 1, bytes = 16, least = 16 }
+    return { count = 1, bytes = 16 }
   end
-  local kind, element, width, heads = symbol:match "(%a+)_kernelI([%w_]-)Li(%d+)ELi(%d+)"
-  local size = (kind == "fused" or kind == "direct") and ELEMENT_BYTES[element]
+  local element, width, heads = symbol:match "direct_kernelI([%w_]-)Li(%d+)ELi(%d+)"
+  local size = ELEMENT_BYTES[element]
   if not size or size * width < 8 then
     return nil
   end
-  -- Where heads and channels are swapped in memory, a vector is one channel of four heads.
-  local least = kind == "fused" and heads == "4" and size * 4 or size * width
-  return { count = 2 * heads, bytes = size * width, least = least, fused = true }
+  return { count = 2 * heads, bytes = size * width, fused = true }
 end
 
 ---@param text string
@@ -45,13 +42,16 @@ end
 ---of the data when at most one multiplication leads from it to a store. An angle passes through
 ---two: by the amplitude, and by the data.
 ---@param body string
----@return table<string, table<ropelab.Instruction, true>> # the loads and the stores of the data
+---@return table<string, table<ropelab.Instruction, integer>> # the bits of its loads and its stores
 local function data_accesses(body)
   local writers, loads, stores = {}, {}, {}
   for _, each in ipairs(ptx.instructions(body)) do
     if each.operation == "st" then
       -- A kernel's only other stores are its reports of bad data, which are 64-bit integers.
-      stores[each] = ptx.is_global(each) and not each.modifiers:find "^%.%a+%.[bsu]64$" or nil
+      local is_data = ptx.is_global(each) and not each.modifiers:find "^%.%a+%.[bsu]64$"
+      stores[each] = is_data and ptx.bits(each) or nil
+    elseif each.operation == "cp" then -- only the data goes by way of shared memory
+      loads[each] = each.modifiers:find "global" and 8 * words(each.operands)[1] or nil
     elseif not NO_DATA[each.operation] and not each.modifiers:find "%.pred" then
       for _, result in ipairs(words(each.operands:match "^%b{}" or each.operands:match "[^,]*")) do
         writers[result] = writers[result] or {}
@@ -69,7 +69,7 @@ local function data_accesses(body)
     seen[products][register] = true
     for _, writer in ipairs(writers[register] or {}) do
       if writer.operation == "ld" then
-        loads[writer] = ptx.is_global(writer) or nil
+        loads[writer] = ptx.is_global(writer) and ptx.bits(writer) or nil
       else
         local factors = (writer.operation == "mul" or writer.operation == "fma") and 2 or 0
         for i, source in ipairs(words(writer.operands:gsub("^%b{}", ""):match ",(.*)" or "")) do
@@ -110,9 +110,9 @@ for _, path in ipairs { unpack(arg, 2) } do
       fused = fused + (duty.fused and 1 or 0)
       for kind, accesses in pairs(data_accesses(bodies[symbol])) do
         local whole, narrow = 0, 0
-        for access in pairs(accesses) do
-          whole = whole + (ptx.bits(access) == 8 * duty.bytes and 1 or 0)
-          narrow = narrow + (ptx.bits(access) < 8 * duty.least and 1 or 0)
+        for _, bits in pairs(accesses) do
+          whole = whole + (bits == 8 * duty.bytes and 1 or 0)
+          narrow = narrow + (bits < 8 * duty.bytes and 1 or 0)
         end
         if whole < duty.count or narrow > 0 then
           local template = "%s lost its wide accesses: %d %s of %d bytes, where %d are due, and %d "

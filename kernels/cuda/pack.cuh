@@ -91,6 +91,8 @@ struct Pack {
     __device__ __forceinline__ auto operator[](int i) const {
         if constexpr (std::is_same_v<T, uint64_t>)
             return (uint64_t)word[2 * i + 1] << 32 | word[2 * i];
+        else if constexpr (std::is_same_v<T, double>)
+            return __hiloint2double((int)word[2 * i + 1], (int)word[2 * i]);
         else if constexpr (std::is_same_v<T, f16>)
             return __half2float(__ushort_as_half((uint16_t)bits(i)));
         else if constexpr (std::is_same_v<T, bf16>)

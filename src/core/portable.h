@@ -14,6 +14,13 @@
 #define RL_INLINE static inline __attribute__((always_inline))
 #endif
 
+/* For a function that C++ may also call at compile time. */
+#ifdef __cplusplus
+#define RL_CONSTANT RL_INLINE constexpr
+#else
+#define RL_CONSTANT RL_INLINE
+#endif
+
 #ifdef __CUDA_ARCH__
 #define RL_UNROLL _Pragma("unroll")
 #define RL_ROLLED _Pragma("unroll 1")
@@ -21,6 +28,8 @@
 #define RL_UNROLL
 #define RL_ROLLED
 #endif
+
+#define RL_RARELY(condition) __builtin_expect(!!(condition), 0)
 
 #ifdef __cplusplus
 #define RL_BEGIN_C extern "C" {
@@ -31,6 +40,11 @@
 #endif
 
 RL_INLINE int64_t rl_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+/* The same in 32 bits, which a GPU does in one instruction. */
+RL_INLINE uint32_t rl_least(uint32_t a, uint32_t b) {
     return a < b ? a : b;
 }
 

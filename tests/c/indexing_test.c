@@ -1,17 +1,8 @@
-/* The fused GPU kernel's threads must visit each element once, whatever the plan. */
+/* The direct GPU kernel's threads must visit each element once, whatever the plan. */
 #include "made_up_problems.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-static rl_fused_work locate(const rl_fused_plan *plan, const rl_rope_problem *problem,
-                            const rl_fused_grid *grid, uint32_t thread) {
-    const rl_fused_work work = rl_fused_locate(grid, problem->slice, (uint32_t)plan->width,
-                                               (uint32_t)plan->heads_at_once, thread);
-    assert(work.batch < (uint32_t)problem->batch && work.seq < (uint32_t)problem->seq);
-    assert(work.head < (uint32_t)problem->operand[work.operand].heads);
-    return work;
-}
 
 static bool in_slice(rl_rope_slice slice, int32_t channel) {
     return channel >= slice.offset && channel < slice.offset + 2 * slice.pairs;
@@ -19,7 +10,7 @@ static bool in_slice(rl_rope_slice slice, int32_t channel) {
 
 static void visit_vector(int32_t *row, rl_rope_slice slice, int32_t first, int32_t width,
                          bool rotates) {
-    assert(first % width == 0 && first + width <= slice.head_dim);
+    assert(first % width == 0 && first >= 0 && first + width <= slice.head_dim);
     for (int32_t channel = first; channel < first + width; channel++) {
         assert(in_slice(slice, channel) == rotates);
         row[channel]++;
@@ -32,11 +23,37 @@ static int64_t counters_per_token(const rl_rope_problem *problem) {
     return heads * problem->slice.head_dim + 1;
 }
 
-static void visit(int32_t *visits, const rl_fused_plan *plan, const rl_rope_problem *problem,
-                  rl_fused_work work) {
+static rl_direct_work locate(const rl_direct_plan *plan, const rl_rope_problem *problem,
+                             uint32_t lane, uint32_t inner, uint32_t outer) {
+    return rl_direct_locate(&plan->grid, problem, plan->path, (uint32_t)plan->width,
+                            (uint32_t)plan->heads, lane, inner, outer);
+}
+
+/* The kernel's short cuts must lead where the problem's own strides do. */
+static void check_addresses(const rl_direct_plan *plan, const rl_rope_problem *problem,
+                            uint32_t line, rl_direct_work work) {
+    const rl_direct_grid *grid = &plan->grid;
+    const rl_batch_seq at = rl_unfold(&grid->lines, line, work.token);
+    const rl_rope_operand *operand = &problem->operand[work.operand];
+    assert(at.batch < (uint32_t)problem->batch && at.seq < (uint32_t)problem->seq);
+    for (int32_t output = 0; output < 2; output++) {
+        const rl_direct_side *side =
+            output ? &grid->operand[work.operand].y : &grid->operand[work.operand].x;
+        const int64_t *strides = output ? operand->y_strides : operand->x_strides;
+        assert((int64_t)line * side->line + rl_direct_row(side, &work) ==
+               rl_row_offset(strides, at.batch, at.seq, work.head) * rl_size_of(problem->dtype));
+    }
+    assert(grid->positions != RL_POSITION_COUNTED ||
+           rl_direct_position_steps(grid, line, work.token) == at.seq);
+}
+
+static void visit(int32_t *visits, const rl_direct_plan *plan, const rl_rope_problem *problem,
+                  uint32_t line, rl_direct_work work) {
     const rl_rope_slice slice = problem->slice;
+    const rl_batch_seq at = rl_unfold(&plan->grid.lines, line, work.token);
     const int64_t counters = counters_per_token(problem);
-    int32_t *token = visits + ((int64_t)work.batch * problem->seq + work.seq) * counters;
+    check_addresses(plan, problem, line, work);
+    int32_t *token = visits + ((int64_t)at.batch * problem->seq + at.seq) * counters;
     token[counters - 1] += work.leads_token;
     if (work.rotates && slice.interleaved) /* no pair is split between threads */
         assert((work.first - (uint32_t)slice.offset) % 2 == 0 &&
@@ -44,64 +61,67 @@ static void visit(int32_t *visits, const rl_fused_plan *plan, const rl_rope_prob
     else if (work.rotates)
         assert(work.second == work.first + (uint32_t)slice.pairs);
 
-    /* Only the kernel that takes two heads at once goes round again. */
     const int64_t heads = problem->operand[work.operand].heads;
-    const int64_t step = plan->heads_at_once == 2 ? work.head_step : heads;
     assert(work.head < heads);
-    for (int64_t head = work.head; head < heads; head++) {
-        if ((head - work.head) % step >= plan->heads_at_once)
-            continue;
+    for (int64_t head = work.head; head < rl_min(heads, work.head + plan->heads); head++) {
         int32_t *row =
             token + (head + (work.operand ? problem->operand[0].heads : 0)) * slice.head_dim;
         visit_vector(row, slice, (int32_t)work.first, plan->width, work.rotates);
-        if (work.second != work.first)
-            visit_vector(row, slice, (int32_t)work.second, plan->width, work.rotates);
+        visit_vector(row, slice, (int32_t)work.second, plan->width, work.rotates);
     }
 }
 
-/* Returns the number of launches; 0 where the config does not suit the problem. */
-static int64_t check_coverage(const rl_rope_problem *problem, rl_rope_config config,
-                              int64_t max_threads) {
-    rl_fused_plan plan;
-    if (rl_fused_plan_make(&plan, problem, &config, (rl_fused_limits){1, max_threads}) != RL_OK) {
-        assert(config.vector_bytes);
-        return 0;
-    }
+static void check_launch(const rl_fused_plan *fused) {
+    const rl_direct_plan *plan = &fused->direct;
+    const uint32_t *threads = plan->threads, *blocks = plan->blocks;
+    assert(threads[0] * threads[1] * threads[2] <= (uint32_t)fused->config.block_size);
+    assert(threads[2] <= 64 && blocks[1] <= 65535 && blocks[2] <= 65535);
+    assert((int64_t)blocks[0] * threads[1] >= plan->grid.inner_count);
+    assert((int64_t)blocks[1] * threads[2] >= plan->grid.outer_count);
+}
+
+/* False where the config does not suit the problem, or the kernel does not. */
+static bool check_coverage(const rl_rope_problem *problem, rl_rope_config config) {
+    rl_fused_plan fused;
+    if (rl_fused_plan_make(&fused, problem, &config, 1) != RL_OK ||
+        fused.kernel != RL_KERNEL_DIRECT)
+        return false;
+    check_launch(&fused);
+    const rl_direct_plan *plan = &fused.direct;
     const int64_t counters = counters_per_token(problem);
     const int64_t count = counters * problem->batch * problem->seq;
     int32_t *visits = calloc((size_t)count, sizeof *visits);
     assert(visits);
-    int64_t launches = 0;
-    for (rl_fused_grid grid; rl_fused_plan_grid(&plan, launches, &grid); launches++) {
-        assert(grid.threads > 0 && grid.threads <= max_threads);
-        for (uint32_t thread = 0; thread < grid.threads; thread++)
-            visit(visits, &plan, problem, locate(&plan, problem, &grid, thread));
-    }
+    for (uint32_t line = 0; line < plan->blocks[2]; line++)
+        for (uint32_t outer = 0; outer < plan->grid.outer_count; outer++)
+            for (uint32_t inner = 0; inner < plan->grid.inner_count; inner++)
+                for (uint32_t lane = 0; lane < plan->threads[0]; lane++)
+                    visit(visits, plan, problem, line, locate(plan, problem, lane, inner, outer));
     for (int64_t i = 0; i < count; i++) {
         const int32_t channel = (int32_t)(i % counters % problem->slice.head_dim);
-        const bool is_leader = i % counters == counters - 1;
-        assert(visits[i] == (is_leader || !problem->inplace || in_slice(problem->slice, channel)));
+        if (i % counters == counters - 1 || in_slice(problem->slice, channel))
+            assert(visits[i] == 1);
+        else /* an odd vector out is copied twice */
+            assert(problem->inplace ? visits[i] == 0 : visits[i] == 1 || visits[i] == 2);
     }
     free(visits);
-    return launches;
+    return true;
 }
 
-static int64_t check_each_config(const rl_rope_problem *problem) {
-    static const int64_t max_threads[] = {INT32_MAX, 700, 101, 48};
-    int64_t most_launches = 0;
+static int32_t check_each_config(const rl_rope_problem *problem) {
+    int32_t checked = 0;
     for (int32_t bytes = 0; bytes <= 16; bytes = bytes ? 2 * bytes : 2)
-        for (int32_t heads = 0; heads <= 8; heads = heads ? 2 * heads : 1)
-            for (size_t i = 0; i < sizeof max_threads / sizeof *max_threads; i++) {
-                const rl_rope_config config = {.vector_bytes = bytes, .heads_per_thread = heads};
-                most_launches =
-                    rl_max(most_launches, check_coverage(problem, config, max_threads[i]));
-            }
-    return most_launches;
+        for (int32_t heads = 0; heads <= 4; heads = heads ? 2 * heads : 1)
+            for (int32_t block = 0; block <= 512; block = block ? 4 * block : 32)
+                checked += check_coverage(problem, (rl_rope_config){.vector_bytes = bytes,
+                                                                    .heads_per_thread = heads,
+                                                                    .block_size = block});
+    return checked;
 }
 
 static void test_coverage(void) {
-    const shape shapes[] = {{3, 5, {4}, {32, 0, 16, false}},    {2, 3, {8, 4}, {56, 8, 16, false}},
-                            {3, 2, {5, 3}, {80, 0, 10, false}}, {1, 7, {3, 1}, {13, 3, 3, false}},
+    const shape shapes[] = {{3, 5, {4}, {32, 0, 16, false}},    {2, 3, {8, 4}, {56, 24, 16, false}},
+                            {3, 2, {5, 3}, {80, 0, 10, false}}, {1, 7, {3, 1}, {13, 7, 3, false}},
                             {5, 1, {7}, {33, 0, 16, false}},    {9, 11, {1}, {2, 0, 1, false}}};
     const int32_t *orders[] = {bshd, sbhd, bhsd, swapped};
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
@@ -110,8 +130,8 @@ static void test_coverage(void) {
                                                    orders[choice & 3], orders[choice >> 2 & 3]);
             problem.slice.interleaved = choice & 32;
             problem.inplace = choice & 64;
-            const int64_t most_launches = check_each_config(&problem);
-            assert(most_launches > 1);
+            const int32_t checked = check_each_config(&problem);
+            assert(checked > 0);
         }
 }
 
@@ -121,84 +141,68 @@ static void test_long_axes(void) {
         {65537, 2, {1}, slice}, {2, 65536, {1}, slice}, {1, 2, {70001, 3}, slice}};
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
         const rl_rope_problem problem = make_problem(shapes[i], RL_F16, bshd, bshd);
-        const int64_t whole = check_coverage(&problem, automatic, INT32_MAX);
-        const int64_t tiled = check_coverage(&problem, automatic, 9999);
-        assert(whole == 1 && tiled > 1);
+        const bool checked = check_coverage(&problem, (rl_rope_config){.heads_per_thread = 1});
+        assert(checked);
     }
 }
 
-/* Q of a packed buffer [tokens, 3, heads, head_dim] has few elements, but offsets past 2^31. */
-static void test_vast_strides(void) {
-    const int64_t tokens = 99866, heads = 56, head_dim = 128, token_stride = 3 * heads * head_dim;
-    rl_rope_problem problem = make_problem(
-        (shape){1, (int32_t)tokens, {(int32_t)heads}, {128, 0, 64, false}}, RL_F16, bshd, bshd);
-    rl_rope_operand *q = &problem.operand[0];
-    q->x_strides[RL_SEQ] = q->y_strides[RL_SEQ] = token_stride;
-    const rl_fused_plan plan = plan_of(&problem);
-    rl_fused_grid grid;
-    const bool has_launch = rl_fused_plan_grid(&plan, 0, &grid);
-    assert(has_launch && plan.config.vector_bytes == 16);
-    const rl_fused_work last = locate(&plan, &problem, &grid, grid.threads - 1);
-    const int64_t offset = rl_row_offset(q->x_strides, last.batch, last.seq, last.head);
-    assert(offset > INT32_MAX && offset / token_stride == tokens - 1);
-    assert(offset % token_stride < heads * head_dim);
-}
-
-static int64_t row_of(const rl_rope_problem *problem, rl_fused_work work) {
-    const int64_t *strides = problem->operand[0].y_strides;
-    return rl_row_offset(strides, work.batch, work.seq, work.head) / problem->slice.head_dim;
-}
-
-/* Too large to walk, so the ends of each launch must hold the rows that its size implies. */
+/* Too large to walk. Past 32-bit offsets or a grid's limits, they must go to the staged kernel. */
 static void test_vast_problems(void) {
     const rl_rope_slice slice = {128, 0, 64, false};
-    const shape shapes[] = {{1, 524290, {32}, slice},
-                            {1, (1 << 30) - 1, {3}, slice},
-                            {70001, 1, {70001}, slice},
-                            {1, 1, {(1 << 30) - 1}, slice}};
-    for (size_t i = 0; i < 2 * sizeof shapes / sizeof *shapes; i++) {
-        const shape shape = shapes[i / 2];
-        const rl_rope_problem problem = make_problem(shape, RL_BF16, bshd, bshd);
-        const rl_rope_config config = {.vector_bytes = i % 2 ? 2 : 16, .heads_per_thread = 1};
-        rl_fused_plan plan;
-        const rl_status status = rl_fused_plan_make(&plan, &problem, &config, limits);
+    const struct {
+        shape shape;
+        bool is_direct;
+    } rows[] = {{{512, 65535, {32}, slice}, true},       {{1, 60000, {256}, slice}, true},
+                {{1, 60000, {300}, slice}, false},       {{1, 524290, {32}, slice}, false},
+                {{1, (1 << 30) - 1, {3}, slice}, false}, {{70001, 1, {70001}, slice}, false},
+                {{1, 1, {(1 << 30) - 1}, slice}, false}};
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        const rl_rope_problem problem = make_problem(rows[i].shape, RL_BF16, bshd, bshd);
+        const rl_rope_config config = {.heads_per_thread = 1};
+        rl_fused_plan fused;
+        const rl_status status = rl_fused_plan_make(&fused, &problem, &config, MULTIPROCESSORS);
         assert(status == RL_OK);
-        const int64_t lanes = slice.pairs / plan.width;
-        int64_t rows = 0;
-        rl_fused_grid grid;
-        for (int64_t launch = 0; rl_fused_plan_grid(&plan, launch, &grid); launch++) {
-            assert(grid.threads <= INT32_MAX && grid.threads % lanes == 0);
-            assert(row_of(&problem, locate(&plan, &problem, &grid, 0)) == rows);
-            rows += grid.threads / lanes;
-            const rl_fused_work last = locate(&plan, &problem, &grid, grid.threads - 1);
-            assert(row_of(&problem, last) == rows - 1);
-            assert(last.second + (uint32_t)plan.width == (uint32_t)slice.head_dim);
-        }
-        assert(rows == (int64_t)shape.batch * shape.seq * shape.heads[0]);
+        assert(fused.kernel == (rows[i].is_direct ? RL_KERNEL_DIRECT : RL_KERNEL_STAGED));
+        if (!rows[i].is_direct)
+            continue;
+        const rl_direct_plan *plan = &fused.direct;
+        check_launch(&fused);
+        check_addresses(
+            plan, &problem, plan->blocks[2] - 1,
+            locate(plan, &problem, 0, plan->grid.inner_count - 1, plan->grid.outer_count - 1));
     }
 }
 
-static void test_renumbering(void) {
-    enum { MOST_LANES = 12, MOST_GROUPS = 20 };
-    for (uint32_t lanes = 1; lanes <= MOST_LANES; lanes++) {
-        for (uint32_t groups = 1; groups <= MOST_GROUPS; groups++) {
-            const rl_fused_grid grid = {.threads = lanes * groups, .lanes = rl_divider_make(lanes)};
-            bool taken[MOST_LANES * MOST_GROUPS] = {0};
-            for (uint32_t thread = 0; thread < grid.threads; thread++) {
-                const uint32_t number = rl_fused_heads_first(&grid, 3, thread);
-                assert(number < grid.threads && !taken[number]);
-                taken[number] = true;
-            }
-            assert(groups < 8 || rl_fused_heads_first(&grid, 3, 1) == lanes);
-        }
+/* A fetch ahead must be of a row that the input has. */
+static void test_looking_ahead(void) {
+    const int32_t *orders[] = {bshd, sbhd, bhsd};
+    int32_t looking = 0;
+    for (int32_t choice = 0; choice < 36; choice++) {
+        const shape shape = {
+            choice % 2 ? 3 : 1, 40001, {7, 2}, {72, 0, choice / 2 % 2 ? 36 : 12, false}};
+        rl_rope_problem problem =
+            make_problem(shape, RL_BF16, orders[choice / 4 % 3], orders[choice / 12]);
+        const rl_direct_plan plan = plan_of(&problem).direct;
+        const rl_direct_grid *grid = &plan.grid;
+        const rl_direct_side *x = &grid->operand[0].x;
+        const int64_t last_token = (int64_t)(grid->lines.count - 1) * x->line +
+                                   (int64_t)(grid->lines.tokens - 1) * x->token;
+        looking += grid->looks_ahead;
+        for (uint32_t line = 0; line < grid->lines.count; line++)
+            for (uint32_t token = 0; token < grid->lines.tokens; token++)
+                assert(!rl_direct_looks_ahead(grid, line, token) ||
+                       (int64_t)line * x->line + (int64_t)(token + grid->ahead) * x->token <=
+                           last_token);
+        assert(rl_direct_ahead_channel((uint32_t)plan.width, (uint32_t)plan.heads,
+                                       plan.threads[0] - 1) < 72);
     }
+    assert(looking >= 12);
 }
 
 int main(void) {
-    test_renumbering();
+    test_looking_ahead();
     test_coverage();
     test_long_axes();
-    test_vast_strides();
     test_vast_problems();
     puts("indexing: ok");
     return 0;

@@ -6,7 +6,7 @@
 
 #include <assert.h>
 
-static const rl_fused_limits limits = {.multiprocessors = 132, .max_threads = INT32_MAX};
+enum { MULTIPROCESSORS = 132 };
 static const rl_rope_config automatic;
 
 /* The axes as they lie in memory, outermost first. */
@@ -36,11 +36,8 @@ static inline void set_strides(int64_t *strides, const int64_t *sizes, const mem
 
 static inline rl_rope_problem make_problem(shape shape, rl_dtype dtype, const memory_order x,
                                            const memory_order y) {
-    rl_rope_problem problem = {.slice = shape.slice,
-                               .batch = shape.batch,
-                               .seq = shape.seq,
-                               .dtype = dtype,
-                               .uses = RL_USES_OFFSETS /* which keeps it on the general kernel */};
+    rl_rope_problem problem = {
+        .slice = shape.slice, .batch = shape.batch, .seq = shape.seq, .dtype = dtype};
     for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && shape.heads[i]; i++) {
         const int64_t sizes[] = {shape.batch, shape.seq, shape.heads[i], shape.slice.head_dim};
         rl_rope_operand *operand = &problem.operand[i];
@@ -59,10 +56,8 @@ static inline rl_rope_problem large_problem(rl_dtype dtype, const memory_order x
 
 static inline rl_fused_plan plan_of(const rl_rope_problem *problem) {
     rl_fused_plan plan;
-    const rl_status status = rl_fused_plan_make(&plan, problem, &automatic, limits);
+    const rl_status status = rl_fused_plan_make(&plan, problem, &automatic, MULTIPROCESSORS);
     assert(status == RL_OK);
-    assert(plan.kernel == RL_KERNEL_STAGED ||
-           plan.config.vector_bytes == plan.width * rl_size_of(problem->dtype));
     assert(plan.config.block_size > 0 && plan.config.block_size <= RL_MAX_BLOCK_SIZE);
     return plan;
 }

@@ -1,8 +1,8 @@
-// A stand-in for the fused kernel, with the fault that a macro picks, to test the kernel check.
+// A stand-in for the direct kernel, with the fault that a macro picks, to test the kernel check.
 template <typename T, int WIDTH, int HEADS>
 __global__ void __launch_bounds__(1024, 2)
-    fused_kernel(float4 *y, const float4 *x, const float4 *table, const float *narrow_table,
-                 float amplitude) {
+    direct_kernel(float4 *y, const float4 *x, const float4 *table, const float *narrow_table,
+                  float amplitude) {
     float4 vectors[2];
     for (int i = 0; i < 2; i++) {
 #ifdef NARROW_LOADS
@@ -37,5 +37,5 @@ __global__ void __launch_bounds__(1024, 2)
     }
 }
 
-template __global__ void fused_kernel<float, 4, 1>(float4 *, const float4 *, const float4 *,
-                                                   const float *, float);
+template __global__ void direct_kernel<float, 4, 1>(float4 *, const float4 *, const float4 *,
+                                                    const float *, float);

@@ -1,5 +1,5 @@
 // Plans the fused kernel's launches, and issues them.
-#include "cuda/rope/fused.cuh"
+#include "cuda/rope/kernels.cuh"
 
 #include <atomic>
 
@@ -11,7 +11,8 @@ rl_status runs_hopper_code(rl_device device, bool *answer) {
     static std::atomic<int> ptx_versions[RL_MAX_GPUS];
     if (!ptx_versions[device]) {
         cudaFuncAttributes attributes;
-        RL_TRY_CUDA(cudaFuncGetAttributes(&attributes, staged_kernel_for(RL_F32, true)));
+        RL_TRY_CUDA(
+            cudaFuncGetAttributes(&attributes, staged_kernel_for(RL_F32, RL_STAGED_PHASE, 1)));
         ptx_versions[device] = attributes.ptxVersion;
     }
     *answer = ptx_versions[device] >= 90;
@@ -21,9 +22,12 @@ rl_status runs_hopper_code(rl_device device, bool *answer) {
 rl_status make_plan(rl_fused_plan *plan, const rl_gpu *gpu, rl_rope_problem *problem,
                     const rl_rope_config *config) {
     rl_treat_batch_as_heads(problem);
-    RL_TRY(rl_fused_plan_make(plan, problem, config, {gpu->info.processors, INT32_MAX}));
-    if (plan->kernel == RL_KERNEL_STAGED && plan->staged.bulk)
-        RL_TRY(runs_hopper_code(problem->device, &plan->staged.bulk));
+    RL_TRY(rl_fused_plan_make(plan, problem, config, gpu->info.processors));
+    bool has_bulk_copies = true;
+    if (plan->kernel == RL_KERNEL_STAGED)
+        RL_TRY(runs_hopper_code(problem->device, &has_bulk_copies));
+    if (!has_bulk_copies)
+        plan->staged.grid.loads_in_bulk = plan->staged.grid.stores_in_bulk = false;
     return RL_OK;
 }
 
@@ -61,32 +65,26 @@ rl_status rope_fused(const rl_rope_problem *problem, const rl_rope_config *confi
     launch.overlap = plan.config.overlap != 0;
     if (launch.overlap)
         RL_TRY(require_overlap(problem->device));
-    const auto select = problem->dtype == RL_F32    ? fused_kernel_f32
-                        : problem->dtype == RL_F16  ? fused_kernel_f16
-                        : problem->dtype == RL_BF16 ? fused_kernel_bf16
+    const auto select = problem->dtype == RL_F32    ? direct_kernel_f32
+                        : problem->dtype == RL_F16  ? direct_kernel_f16
+                        : problem->dtype == RL_BF16 ? direct_kernel_bf16
                                                     : nullptr;
     if (!select)
         return RL_FAIL(RL_ERROR_UNSUPPORTED, "fused has no kernel for %s",
                        rl_dtype_name(problem->dtype));
     if (plan.kernel == RL_KERNEL_STAGED) {
-        launch.shared_bytes = plan.staged.shared_bytes;
-        return launch.run_grid(dim3((unsigned)plan.staged.blocks), dim3((unsigned)launch.block),
-                               staged_kernel_for(problem->dtype, plan.staged.bulk), prepared,
-                               plan.staged.grid);
+        const rl_staged_plan &staged = plan.staged;
+        launch.shared_bytes = staged.shared_bytes;
+        return launch.run_grid(
+            dim3((unsigned)staged.blocks), dim3((unsigned)launch.block),
+            staged_kernel_for(problem->dtype, staged.angles, staged.tokens_at_once), staged.grid,
+            prepared);
     }
-    if (plan.kernel == RL_KERNEL_DIRECT) {
-        const rl_direct_plan &direct = plan.direct;
-        const DirectKernel kernel =
-            direct_kernel_for(plan, problem->dtype, problem->slice.interleaved);
-        return launch.run_grid(dim3(direct.grid[0], direct.grid[1], direct.grid[2]),
-                               dim3(direct.block[0], direct.block[1]), kernel, direct.problem);
-    }
-
-    const FusedKernel kernel = select(plan, problem->slice.interleaved);
-    rl_fused_grid grid;
-    for (int64_t index = 0; rl_fused_plan_grid(&plan, index, &grid); index++)
-        RL_TRY(launch.run(grid.threads, kernel, prepared, grid));
-    return RL_OK;
+    const rl_direct_plan &direct = plan.direct;
+    launch.shared_bytes = direct.shared_bytes;
+    return launch.run_grid(dim3(direct.blocks[0], direct.blocks[1], direct.blocks[2]),
+                           dim3(direct.threads[0], direct.threads[1], direct.threads[2]),
+                           select(direct, problem->slice.interleaved), direct.grid, prepared);
 }
 
 } // namespace ropelab

@@ -3,6 +3,7 @@
 #define RL_KERNELS_CUDA_ROPE_CUH
 
 #include "cuda/kernels.cuh"
+#include "cuda/pack.cuh"
 #include "ops/rope/kernels.h"
 #include "ops/rope/launch.h"
 
@@ -14,8 +15,19 @@ rl_status rope_naive(const rl_rope_problem *problem);
 rl_status rope_tables(const rl_rope_problem *problem, const rl_rope_tables *tables);
 rl_status rope_reference(const rl_reference *job, rl_verdict *verdict);
 
-using StagedKernel = void (*)(rl_rope_problem, rl_staged_grid);
-StagedKernel staged_kernel_for(rl_dtype dtype, bool bulk);
+template <typename T>
+constexpr rl_dtype dtype_of = std::is_same_v<T, f16>    ? RL_F16
+                              : std::is_same_v<T, bf16> ? RL_BF16
+                                                        : RL_F32;
+
+// Each dtype has a file of its own, so that they compile side by side.
+using DirectKernel = void (*)(rl_direct_grid, rl_rope_problem);
+DirectKernel direct_kernel_f32(const rl_direct_plan &plan, bool interleaved);
+DirectKernel direct_kernel_f16(const rl_direct_plan &plan, bool interleaved);
+DirectKernel direct_kernel_bf16(const rl_direct_plan &plan, bool interleaved);
+
+using StagedKernel = void (*)(rl_staged_grid, rl_rope_problem);
+StagedKernel staged_kernel_for(rl_dtype dtype, rl_staged_angles angles, int32_t tokens_at_once);
 
 rl_status require_overlap(rl_device device);
 
@@ -25,6 +37,10 @@ __device__ __forceinline__ void overlap_with_neighbours() {
     asm volatile("griddepcontrol.launch_dependents;");
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+}
+
+__device__ __forceinline__ void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // Also gives the problem as the kernels take it: with somewhere to report.

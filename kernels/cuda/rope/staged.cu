@@ -1,170 +1,77 @@
-// The fused kernel that works in shared memory: see rope/staged.h. Here are its copies and
-// barriers.
+// The fused kernel that works in shared memory: see rope/staged.h.
 #include "cuda/pack.cuh"
 #include "cuda/rope/kernels.cuh"
-#include "ops/rope/staged_steps.h"
-
-#include <cuda_pipeline_primitives.h>
+#include "cuda/rope/staged_copies.cuh"
+#include "ops/rope/staged_seat.h"
 
 namespace ropelab {
 namespace {
 
-// Each way to move a tile has `start`, `wait` and `store`. A barrier must come between the first
-// two, and every thread calls all three.
-
-// The first warp hands whole stretches to the copy engine. Code for older GPUs never gets here.
-struct BulkCopies {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    __device__ __forceinline__ static uint32_t shared_address(const void *pointer) {
-        return (uint32_t)__cvta_generic_to_shared(pointer);
-    }
-
-    __device__ __forceinline__ static uint32_t arrivals() {
-        __shared__ uint64_t barrier;
-        return shared_address(&barrier);
-    }
-#endif
-
-    __device__ __forceinline__ static void start([[maybe_unused]] const rl_staged_grid &grid,
-                                                 [[maybe_unused]] const rl_tile &tile,
-                                                 [[maybe_unused]] char *rows) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-        if (threadIdx.x >= RL_WARP)
-            return;
-        if (threadIdx.x == 0) {
-            asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(arrivals()) : "memory");
-            asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(arrivals()),
-                         "r"(tile.tokens * tile.heads * grid.row_bytes)
-                         : "memory");
-        }
-        __syncwarp();
-        const rl_staged_side &x = grid.operand[tile.operand].x;
-#pragma unroll 1
-        for (uint32_t i = threadIdx.x; i < rl_stretch_count(&x, &tile); i += RL_WARP) {
-            const rl_transfer stretch = rl_stretch_at(&grid, &x, &tile, i);
-            asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
-                         "[%0], [%1], %2, [%3];" ::"r"(shared_address(rows + stretch.in_tile)),
-                         "l"(rl_tile_start(&x, &tile) + stretch.in_tensor), "r"(stretch.bytes),
-                         "r"(arrivals())
-                         : "memory");
-        }
-        __syncwarp();
-#endif
-    }
-
-    __device__ __forceinline__ static void wait() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-        for (uint32_t done = 0; !done;)
-            asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; "
-                         "selp.u32 %0, 1, 0, p; }"
-                         : "=r"(done)
-                         : "r"(arrivals())
-                         : "memory");
-#endif
-    }
-
-    __device__ __forceinline__ static void store([[maybe_unused]] const rl_staged_grid &grid,
-                                                 [[maybe_unused]] const rl_tile &tile,
-                                                 [[maybe_unused]] const char *rows) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-        __syncthreads();
-        if (threadIdx.x >= RL_WARP)
-            return;
-        const rl_staged_side &y = grid.operand[tile.operand].y;
-#pragma unroll 1
-        for (uint32_t i = threadIdx.x; i < rl_stretch_count(&y, &tile); i += RL_WARP) {
-            const rl_transfer stretch = rl_stretch_at(&grid, &y, &tile, i);
-            asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(
-                             rl_tile_start(&y, &tile) + stretch.in_tensor),
-                         "r"(shared_address(rows + stretch.in_tile)), "r"(stretch.bytes)
-                         : "memory");
-        }
-        // The block's shared memory must last until it has been read.
-        asm volatile("cp.async.bulk.commit_group;" ::: "memory");
-        asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
-#endif
-    }
-};
-
-// Every thread moves some vectors, which any GPU can do at any alignment.
-struct VectorCopies {
-    template <typename Vector, typename Move>
-    __device__ __forceinline__ static void each_of(const rl_staged_grid &grid,
-                                                   const rl_staged_side &side, const rl_tile &tile,
-                                                   char *rows, Move move) {
-        char *first = rl_tile_start(&side, &tile);
-        const uint32_t count = rl_vector_count(&grid, &tile);
-#pragma unroll 1
-        for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
-            const rl_transfer vector = rl_vector_at(&grid, &side, &tile, i);
-            if (vector.bytes)
-                move((Vector *)(rows + vector.in_tile), (Vector *)(first + vector.in_tensor));
-        }
-    }
-
-    template <typename Move>
-    __device__ __forceinline__ static void each(const rl_staged_grid &grid,
-                                                const rl_staged_side &side, const rl_tile &tile,
-                                                char *rows, Move move) {
-        switch (grid.vector_bytes) {
-        case 16: each_of<uint4>(grid, side, tile, rows, move); break;
-        case 8: each_of<uint2>(grid, side, tile, rows, move); break;
-        case 4: each_of<uint32_t>(grid, side, tile, rows, move); break;
-        default: each_of<uint16_t>(grid, side, tile, rows, move);
-        }
-    }
-
-    __device__ __forceinline__ static void start(const rl_staged_grid &grid, const rl_tile &tile,
-                                                 char *rows) {
-        each(grid, grid.operand[tile.operand].x, tile, rows, [](auto *in_tile, auto *in_tensor) {
-            if constexpr (sizeof *in_tile >= 4)
-                __pipeline_memcpy_async(in_tile, in_tensor, sizeof *in_tile);
-            else
-                *in_tile = *in_tensor;
-        });
-        __pipeline_commit();
-    }
-
-    __device__ __forceinline__ static void wait() {
-        __pipeline_wait_prior(0);
-        __syncthreads();
-    }
-
-    __device__ __forceinline__ static void store(const rl_staged_grid &grid, const rl_tile &tile,
-                                                 char *rows) {
-        __syncthreads();
-        each(grid, grid.operand[tile.operand].y, tile, rows,
-             [](auto *in_tile, auto *in_tensor) { *in_tensor = *in_tile; });
-    }
-};
-
-template <typename T, bool IS_FAR>
-__device__ __forceinline__ void run_task(const rl_pair_task &task, T *rows) {
+// All the loads come first, since the compiler cannot move one past a store.
+template <typename T, int COUNT, typename Place, typename Matrix>
+__device__ __forceinline__ void rotate_pairs(const rl_seat_walk &walk, int32_t exponent,
+                                             Place place, Matrix matrix) {
     using One = Pack<T, 1>;
-    constexpr int UNROLLED = IS_FAR ? 1 : 2;
-#pragma unroll UNROLLED
-    for (uint32_t at = task.u; at < task.end; at += task.step) {
-        float u = One::load(rows + at)[0], v = One::load(rows + at + task.partner)[0];
-        rl_task_rotate(&task, IS_FAR, &u, &v);
-        One::round(&u).store(rows + at);
-        One::round(&v).store(rows + at + task.partner);
+    float pair[COUNT][2];
+    T *u[COUNT], *v[COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        const uint32_t at = place(i) ^ walk.swizzle;
+        u[i] = (T *)(stage + at), v[i] = (T *)(stage + (at + walk.partner));
+        pair[i][0] = One::load(u[i])[0], pair[i][1] = One::load(v[i])[0];
+    }
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        float *y = pair[i];
+        rl_rotate_pair(matrix(i), y, y + 1);
+        if (COUNT == 1 && exponent)
+            y[0] = ldexpf(y[0], exponent), y[1] = ldexpf(y[1], exponent);
+        One::round(y).store(u[i]);
+        One::round(y + 1).store(v[i]);
     }
 }
 
-template <typename T, typename Copies>
+template <typename T, rl_staged_angles KIND, int TOKENS>
+__device__ __forceinline__ void rotate_box(const rl_staged_grid &grid, rl_seat_walk walk,
+                                           const rl_rotations &rotations, int tensor) {
+    constexpr uint32_t HEADS = RL_STAGED_BATCH / TOKENS;
+    const uint32_t token_step = grid.token_slots * grid.y[tensor].box.token;
+    const int32_t exponent = KIND == RL_STAGED_ANY ? rotations.exponent[tensor] : 0;
+    const rl_matrix *matrix = rotations.matrix + (KIND == RL_STAGED_ANY ? tensor : 0);
+    bool all_apply = !exponent;
+#pragma unroll
+    for (int k = 0; k < TOKENS; k++)
+        all_apply &= rotations.applies[k];
+#pragma unroll 1
+    for (; all_apply && walk.at + (HEADS - 1) * walk.step < walk.end; walk.at += HEADS * walk.step)
+        rotate_pairs<T, RL_STAGED_BATCH>(
+            walk, 0,
+            [&](int i) { return walk.at + i % TOKENS * token_step + i / TOKENS * walk.step; },
+            [&](int i) { return matrix[i % TOKENS]; });
+#pragma unroll 1
+    for (; walk.at < walk.end; walk.at += walk.step) {
+#pragma unroll
+        for (int k = 0; k < TOKENS; k++)
+            if (rotations.applies[k])
+                rotate_pairs<T, 1>(
+                    walk, exponent, [&](int) { return walk.at + k * token_step; },
+                    [&](int) { return matrix[k]; });
+    }
+}
+
+template <typename T, rl_staged_angles KIND, int TOKENS>
 __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 2)
-    staged_kernel(const __grid_constant__ rl_rope_problem problem,
-                  const __grid_constant__ rl_staged_grid grid) {
-    extern __shared__ __align__(128) char rows[];
-    rl_site *sites = (rl_site *)(rows + grid.sites_offset);
+    staged_kernel(const __grid_constant__ rl_staged_grid grid,
+                  const __grid_constant__ rl_rope_problem problem) {
     const rl_tile tile = rl_tile_of(&grid, blockIdx.x);
     if (grid.overlap)
         overlap_with_neighbours();
-    Copies::start(grid, tile, rows);
+    start_loading(grid, tile);
+    uint32_t index = threadIdx.x;
+    rl_seat seat = rl_take_seat(&problem, &grid, &tile, KIND, index);
 
-    // The last warp first, since the first may have been busy with the copies.
+    // The last warp first, since the first is busy with the copies.
+    rl_site *sites = (rl_site *)(stage + grid.sites_offset);
     const uint32_t whole_warps = (tile.tokens + RL_WARP - 1) / RL_WARP * RL_WARP;
 #pragma unroll 1
     for (uint32_t token = blockDim.x - 1 - threadIdx.x; token < whole_warps; token += blockDim.x) {
@@ -172,38 +79,58 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 2)
         if (token < tile.tokens)
             sites[token] = site;
     }
+    rl_check_boundaries(&problem, thread_index(), thread_count());
     __syncthreads();
 
     // Every thread goes round once at least, and waits for the rows only when it has its angles.
-    const uint32_t tasks = rl_task_count(&grid, &tile);
-    uint32_t index = threadIdx.x;
+    uint32_t token = seat.token;
 #pragma unroll 1
-    for (bool first = true; first || index < tasks; first = false, index += blockDim.x) {
-        rl_pair_task task = {};
-        if (index < tasks)
-            task = rl_task_at(&problem, &grid, &tile, sites, sizeof(T), index);
+    for (bool first = true;; first = false) {
+        const rl_rotations rotations =
+            rl_rotations_of(&problem, &grid, &tile, sites, &seat, token, KIND, dtype_of<T>, TOKENS);
         if (first)
-            Copies::wait();
-        if (task.exponent)
-            run_task<T, true>(task, (T *)rows);
-        else
-            run_task<T, false>(task, (T *)rows);
+            finish_loading<T>(grid, tile);
+#pragma unroll
+        for (int tensor = 0; tensor < RL_ROPE_MAX_TENSORS; tensor++)
+            if (tensor == 0 || tile.heads[tensor])
+                rotate_box<T, KIND, TOKENS>(grid, rl_walk_of(&grid, &tile, &seat, token, tensor),
+                                            rotations, tensor);
+        token += TOKENS * grid.token_slots;
+        if (token < tile.tokens)
+            continue;
+        index += blockDim.x;
+        if (index >= grid.seats)
+            break;
+        seat = rl_take_seat(&problem, &grid, &tile, KIND, index);
+        token = seat.token;
     }
-    Copies::store(grid, tile, rows);
-    rl_check_boundaries(&problem, thread_index(), thread_count());
+    store(grid, tile);
+}
+
+template <typename T, rl_staged_angles KIND>
+StagedKernel select_tokens(int32_t tokens) {
+    return tokens == 1   ? staged_kernel<T, KIND, 1>
+           : tokens == 2 ? staged_kernel<T, KIND, 2>
+                         : staged_kernel<T, KIND, RL_STAGED_BATCH>;
 }
 
 template <typename T>
-StagedKernel select_copies(bool bulk) {
-    return bulk ? staged_kernel<T, BulkCopies> : staged_kernel<T, VectorCopies>;
+StagedKernel select_angles(rl_staged_angles angles, int32_t tokens) {
+    switch (angles) {
+    case RL_STAGED_PHASE: return select_tokens<T, RL_STAGED_PHASE>(tokens);
+    case RL_STAGED_PHASES: return select_tokens<T, RL_STAGED_PHASES>(tokens);
+    case RL_STAGED_ANGLE_TABLE: return select_tokens<T, RL_STAGED_ANGLE_TABLE>(tokens);
+    case RL_STAGED_COS_SIN: return select_tokens<T, RL_STAGED_COS_SIN>(tokens);
+    default: return staged_kernel<T, RL_STAGED_ANY, 1>;
+    }
 }
 
 } // namespace
 
-StagedKernel staged_kernel_for(rl_dtype dtype, bool bulk) {
-    return dtype == RL_F32   ? select_copies<float>(bulk)
-           : dtype == RL_F16 ? select_copies<f16>(bulk)
-                             : select_copies<bf16>(bulk);
+StagedKernel staged_kernel_for(rl_dtype dtype, rl_staged_angles angles, int32_t tokens_at_once) {
+    return dtype == RL_F32   ? select_angles<float>(angles, tokens_at_once)
+           : dtype == RL_F16 ? select_angles<f16>(angles, tokens_at_once)
+                             : select_angles<bf16>(angles, tokens_at_once);
 }
 
 } // namespace ropelab

@@ -1,98 +1,215 @@
-#include "ops/rope/direct.h"
-
+#include "ops/rope/gather.h"
 #include "ops/rope/launch.h"
 
-enum { MAX_GRID_YZ = 65535 };
+/* Blocks of several tokens idle at the end of each line, so lines shorter than this are joined. */
+enum { LINE_BLOCKS = 16 };
 
-static const uint32_t accepted =
-    RL_USES_OFFSET | RL_USES_IDS | RL_USES_F32_ANGLES | RL_USES_TABLES | RL_USES_TOKEN_TABLES;
+static const uint32_t plain_places = RL_USES_OFFSET | RL_USES_IDS;
+static const uint32_t counted_places = RL_USES_OFFSETS | RL_USES_BOUNDARIES | RL_USES_RANKS;
+static const uint32_t of_tables = RL_USES_F32_ANGLES | RL_USES_TABLES | RL_USES_TOKEN_TABLES;
+static const uint32_t of_axes =
+    RL_USES_AXES | RL_USES_SECTION_HALVES | RL_USES_GRID | RL_USES_FRACTIONS;
+static const uint32_t of_mixing = RL_USES_MIXED_AXES | RL_USES_HEAD_ANGLES | RL_USES_XPOS;
 
-/* `strides` are in elements: of the inner tokens, the outer tokens, and the heads. */
-static bool describe_side(rl_direct_side *side, const void *data, rl_dtype dtype,
-                          const int64_t strides[3]) {
-    const int64_t size = rl_size_of(dtype);
-    *side = (rl_direct_side){(char *)data, (uint32_t)(strides[0] * size),
-                             (uint32_t)(strides[1] * size), (uint32_t)(strides[2] * size)};
-    return (strides[0] | strides[1] | strides[2]) * size <= UINT32_MAX;
+/* The largest power of two, up to `limit`, that divides every number or-ed into `bits`. */
+static int32_t common_factor(uint64_t bits, int32_t limit) {
+    bits |= (uint64_t)limit;
+    return (int32_t)(bits & (0 - bits));
 }
 
-static bool describe_tensor(rl_direct_side *side, const void *data, const int64_t *strides,
-                            const rl_rope_problem *problem, const int32_t *axes) {
-    const char *slice =
-        (const char *)data + (int64_t)problem->slice.offset * rl_size_of(problem->dtype);
-    return describe_side(side, slice, problem->dtype,
-                         (int64_t[]){strides[axes[0]], strides[axes[1]], strides[RL_HEAD]});
+static uint64_t element_address(const void *data, rl_dtype dtype) {
+    return (uintptr_t)data >> __builtin_ctz((unsigned)rl_size_of(dtype));
 }
 
-static bool describe_positions(rl_direct_problem *direct, const rl_rope_places *places,
-                               const int32_t *axes) {
-    direct->offset = places->offset;
-    direct->ids = (rl_direct_side){NULL, axes[0] == RL_SEQ, axes[1] == RL_SEQ, 0};
-    if (!places->ids.data)
-        return true;
-    const int64_t strides[] = {
-        [RL_BATCH] = places->ids_batch_stride, [RL_SEQ] = places->ids.stride};
-    direct->ids_are_i64 = places->ids.dtype == RL_I64;
-    return describe_side(&direct->ids, places->ids.data, places->ids.dtype,
-                         (int64_t[]){strides[axes[0]], strides[axes[1]], 0});
+static uint64_t edges_of(const void *data, rl_dtype dtype, const int64_t *strides) {
+    return element_address(data, dtype) | (strides[RL_CHANNEL] != 1) |
+           (uint64_t)(strides[RL_BATCH] | strides[RL_SEQ] | strides[RL_HEAD]);
 }
 
-static bool has_kernel(const rl_fused_plan *plan) {
-    const int32_t heads = plan->config.heads_per_thread;
-    return plan->path != RL_PATH_NONE && plan->width > 1 && plan->width <= RL_DIRECT_MAX_WIDTH &&
-           (heads <= 2 || (heads == 4 && plan->config.vector_bytes < RL_WIDEST_VECTOR_BYTES));
-}
-
-static bool suits_kernel(const rl_rope_problem *problem, const rl_fused_plan *plan) {
-    const int64_t lanes = plan->grid.lanes.divisor, threads = lanes * plan->size[RL_HEAD];
-    const bool fills_warps = threads % RL_WARP == 0 || threads > 4 * (int64_t)RL_WARP;
-    return (problem->uses & ~accepted) == 0 && has_kernel(plan) &&
-           plan->grid.passing_vectors == 0 && plan->config.block_size % lanes == 0 &&
-           threads >= plan->config.block_size && fills_warps;
-}
-
-bool rl_direct_plan_make(rl_direct_plan *direct, const rl_rope_problem *problem,
-                         const rl_fused_plan *plan) {
-    if (!suits_kernel(problem, plan))
-        return false;
-    int32_t axes[2] = {0}, found = 0; /* of the tokens, the inner first */
-    for (int32_t digit = 0; digit < 3; digit++) {
-        const int32_t axis = plan->order[digit];
-        if (axis == RL_HEAD)
-            continue;
-        const bool inside_heads = digit < plan->grid.digit_of[RL_HEAD] && plan->size[axis] > 1;
-        if (inside_heads || plan->size[axis] > MAX_GRID_YZ)
-            return false;
-        axes[found++ % 2] = axis;
+int32_t rl_direct_widest(const rl_rope_problem *problem) {
+    const rl_rope_slice slice = problem->slice;
+    const int32_t *ends = problem->axes.run_ends;
+    uint64_t edges = (uint64_t)(slice.offset | slice.pairs | rl_passing_channels(problem) |
+                                ends[0] | ends[1] | ends[2]);
+    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
+        const rl_rope_operand *operand = &problem->operand[i];
+        edges |= edges_of(operand->x, problem->dtype, operand->x_strides) |
+                 edges_of(operand->y, problem->dtype, operand->y_strides);
     }
+    return common_factor(edges, RL_WIDEST_VECTOR_BYTES / rl_size_of(problem->dtype));
+}
 
-    const uint32_t lanes = plan->grid.lanes.divisor, groups = (uint32_t)plan->size[RL_HEAD];
-    const uint32_t rows = (uint32_t)plan->config.block_size / lanes;
+static bool has_vectors(const rl_rope_table *table, rl_dtype dtype, int32_t width) {
+    const uint64_t rows =
+        element_address(table->data, dtype) | (uint64_t)(table->batch_stride | table->row_stride);
+    const int32_t needed = (int32_t)rl_min(width, RL_WIDEST_VECTOR_BYTES / rl_size_of(dtype));
+    return table->column_stride == 1 && common_factor(rows, needed) == needed;
+}
+
+static rl_angle_path path_of_tables(const rl_rope_problem *problem, uint32_t uses, int32_t width) {
+    const rl_rope_angles *angles = &problem->angles;
+    const bool has_sines = angles->source == RL_FROM_COS_SIN;
+    if (width > 1 && !(uses & ~of_tables) &&
+        (angles->source == RL_FROM_F32_PRODUCT ||
+         (has_vectors(&angles->cos, angles->table_dtype, width) &&
+          (!has_sines || has_vectors(&angles->sin, angles->table_dtype, width)))))
+        return has_sines ? RL_PATH_COS_SIN : RL_PATH_F32_ANGLES;
+    return !(uses & ~(of_tables | of_axes)) && rl_can_gather(problem) ? RL_PATH_GATHERED
+                                                                      : RL_PATH_NONE;
+}
+
+static bool seeks_positions(const rl_rope_problem *problem) {
+    const rl_rope_places *places = &problem->positions;
+    const int64_t reach =
+        problem->batch * places->ids_batch_stride + problem->seq * places->ids.stride;
+    return problem->uses & counted_places || reach > UINT32_MAX / (int64_t)sizeof(int64_t);
+}
+
+rl_angle_path rl_direct_path(const rl_rope_problem *problem, int32_t width) {
+    const uint32_t uses = problem->uses & ~(plain_places | counted_places);
+    if (problem->angles.source != RL_FROM_TURNS)
+        return path_of_tables(problem, uses, width);
+    if (!uses)
+        return seeks_positions(problem) ? RL_PATH_SOUGHT_TURNS : RL_PATH_TURNS;
+    if (!(uses & ~of_axes) && width > 1)
+        return RL_PATH_AXES;
+    return uses & ~(of_axes | of_mixing) ? RL_PATH_NONE : RL_PATH_MIXED;
+}
+
+/* False where a line's step, or an offset within it, has more than 32 bits. */
+static bool describe_side(rl_direct_side *side, const rl_lines *lines, const void *data,
+                          rl_dtype dtype, const int64_t *strides, int64_t heads, int64_t channels) {
+    const int64_t size = rl_size_of(dtype), token = strides[lines->along] * size;
+    const int64_t line = lines->count > 1 ? strides[lines->across] * size : 0;
+    const int64_t head = strides[RL_HEAD] * size, channel = strides[RL_CHANNEL] * size;
+    *side = (rl_direct_side){(char *)data, (uint32_t)token, (uint32_t)line, (uint32_t)head,
+                             (uint32_t)channel};
+    const int64_t last =
+        (lines->tokens - 1) * token + (heads - 1) * head + (channels - 1) * channel;
+    return (line | last) <= UINT32_MAX;
+}
+
+/* Gives the count of lanes; 0 where channels pass through on both sides of the slice. */
+static uint32_t place_lanes(rl_direct_grid *grid, const rl_rope_problem *problem, uint32_t width) {
+    const uint32_t first = (uint32_t)problem->slice.offset, pairs = (uint32_t)problem->slice.pairs;
+    const uint32_t passing = (uint32_t)rl_passing_channels(problem), vectors = passing / width;
+    grid->pairs = pairs;
+    grid->rotating = first;
+    /* An odd vector out is copied twice, which costs less than a branch in every thread. */
+    grid->passing[0] = (first ? 0 : 2 * pairs) - pairs;
+    grid->passing[1] = grid->passing[0] + vectors / 2 * width;
+    return first && first < passing ? 0 : pairs / width + (vectors + 1) / 2;
+}
+
+static uint8_t describe_positions(rl_direct_grid *grid, const rl_rope_problem *problem) {
+    const rl_rope_places *places = &problem->positions;
+    const rl_lines *lines = &grid->lines;
+    const int64_t id_bytes = places->ids.dtype == RL_I64 ? 8 : 4;
+    int64_t steps[] = {[RL_BATCH] = 0, [RL_SEQ] = 1};
+    grid->origin = (uint64_t)places->offset;
+    if (places->ids.data) {
+        grid->origin = (uintptr_t)places->ids.data;
+        steps[RL_BATCH] = places->ids_batch_stride * id_bytes;
+        steps[RL_SEQ] = places->ids.stride * id_bytes;
+    }
+    const int64_t folded = lines->fold.divisor < lines->tokens ? lines->fold.divisor : 0;
+    grid->token_step = (uint32_t)steps[lines->along];
+    grid->line_step = (uint32_t)(steps[lines->across] - folded * steps[lines->along]);
+    grid->fold_multiplier = lines->fold.multiplier, grid->fold_shift = (uint8_t)lines->fold.shift;
+    return !places->ids.data ? RL_POSITION_COUNTED
+           : id_bytes == 8   ? RL_POSITION_I64
+                             : RL_POSITION_I32;
+}
+
+/* Gives the groups of heads of both tensors. */
+static uint32_t group_heads(rl_direct_plan *plan, const rl_rope_problem *problem) {
+    const int32_t heads = plan->heads, shift = __builtin_ctz((unsigned)heads);
+    uint32_t all = 0;
+    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS; i++) {
+        const int32_t own = problem->operand[i].heads, groups = (own + heads - 1) >> shift;
+        plan->grid.heads[i] = own;
+        plan->grid.q_groups = all;
+        all += (uint32_t)groups;
+    }
+    return all;
+}
+
+/* False where the grid would be too large. */
+static bool shape_blocks(rl_direct_plan *plan, const rl_rope_problem *problem, uint32_t groups,
+                         uint32_t rows, int64_t enough_tokens) {
+    rl_direct_grid *grid = &plan->grid;
+    grid->lines = rl_lines_of(problem, enough_tokens);
+    grid->heads_are_inner = rl_heads_are_inner(problem, &grid->lines);
+    const uint32_t inner = grid->heads_are_inner ? groups : grid->lines.tokens;
+    const uint32_t outer = grid->heads_are_inner ? grid->lines.tokens : groups;
+    grid->inner_count = inner, grid->outer_count = outer;
+    plan->blocks[0] = (inner + rows - 1) / rows;
+    plan->threads[1] = (inner + plan->blocks[0] - 1) / plan->blocks[0];
+    plan->threads[2] =
+        (uint32_t)rl_max(1, rl_min(rl_min(rows / plan->threads[1], RL_MAX_BLOCK_Z), outer));
+    plan->blocks[1] = (outer + plan->threads[2] - 1) / plan->threads[2];
+    plan->blocks[2] = grid->lines.count;
+    return (plan->blocks[1] | plan->blocks[2]) <= RL_MAX_GRID_YZ;
+}
+
+bool rl_direct_plan_make(rl_direct_plan *plan, const rl_rope_problem *problem,
+                         const rl_rope_config *config) {
+    const rl_rope_slice slice = problem->slice;
+    const int32_t width = config->vector_bytes / rl_size_of(problem->dtype);
     const float amplitude = problem->angles.amplitude;
-    *direct = (rl_direct_plan){
-        .problem = {.turns = problem->angles.turns,
-                    .turns_high = problem->angles.turns_high,
-                    .q_groups = plan->grid.q_groups,
-                    .groups = groups,
-                    .pairs = (uint32_t)problem->slice.pairs,
-                    .cos_scale = amplitude,
-                    .sin_scale = problem->backward ? -amplitude : amplitude,
-                    .overlap = plan->grid.overlap,
-                    .seq_is_inner = axes[0] == RL_SEQ,
-                    .backward = problem->backward,
-                    .angles = problem->angles,
-                    .report = problem->report},
-        .grid = {(groups + rows - 1) / rows, (uint32_t)plan->size[axes[0]],
-                 (uint32_t)plan->size[axes[1]]},
-        .block = {lanes, rows},
-    };
+    *plan = (rl_direct_plan){.grid = {.is_interleaved = slice.interleaved,
+                                      .has_runs = problem->uses & RL_USES_SECTION_HALVES,
+                                      .overlap = config->overlap != 0,
+                                      .turns = problem->angles.turns,
+                                      .cos_scale = amplitude,
+                                      .sin_scale = problem->backward ? -amplitude : amplitude},
+                             .width = width,
+                             .heads = config->heads_per_thread,
+                             .path = rl_direct_path(problem, width)};
+    rl_direct_grid *grid = &plan->grid;
+    plan->threads[0] = place_lanes(grid, problem, (uint32_t)width);
+    const uint32_t rows = plan->threads[0] ? (uint32_t)config->block_size / plan->threads[0] : 0;
+    const uint32_t groups = group_heads(plan, problem);
+    const int32_t most_heads =
+        problem->uses & RL_USES_HEAD_ANGLES ? 1 : rl_direct_most_heads(config->vector_bytes);
+    if (plan->path == RL_PATH_NONE || !rl_path_takes(plan->path, width) ||
+        plan->heads > most_heads || !rows || !groups || !problem->batch || !problem->seq)
+        return false;
+    const int64_t enough = rows >= 2 * groups ? (int64_t)LINE_BLOCKS * (rows / groups) : 0;
+    if (!shape_blocks(plan, problem, groups, rows, enough) &&
+        !shape_blocks(plan, problem, groups, rows, 0))
+        return false;
     for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
         const rl_rope_operand *from = &problem->operand[i];
-        struct rl_direct_operand *to = &direct->problem.operand[i];
-        to->heads = from->heads;
-        if (!describe_tensor(&to->x, from->x, from->x_strides, problem, axes) ||
-            !describe_tensor(&to->y, from->y, from->y_strides, problem, axes))
+        rl_direct_operand *to = &grid->operand[i];
+        if (!describe_side(&to->x, &grid->lines, from->x, problem->dtype, from->x_strides,
+                           from->heads, slice.head_dim) ||
+            !describe_side(&to->y, &grid->lines, from->y, problem->dtype, from->y_strides,
+                           from->heads, slice.head_dim))
             return false;
     }
-    return describe_positions(&direct->problem, &problem->positions, axes);
+    const bool seeks = plan->path >= RL_PATH_AXES || seeks_positions(problem);
+    grid->positions = seeks ? RL_POSITION_SOUGHT : describe_positions(grid, problem);
+    const int64_t warps =
+        rl_ceil_div((int64_t)plan->threads[0] * plan->threads[1] * plan->threads[2], RL_WARP);
+    if (rl_path_parks(plan->path, config->vector_bytes))
+        plan->shared_bytes = (uint32_t)(warps * RL_WARP * 2 * plan->heads * config->vector_bytes);
+    return true;
+}
+
+/* Tokens run on into the next line only where they are outermost in each input. */
+void rl_direct_look_ahead(rl_direct_plan *plan, const rl_rope_problem *problem) {
+    rl_direct_grid *grid = &plan->grid;
+    const int64_t tokens = grid->lines.tokens, all = tokens * grid->lines.count;
+    const int64_t heads =
+        grid->heads_are_inner ? (int64_t)grid->heads[0] + grid->heads[1] : plan->heads;
+    const int64_t row = (int64_t)problem->slice.head_dim * rl_size_of(problem->dtype);
+    const int64_t ahead = RL_AHEAD_BYTES / (heads * row);
+    bool runs_on = grid->heads_are_inner && all <= UINT32_MAX;
+    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && grid->heads[i]; i++)
+        runs_on &= grid->operand[i].x.line == tokens * grid->operand[i].x.token;
+    grid->ahead = (uint32_t)ahead;
+    grid->ahead_line = runs_on ? (uint32_t)tokens : 0;
+    grid->ahead_end = (uint32_t)rl_max(0, (runs_on ? all : tokens) - ahead);
+    grid->looks_ahead = ahead && grid->ahead_end && plan->width > 1;
 }

@@ -46,10 +46,8 @@ static rl_status choose_xpos(rl_rope *rope, const rl_rope_options *options) {
 static uint32_t features_used(const rl_rope *rope) {
     const int32_t axes = rope->axis_count;
     const bool mixes = axes > 1 && !rope->axes;
-    return (axes == RL_TOKEN_AXES ? RL_USES_AXES
-            : axes > 1            ? RL_USES_OTHER_AXES
-                                  : 0) |
-           (mixes ? RL_USES_MIXED_AXES : 0) | (rope->matrix_heads > 1 ? RL_USES_HEAD_ANGLES : 0) |
+    return (axes > 1 ? RL_USES_AXES : 0) | (mixes ? RL_USES_MIXED_AXES : 0) |
+           (rope->matrix_heads > 1 ? RL_USES_HEAD_ANGLES : 0) |
            (rope->section_halves ? RL_USES_SECTION_HALVES : 0) |
            (rope->xpos_scale_base != 0 ? RL_USES_XPOS : 0) |
            (rope->source == RL_FROM_F32_PRODUCT ? RL_USES_F32_ANGLES : 0) |

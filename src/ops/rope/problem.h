@@ -7,7 +7,6 @@
 #include "ops/rope/findings.h"
 
 enum { RL_BATCH, RL_SEQ, RL_HEAD, RL_CHANNEL, RL_ROPE_DIMS };
-enum { RL_TOKEN_AXES = 3 }; /* those of M-RoPE, which is all that an rl_token holds */
 
 typedef struct rl_rope_slice {
     int32_t head_dim, offset, pairs;
@@ -64,7 +63,7 @@ typedef struct rl_rope_angles {
     float amplitude;
     bool has_axes, full_width, per_token;
     const uint64_t *turns;      /* for each pair: of one position */
-    const uint64_t *turns_high; /* of 2^32 positions */
+    const uint64_t *turns_high; /* of 2^32 positions; it follows `turns`, whose rows are even */
     const float *frequencies;
     rl_rope_table cos, sin; /* `cos` is also the table of angles */
     int64_t rows;
@@ -103,17 +102,16 @@ enum {
     RL_USES_OFFSETS = 1 << 2,
     RL_USES_BOUNDARIES = 1 << 3,
     RL_USES_RANKS = 1 << 4,
-    RL_USES_AXES = 1 << 5, /* three */
+    RL_USES_AXES = 1 << 5,
     RL_USES_F32_ANGLES = 1 << 6,
     RL_USES_TABLES = 1 << 7,
     RL_USES_TOKEN_TABLES = 1 << 8,
-    RL_USES_OTHER_AXES = 1 << 9,  /* two or four */
-    RL_USES_MIXED_AXES = 1 << 10, /* several for one pair */
-    RL_USES_HEAD_ANGLES = 1 << 11,
-    RL_USES_SECTION_HALVES = 1 << 12,
-    RL_USES_XPOS = 1 << 13,
-    RL_USES_GRID = 1 << 14,
-    RL_USES_FRACTIONS = 1 << 15
+    RL_USES_MIXED_AXES = 1 << 9, /* several for one pair */
+    RL_USES_HEAD_ANGLES = 1 << 10,
+    RL_USES_SECTION_HALVES = 1 << 11,
+    RL_USES_XPOS = 1 << 12,
+    RL_USES_GRID = 1 << 13,
+    RL_USES_FRACTIONS = 1 << 14
 };
 
 typedef struct rl_rope_problem {
@@ -162,9 +160,9 @@ RL_INLINE int32_t rl_pair_of(const rl_rope_problem *problem, int32_t channel) {
 
 /* Whether every sequence has the same angles. */
 RL_INLINE bool rl_sequences_share_angles(const rl_rope_problem *problem) {
-    const uint32_t of_plans = RL_USES_AXES | RL_USES_OTHER_AXES | RL_USES_MIXED_AXES |
-                              RL_USES_HEAD_ANGLES | RL_USES_SECTION_HALVES | RL_USES_XPOS |
-                              RL_USES_F32_ANGLES | RL_USES_TABLES;
+    const uint32_t of_plans = RL_USES_AXES | RL_USES_MIXED_AXES | RL_USES_HEAD_ANGLES |
+                              RL_USES_SECTION_HALVES | RL_USES_XPOS | RL_USES_F32_ANGLES |
+                              RL_USES_TABLES;
     const uint32_t of_calls = RL_USES_OFFSET | RL_USES_GRID | RL_USES_FRACTIONS |
                               (problem->positions.ids_batch_stride ? 0 : RL_USES_IDS);
     return (problem->uses & ~(of_plans | of_calls)) == 0;

@@ -141,4 +141,10 @@ RL_INLINE rl_matrix rl_rotation(rl_pair_angles angles, float amplitude, bool bac
     return matrix;
 }
 
+RL_INLINE void rl_rotate_pair(rl_matrix m, float *u, float *v) {
+    const float y_u = fmaf(m.uu, *u, m.uv * *v);
+    *v = fmaf(m.vv, *v, m.vu * *u);
+    *u = y_u;
+}
+
 #endif

@@ -23,36 +23,56 @@ RL_INLINE void rl_set_coordinate(rl_site *site, int32_t axis, double value) {
     site->fraction[axis] = value - (double)site->whole[axis];
 }
 
+/* These steps have no branch for each axis, so that a GPU overlaps the axes' work. On an axis that
+ * the plan lacks, the grid is all zeros. */
 RL_INLINE void rl_place_on_grid(const rl_rope_problem *problem, rl_site *site) {
-    const uint32_t token = site->seq - problem->grid.prefix;
-    site->rotates = token < problem->grid.tokens;
+    site->rotates = site->seq - problem->grid.prefix < problem->grid.tokens;
+    const uint32_t token = site->rotates ? site->seq - problem->grid.prefix : 0;
     RL_UNROLL
     for (int32_t axis = 0; axis < RL_ROPE_MAX_AXES; axis++) {
         const rl_grid_axis *along = &problem->grid.axis[axis];
-        if (axis < problem->axes.count && site->rotates) {
-            uint32_t steps = rl_divide(token, along->stride);
-            const uint32_t index = rl_take_digit(&steps, along->size);
-            rl_set_coordinate(site, axis, along->start + along->step * index);
-        }
+        uint32_t steps = rl_divide(token, along->stride);
+        rl_set_coordinate(site, axis,
+                          along->start + along->step * rl_take_digit(&steps, along->size));
+    }
+}
+
+RL_INLINE void rl_read_whole(const rl_rope_problem *problem, rl_site *site, int64_t at,
+                             rl_dtype dtype) {
+    RL_UNROLL
+    for (int32_t axis = 0; axis < RL_ROPE_MAX_AXES;
+         axis++, at += problem->positions.ids_axis_stride)
+        if (axis == 0 || axis < problem->axes.count)
+            site->whole[axis] = rl_load_index(problem->positions.ids.data, dtype, at);
+}
+
+RL_INLINE void rl_read_fractions(const rl_rope_problem *problem, rl_site *site, int64_t at,
+                                 rl_dtype dtype) {
+    double values[RL_ROPE_MAX_AXES];
+    RL_UNROLL
+    for (int32_t axis = 0; axis < RL_ROPE_MAX_AXES; axis++) {
+        values[axis] = rl_load_f64(problem->positions.ids.data, dtype, at);
+        at += axis + 1 < problem->axes.count ? problem->positions.ids_axis_stride : 0;
+    }
+    RL_UNROLL
+    for (int32_t axis = 0; axis < RL_ROPE_MAX_AXES; axis++) {
+        site->rotates &= fabs(values[axis]) < 0x1p63;
+        rl_set_coordinate(site, axis,
+                          site->rotates && axis < problem->axes.count ? values[axis] : 0);
     }
 }
 
 RL_INLINE void rl_read_coordinates(const rl_rope_problem *problem, rl_site *site, bool reports) {
-    const rl_rope_places *places = &problem->positions;
-    const rl_integers *ids = &places->ids;
-    const int64_t first = site->batch * places->ids_batch_stride + site->seq * ids->stride;
-    RL_UNROLL
-    for (int32_t axis = 0; axis < RL_ROPE_MAX_AXES; axis++) {
-        const int64_t at = first + axis * places->ids_axis_stride;
-        if (axis < problem->axes.count && problem->uses & RL_USES_FRACTIONS) {
-            const double value = ids->dtype == RL_F64 ? ((const double *)ids->data)[at]
-                                                      : ((const float *)ids->data)[at];
-            site->rotates &= fabs(value) < 0x1p63;
-            rl_set_coordinate(site, axis, site->rotates ? value : 0);
-        } else if (axis < problem->axes.count) {
-            site->whole[axis] = rl_load_index(ids->data, ids->dtype, at);
-        }
-    }
+    const rl_integers *ids = &problem->positions.ids;
+    const int64_t at = site->batch * problem->positions.ids_batch_stride + site->seq * ids->stride;
+    if (ids->dtype == RL_I64)
+        rl_read_whole(problem, site, at, RL_I64);
+    else if (ids->dtype == RL_I32)
+        rl_read_whole(problem, site, at, RL_I32);
+    else if (ids->dtype == RL_F64)
+        rl_read_fractions(problem, site, at, RL_F64);
+    else
+        rl_read_fractions(problem, site, at, RL_F32);
     if (!site->rotates && reports)
         rl_report_add(problem->report, RL_POSITION_OUT_OF_RANGE, site->seq, site->batch);
 }
@@ -62,7 +82,7 @@ RL_INLINE void rl_count_coordinates(const rl_rope_problem *problem, rl_site *sit
     site->rotates = token.rotates;
     RL_UNROLL
     for (int32_t axis = 0; axis < RL_ROPE_MAX_AXES; axis++)
-        site->whole[axis] = axis < problem->axes.count ? token.t : 0;
+        site->whole[axis] = axis < problem->axes.count ? token.position : 0;
 }
 
 /* `reports` is as for rl_table_has_row. */
@@ -75,12 +95,13 @@ RL_INLINE rl_site rl_find_site(const rl_rope_problem *problem, uint32_t batch, u
         rl_read_coordinates(problem, &site, reports);
     else
         rl_count_coordinates(problem, &site);
-    if (problem->angles.source < RL_FROM_ANGLE_TABLE)
+    if (problem->angles.source < RL_FROM_ANGLE_TABLE || !site.rotates)
         return site;
+    uint64_t furthest = 0;
     RL_UNROLL
     for (int32_t axis = 0; axis < RL_ROPE_MAX_AXES; axis++)
-        site.rotates = site.rotates && rl_table_has_row(&problem->angles, site.whole[axis],
-                                                        problem->report, reports);
+        furthest = (uint64_t)site.whole[axis] > furthest ? (uint64_t)site.whole[axis] : furthest;
+    site.rotates = rl_table_has_row(&problem->angles, (int64_t)furthest, problem->report, reports);
     return site;
 }
 

@@ -1,163 +1,126 @@
+/* How the staged kernel divides a problem into tiles, and a tile among its threads. */
 #include "ops/rope/staged.h"
 
+#include "ops/rope/gather.h"
 #include "ops/rope/tuning.h"
 
 /* Where heads lie far apart, a tile takes a few of them, and a stretch of tokens of each. */
-enum { SEPARATE_HEADS = 4 };
-/* Shorter stretches are too little work for one bulk copy. */
-enum { LEAST_BULK_BYTES = 512 };
+enum { SEPARATE_HEADS = 4, SEPARATE_STRETCH_BYTES = 1024 };
+/* Where they are neighbours in memory, it takes whole sectors of them. */
+enum { NEIGHBOURING_BYTES = 64 };
 
-static int64_t first_channel(const rl_rope_problem *problem) {
-    return problem->inplace ? problem->slice.offset : 0;
+static int64_t nearest_count(int64_t total, int64_t each) {
+    return rl_max(1, (total + each / 2) / each);
 }
 
-static int64_t row_bytes(const rl_rope_problem *problem) {
-    const int64_t channels =
-        problem->inplace ? 2 * (int64_t)problem->slice.pairs : problem->slice.head_dim;
-    return channels * rl_size_of(problem->dtype);
+/* The heads that a tile should have, of all the tensors together. */
+static int64_t wanted_heads(const rl_staged_grid *grid, const rl_rope_problem *problem,
+                            const rl_rope_config *config, int64_t rows) {
+    const int64_t tokens = rl_max(1, grid->lines.tokens);
+    const int64_t tensors = 1 + (problem->operand[1].heads > 0);
+    if (problem->uses & RL_USES_HEAD_ANGLES) /* only tokens can share a seat's frequencies */
+        return rl_max(rows / tokens,
+                      tensors * rl_max(1, config->block_size / problem->slice.pairs));
+    if (rl_heads_are_inner(problem, &grid->lines) || rl_has_swapped_side(problem))
+        return rows;
+    const int64_t apart = rl_max(SEPARATE_HEADS, config->stage_bytes / SEPARATE_STRETCH_BYTES);
+    return rl_min(rows, rl_max(apart, rows / tokens));
 }
 
-static char *first_byte(const rl_rope_problem *problem, const void *data, const int64_t *strides) {
-    return (char *)data + first_channel(problem) * strides[RL_CHANNEL] * rl_size_of(problem->dtype);
-}
-
-static uint64_t edges_of(const rl_rope_problem *problem, const void *data, const int64_t *strides) {
-    const int64_t steps =
-        strides[RL_BATCH] | strides[RL_SEQ] | strides[RL_HEAD] | (strides[RL_CHANNEL] != 1);
-    return (uintptr_t)first_byte(problem, data, strides) |
-           (uint64_t)(steps * rl_size_of(problem->dtype));
-}
-
-int32_t rl_staged_widest(const rl_rope_problem *problem) {
-    uint64_t edges = (uint64_t)row_bytes(problem) | RL_WIDEST_VECTOR_BYTES;
-    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
-        const rl_rope_operand *operand = &problem->operand[i];
-        edges |= edges_of(problem, operand->x, operand->x_strides) |
-                 edges_of(problem, operand->y, operand->y_strides);
+/* Gives the heads of a tile, which has room for so many rows. */
+static int64_t cut_heads(rl_staged_grid *grid, const rl_rope_problem *problem, int64_t wanted,
+                         int64_t room) {
+    int64_t unit =
+        rl_has_swapped_side(problem) ? NEIGHBOURING_BYTES / rl_size_of(problem->dtype) : 1;
+    int64_t tiles =
+        nearest_count((int64_t)problem->operand[0].heads + problem->operand[1].heads, wanted);
+    for (;; tiles += 1 + tiles / 8, unit = rl_max(1, unit / 2)) {
+        int64_t heads = 0, needed = 1;
+        for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
+            const int64_t all = problem->operand[i].heads;
+            const int64_t own = rl_min(all, rl_ceil_div(all, tiles * unit) * unit);
+            grid->heads[i] = (uint32_t)all, grid->tile_heads[i] = (uint32_t)own;
+            heads += own;
+            needed = rl_max(needed, rl_ceil_div(all, own));
+        }
+        grid->head_tiles = rl_divider_make(needed);
+        if (heads <= room)
+            return rl_max(1, heads);
     }
-    return (int32_t)(edges & (0 - edges));
 }
 
-typedef struct lines {
-    int32_t along, across;
-    int64_t count, tokens;
-} lines;
-
-static lines choose_lines(rl_staged_grid *grid, const rl_rope_problem *problem) {
-    const int64_t *strides = problem->operand[0].y_strides;
-    const int64_t sizes[] = {[RL_BATCH] = problem->batch, [RL_SEQ] = problem->seq};
-    const bool follow_seq =
-        problem->batch == 1 || (problem->seq > 1 && strides[RL_SEQ] <= strides[RL_BATCH]);
-    const int32_t along = follow_seq ? RL_SEQ : RL_BATCH, across = follow_seq ? RL_BATCH : RL_SEQ;
-    bool join = sizes[along] * sizes[across] <= INT32_MAX;
-    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
-        const int64_t *x = problem->operand[i].x_strides, *y = problem->operand[i].y_strides;
-        join &= x[across] == x[along] * sizes[along] && y[across] == y[along] * sizes[along];
+/* Tokens come before groups of heads, since groups repeat the angles. */
+static void seat_threads(rl_staged_plan *plan, const rl_rope_problem *problem,
+                         rl_rope_config *config, int64_t tokens) {
+    rl_staged_grid *grid = &plan->grid;
+    const int64_t heads = rl_max(1, rl_max(grid->tile_heads[0], grid->tile_heads[1]));
+    const int64_t slots = rl_max(1, config->block_size / problem->slice.pairs);
+    int64_t groups = rl_min(heads, rl_max(1, slots / tokens));
+    if (problem->uses & RL_USES_HEAD_ANGLES)
+        groups = heads;
+    if (!config->heads_per_thread) {
+        config->heads_per_thread = 1;
+        while (config->heads_per_thread < RL_MAX_HEADS_PER_THREAD &&
+               config->heads_per_thread * groups < heads)
+            config->heads_per_thread *= 2;
     }
-    const lines found = {along, across, join ? 1 : sizes[across],
-                         join ? sizes[along] * sizes[across] : sizes[along]};
-    grid->lines_follow_seq = follow_seq;
-    grid->line_tokens = (uint32_t)found.tokens;
-    grid->fold = rl_divider_make(rl_max(1, sizes[along]));
-    return found;
+    groups = rl_max(groups, rl_ceil_div(heads, config->heads_per_thread));
+    const int64_t token_slots = rl_min(tokens, rl_max(1, slots / groups));
+    int64_t turns = tokens / token_slots;
+    plan->tokens_at_once = plan->angles == RL_STAGED_ANY ? 1 : turns >= 3 ? 4 : (int32_t)turns;
+    turns -= turns > plan->tokens_at_once ? turns % plan->tokens_at_once : 0;
+    grid->tile_tokens = (uint32_t)(tokens == grid->lines.tokens ? tokens : turns * token_slots);
+    grid->pairs = rl_divider_make(problem->slice.pairs);
+    grid->groups = rl_divider_make(groups);
+    grid->token_slots = (uint32_t)token_slots;
+    grid->seats = (uint32_t)(problem->slice.pairs * groups * token_slots);
 }
 
-/* The largest size up to `most` that cuts `total` into nearly equal parts. */
-static int64_t even_part(int64_t total, int64_t most) {
-    return rl_ceil_div(total, rl_ceil_div(total, most));
-}
-
-static void choose_tile(rl_staged_operand *out, const rl_rope_operand *operand, lines lines,
-                        int64_t rows) {
-    const int64_t *strides = operand->y_strides;
-    const int64_t heads = operand->heads, tokens = rl_max(1, lines.tokens);
-    out->heads = (uint32_t)heads;
-    out->heads_are_inner = tokens == 1 || (heads > 1 && strides[RL_HEAD] < strides[lines.along]);
-    const int64_t most_heads =
-        out->heads_are_inner ? rows : rl_min(rows, rl_max(SEPARATE_HEADS, rows / tokens));
-    out->tile_heads = (uint32_t)even_part(heads, most_heads);
-    out->tile_tokens =
-        (uint32_t)rl_min(rl_min(rows / out->tile_heads, RL_MAX_STAGED_TOKENS), tokens);
-    out->head_tiles = rl_divider_make(rl_ceil_div(heads, out->tile_heads));
-    out->token_tiles = rl_divider_make(rl_ceil_div(tokens, out->tile_tokens));
-    out->inner_rows = rl_divider_make(out->heads_are_inner ? out->tile_heads : out->tile_tokens);
-}
-
-static rl_staged_side describe_side(const rl_staged_grid *grid, const rl_staged_operand *tile,
-                                    const rl_rope_problem *problem, lines lines, const void *data,
-                                    const int64_t *strides) {
-    const int64_t size = rl_size_of(problem->dtype), row = grid->row_bytes;
-    const int64_t token = strides[lines.along] * size, head = strides[RL_HEAD] * size;
-    rl_staged_side side = {.data = first_byte(problem, data, strides),
-                           .line = strides[lines.across] * size,
-                           .token = token,
-                           .head = head,
-                           .inner = tile->heads_are_inner ? head : token,
-                           .outer = tile->heads_are_inner ? token : head,
-                           .vector = strides[RL_CHANNEL] * grid->vector_bytes};
-    const int64_t inner = tile->inner_rows.divisor;
-    const int64_t outer = tile->heads_are_inner ? tile->tile_tokens : tile->tile_heads;
-    const bool is_cut = inner < (tile->heads_are_inner ? tile->heads : lines.tokens);
-    if (strides[RL_CHANNEL] == 1 && (inner == 1 || side.inner == row))
-        side.stretch = outer == 1 || (!is_cut && side.outer == inner * row) ? RL_STRETCH_TILE
-                                                                            : RL_STRETCH_INNER;
-    return side;
-}
-
-static int64_t stretch_bytes(const rl_staged_grid *grid, const rl_staged_operand *tile,
-                             const rl_staged_side *side) {
-    const int64_t rows = side->stretch == RL_STRETCH_TILE
-                             ? (int64_t)tile->tile_heads * tile->tile_tokens
-                         : side->stretch == RL_STRETCH_INNER ? tile->inner_rows.divisor
-                                                             : 1;
-    return rows * grid->row_bytes;
+static rl_staged_angles choose_angles(const rl_rope_problem *problem) {
+    const rl_angle_source source = problem->angles.source;
+    if (problem->uses & RL_USES_XPOS || source == RL_FROM_F32_PRODUCT)
+        return RL_STAGED_ANY;
+    if (source == RL_FROM_TURNS)
+        return problem->uses & (RL_USES_MIXED_AXES | RL_USES_HEAD_ANGLES) ? RL_STAGED_PHASES
+                                                                          : RL_STAGED_PHASE;
+    if (!rl_can_gather(problem))
+        return RL_STAGED_ANY;
+    return source == RL_FROM_COS_SIN ? RL_STAGED_COS_SIN : RL_STAGED_ANGLE_TABLE;
 }
 
 bool rl_staged_plan_make(rl_staged_plan *plan, const rl_rope_problem *problem,
                          rl_rope_config *config, int32_t multiprocessors) {
-    if (row_bytes(problem) > RL_MAX_STAGE_BYTES)
+    const rl_rope_slice slice = problem->slice;
+    const rl_rope_operand *first = &problem->operand[0];
+    const int64_t channels = problem->inplace ? 2 * (int64_t)slice.pairs : slice.head_dim;
+    const int64_t row_bytes = channels * rl_size_of(problem->dtype);
+    const int64_t tensors = 1 + (problem->operand[1].heads > 0);
+    int64_t room = RL_MAX_STAGE_BYTES / row_bytes;
+    if (room < tensors)
         return false;
-    if (!config->vector_bytes)
-        config->vector_bytes = rl_staged_widest(problem);
-    if (!config->stage_bytes)
-        config->stage_bytes = rl_tune_stage_bytes(problem, row_bytes(problem), multiprocessors);
-    if (!config->block_size)
-        config->block_size = rl_tune_staged_block_size(config->stage_bytes);
+    rl_tune_staged(config, problem, multiprocessors);
     *plan = (rl_staged_plan){
-        .grid = {.overlap = config->overlap != 0,
-                 .row_bytes = (uint32_t)row_bytes(problem),
-                 .slice_channel = (uint32_t)(problem->slice.offset - first_channel(problem)),
-                 .vector_bytes = (uint32_t)config->vector_bytes,
-                 .row_vectors = rl_divider_make(row_bytes(problem) / config->vector_bytes),
-                 .pairs = rl_divider_make(problem->slice.pairs)},
-        .bulk = !config->no_bulk && config->vector_bytes == RL_WIDEST_VECTOR_BYTES};
+        .grid = {.row_bytes = (uint32_t)row_bytes,
+                 .slice_channel = problem->inplace ? 0 : (uint32_t)slice.offset,
+                 .transposes = rl_is_swapped(first->x_strides) != rl_is_swapped(first->y_strides) &&
+                               room >= 2 * tensors,
+                 .overlap = config->overlap != 0,
+                 .lines = rl_lines_of(problem, INT32_MAX),
+                 .channels = rl_divider_make(channels)},
+        .angles = choose_angles(problem)};
     rl_staged_grid *grid = &plan->grid;
-    const lines lines = choose_lines(grid, problem);
-    uint32_t tile_bytes = 0, tile_tokens = 0;
-    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && problem->operand[i].heads; i++) {
-        const rl_rope_operand *from = &problem->operand[i];
-        rl_staged_operand *tile = &grid->operand[i];
-        choose_tile(tile, from, lines, rl_max(1, config->stage_bytes / grid->row_bytes));
-        tile->x = describe_side(grid, tile, problem, lines, from->x, from->x_strides);
-        tile->y = describe_side(grid, tile, problem, lines, from->y, from->y_strides);
-        if (!config->heads_per_thread)
-            config->heads_per_thread = rl_tune_staged_heads(problem, tile, config->block_size);
-        const int32_t sharing = problem->uses & RL_USES_HEAD_ANGLES ? 1 : config->heads_per_thread;
-        tile->groups = rl_divider_make(rl_ceil_div(tile->tile_heads, sharing));
-        /* The first tensor is usually the larger, and a row of the second is no worse in bulk. */
-        plan->bulk &= i > 0 || rl_min(stretch_bytes(grid, tile, &tile->x),
-                                      stretch_bytes(grid, tile, &tile->y)) >= LEAST_BULK_BYTES;
-        const int64_t line_blocks = (int64_t)tile->head_tiles.divisor * tile->token_tiles.divisor;
-        if (line_blocks > (INT32_MAX - plan->blocks) / rl_max(1, lines.count))
-            return false;
-        plan->blocks += line_blocks * lines.count;
-        grid->first_blocks = i == 0 ? (uint32_t)plan->blocks : grid->first_blocks;
-        tile_bytes = (uint32_t)rl_max(tile_bytes, (int64_t)tile->tile_heads * tile->tile_tokens *
-                                                      grid->row_bytes);
-        tile_tokens = (uint32_t)rl_max(tile_tokens, tile->tile_tokens);
-    }
-    grid->sites_offset =
-        (uint32_t)rl_ceil_div(tile_bytes, RL_WIDEST_VECTOR_BYTES) * RL_WIDEST_VECTOR_BYTES;
-    plan->shared_bytes = grid->sites_offset + tile_tokens * (uint32_t)sizeof(rl_site);
+    room /= 1 + grid->transposes;
+    const int64_t rows = rl_max(1, config->stage_bytes / row_bytes), tokens = grid->lines.tokens;
+    const int64_t heads = cut_heads(grid, problem, wanted_heads(grid, problem, config, rows), room);
+    const int64_t most_tokens = rl_min(rl_min(room / heads, RL_MAX_STAGED_TOKENS), tokens);
+    seat_threads(plan, problem, config, rl_max(1, rl_min(nearest_count(rows, heads), most_tokens)));
+    const int64_t token_tiles = rl_ceil_div(tokens, grid->tile_tokens);
+    const int64_t line_blocks = grid->head_tiles.divisor * token_tiles;
+    if (line_blocks > INT32_MAX / rl_max(1, grid->lines.count))
+        return false;
+    plan->blocks = line_blocks * grid->lines.count;
+    grid->token_tiles = rl_divider_make(rl_max(1, token_tiles));
+    grid->sites_offset = rl_staged_lay_out(grid, problem, config);
+    plan->shared_bytes = grid->sites_offset + grid->tile_tokens * (uint32_t)sizeof(rl_site);
     return true;
 }

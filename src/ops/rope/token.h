@@ -1,19 +1,15 @@
-/* Where each token sits, for kernels on any device, at whole positions on one axis or three. site.h
- * builds the rest on it. Bad data never leads to a stray access. */
+/* Where each token sits, for kernels on any device, at a whole position on one axis. site.h builds
+ * the rest on it. Bad data never leads to a stray access. */
 #ifndef RL_ROPE_TOKEN_H
 #define RL_ROPE_TOKEN_H
 
 #include "ops/rope/problem.h"
 
 typedef struct rl_token {
-    int64_t t, h, w; /* its positions; equal without M-RoPE */
+    int64_t position;
     uint32_t batch, seq;
     bool rotates; /* false in no sequence, or outside the table: the row passes through */
 } rl_token;
-
-RL_INLINE int64_t rl_token_position(const rl_token *token, uint32_t axis) {
-    return axis == 0 ? token->t : axis == 1 ? token->h : token->w;
-}
 
 RL_INLINE int64_t rl_integer_at(const rl_integers *integers, int64_t index) {
     return rl_load_index(integers->data, integers->dtype, index * integers->stride);
@@ -25,7 +21,7 @@ RL_INLINE int64_t rl_wrapping_add(int64_t a, int64_t b) {
 
 /* A valid boundary is below 2^31, so its first four bytes hold all of it, whatever its dtype. */
 RL_INLINE int32_t rl_sequence_start(const rl_integers *boundaries, uint32_t sequence) {
-    const int64_t step = boundaries->stride * rl_size_of(boundaries->dtype);
+    const int64_t step = boundaries->stride * (boundaries->dtype == RL_I64 ? 8 : 4);
     return *(const int32_t *)((const char *)boundaries->data + sequence * step);
 }
 
@@ -42,8 +38,10 @@ static __device__ __forceinline__ rl_sequence_range rl_narrow_as_warp(const rl_i
     if (range.count <= 4 || __activemask() != warp)
         return range;
     const int32_t least = __reduce_min_sync(warp, token), most = __reduce_max_sync(warp, token);
+    uint32_t lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
     for (;;) {
-        const uint32_t gap = (range.count + 31) / 32, probe = threadIdx.x % 32 * gap;
+        const uint32_t gap = (range.count + 31) / 32, probe = lane * gap;
         const int32_t start =
             probe < range.count ? rl_sequence_start(boundaries, range.first + probe) : INT32_MAX;
         const uint32_t before_all = max(__popc(__ballot_sync(warp, start <= least)), 1);
@@ -71,7 +69,7 @@ RL_INLINE uint32_t rl_sequence_of(const rl_rope_places *positions, int32_t token
     return range.first;
 }
 
-/* Sets a token's `t` by counting from the start of its sequence. */
+/* Sets a token's position by counting from the start of its sequence. */
 RL_INLINE void rl_count_position(const rl_rope_problem *problem, rl_token *token) {
     const rl_rope_places *positions = &problem->positions;
     const uint32_t ranks = positions->cp_size.divisor;
@@ -92,25 +90,18 @@ RL_INLINE void rl_count_position(const rl_rope_problem *problem, rl_token *token
     const uint32_t chunks_skipped = index < chunk ? rank : 2 * ranks - 2 - rank;
     const int64_t offset =
         positions->offsets.data ? rl_integer_at(&positions->offsets, sequence) : positions->offset;
-    token->t = rl_wrapping_add(offset, index + chunks_skipped * chunk);
+    token->position = rl_wrapping_add(offset, index + chunks_skipped * chunk);
 }
 
 RL_INLINE rl_token rl_find_token(const rl_rope_problem *problem, uint32_t batch, uint32_t seq) {
     const rl_rope_places *positions = &problem->positions;
     const rl_integers *ids = &positions->ids;
-    rl_token token = {rl_wrapping_add(positions->offset, seq), 0, 0, batch, seq, true};
-    if (!positions->counted_from_offset && ids->data) {
-        const int64_t at = batch * positions->ids_batch_stride + seq * ids->stride;
-        token.t = token.h = token.w = rl_load_index(ids->data, ids->dtype, at);
-        if (positions->ids_axis_stride) {
-            token.h = rl_load_index(ids->data, ids->dtype, at + positions->ids_axis_stride);
-            token.w = rl_load_index(ids->data, ids->dtype, at + 2 * positions->ids_axis_stride);
-        }
-        return token;
-    }
-    if (!positions->counted_from_offset)
+    rl_token token = {rl_wrapping_add(positions->offset, seq), batch, seq, true};
+    if (ids->data)
+        token.position = rl_load_index(ids->data, ids->dtype,
+                                       batch * positions->ids_batch_stride + seq * ids->stride);
+    else if (!positions->counted_from_offset)
         rl_count_position(problem, &token);
-    token.h = token.w = token.t;
     return token;
 }
 
@@ -128,9 +119,9 @@ RL_INLINE bool rl_table_has_row(const rl_rope_angles *angles, int64_t position, 
 RL_INLINE void rl_check_table_row(const rl_rope_angles *angles, rl_token *token, rl_report *report,
                                   bool reports) {
     if (angles->per_token)
-        token->t = token->seq;
+        token->position = token->seq;
     else if (token->rotates)
-        token->rotates = rl_table_has_row(angles, token->t, report, reports);
+        token->rotates = rl_table_has_row(angles, token->position, report, reports);
 }
 
 /* Checks cu_seqlens, as one of several workers that share the job. */

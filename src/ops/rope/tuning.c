@@ -1,118 +1,112 @@
 #include "ops/rope/tuning.h"
 
-/* Below these many threads for each multiprocessor, latency counts for more than bandwidth, and
- * it pays to give each thread less: first fewer heads, then narrower vectors. */
-enum {
-    THREADS_FOR_SEVERAL_HEADS = 512,
-    DIRECT_THREADS_FOR_SEVERAL_HEADS = 1024,
-    THREADS_FOR_WIDE_VECTORS = 256
-};
+/* The bytes that each multiprocessor has to read. Below the first two, more and lighter threads end
+ * sooner. From the third the staged kernel's fixed cost, about 1 us, can pay. From the last only
+ * bandwidth counts. */
+enum { TINY = 7000, SMALL = 14000, WORTH_STAGING = 30000, LARGE = 100000 };
 
-/* Small blocks hand their place on soonest, but a GPU starts only so many in a microsecond. */
-enum { DIRECT_BLOCK_BYTES = 2048, BLOCKS_STARTED_AT_ONCE = 8 };
+enum { USUAL_VECTOR_BYTES = 8, BLOCK = 128, LARGEST_STAGE_BYTES = 8192, LEAST_STAGE_BYTES = 1024 };
+/* With so many heads, a token's row of a table is nearly always in the L1 cache. */
+enum { MANY_HEADS = 32 };
 
-enum { LEAST_STAGED_HEADS = 3, LEAST_STAGED_BYTES = 1 << 20 };
-enum { LARGE_STAGE_BYTES = 8192, SMALL_STAGE_BYTES = 1024 };
-
-/* It lies scattered in memory, where many light threads do best. */
-static bool is_short_slice_in_place(const rl_rope_problem *problem) {
-    const rl_rope_slice slice = problem->slice;
-    return problem->inplace && 2 * slice.pairs < slice.head_dim &&
-           (slice.pairs == 16 || slice.pairs == 32);
+static int64_t all_heads(const rl_rope_problem *problem) {
+    return (int64_t)problem->operand[0].heads + problem->operand[1].heads;
 }
 
-/* The dearer a token's angles are, the more heads should share them; and 8 pairs are too many where
- * angles read from memory crowd the registers, or a short slice would get only two lanes. */
-static rl_share share_of_large_problem(const rl_rope_problem *problem, rl_angle_path path,
-                                       int32_t widest, bool direct) {
-    if (direct && path == RL_PATH_TURNS && is_short_slice_in_place(problem))
-        return (rl_share){(int32_t)rl_min(widest, problem->slice.pairs / 8), 1};
-    const bool wide = path == RL_PATH_TURNS && (problem->slice.pairs > 16 || problem->inplace);
-    const int32_t width = wide ? widest : (int32_t)rl_min(widest, 4);
-    const int32_t heads = problem->angles.has_axes ? 4 : 2;
-    return (rl_share){width, heads * RL_WIDEST_VECTOR_BYTES / (width * rl_size_of(problem->dtype))};
+static int64_t row_bytes(const rl_rope_problem *problem) {
+    return (2 * (int64_t)problem->slice.pairs + rl_passing_channels(problem)) *
+           rl_size_of(problem->dtype);
 }
 
-rl_share rl_tune_share(const rl_rope_problem *problem, rl_angle_path path, int32_t widest,
-                       rl_tuning_aim aim) {
-    const int64_t heads = (int64_t)problem->operand[0].heads + problem->operand[1].heads;
-    const int64_t pairs = heads * problem->batch * problem->seq *
-                          (problem->slice.pairs + rl_passing_channels(problem) / 2);
-    const int64_t pairs_each = pairs / aim.multiprocessors;
-    const int64_t threads =
-        aim.direct ? DIRECT_THREADS_FOR_SEVERAL_HEADS : THREADS_FOR_SEVERAL_HEADS;
-    if (aim.direct)
-        widest = (int32_t)rl_min(widest, RL_DIRECT_MAX_WIDTH);
-
-    rl_share share = share_of_large_problem(problem, path, widest, aim.direct);
-    while (share.heads > 1 && (share.heads >= 2 * (int64_t)problem->operand[0].heads ||
-                               pairs_each < threads * share.width * share.heads)) {
-        share.heads /= 2;
-        share.width = share.heads == 1 ? widest : share.width;
-    }
-    while (share.width > 2 && pairs_each < (int64_t)share.width * THREADS_FOR_WIDE_VECTORS)
-        share.width /= 2;
-    return share;
+static int64_t bytes_each(const rl_rope_problem *problem, int32_t multiprocessors) {
+    return all_heads(problem) * problem->batch * problem->seq * row_bytes(problem) /
+           multiprocessors;
 }
 
-/* A block holds whole rows of one token, so a few tokens of few heads need smaller ones. */
-static int32_t direct_block_size(const rl_fused_plan *plan, int32_t multiprocessors) {
-    const int64_t lanes = plan->grid.lanes.divisor;
-    const int32_t thread_bytes = 2 * plan->config.vector_bytes * plan->config.heads_per_thread;
-    const bool few_tokens = plan->size[RL_BATCH] * plan->size[RL_SEQ] <=
-                            (int64_t)multiprocessors * BLOCKS_STARTED_AT_ONCE;
-    const int32_t least = plan->grid.overlap ? 2 * RL_WARP : RL_WARP; /* overlap slows each start */
-    int32_t size = (int32_t)rl_max(least, DIRECT_BLOCK_BYTES / thread_bytes);
+static bool is_scattered(const rl_rope_problem *problem) {
+    return problem->inplace && 2 * problem->slice.pairs < problem->slice.head_dim;
+}
+
+bool rl_tune_stages(const rl_rope_problem *problem, int32_t widest, int32_t multiprocessors) {
+    const int32_t size = rl_size_of(problem->dtype);
+    const int64_t bytes = bytes_each(problem, multiprocessors);
+    const rl_angle_path path = rl_direct_path(problem, widest);
+    if (widest * size < 4 || rl_has_swapped_side(problem) || problem->uses & RL_USES_HEAD_ANGLES)
+        return bytes >= WORTH_STAGING;
+    /* There a token's place is found once, and not by each of its threads. */
+    return bytes >= LARGE && size < 4 &&
+           (path == RL_PATH_GATHERED || (path >= RL_PATH_AXES && all_heads(problem) == 1));
+}
+
+/* With one or two heads, the threads' instructions are the limit already. */
+bool rl_tune_looks_ahead(const rl_rope_problem *problem, int32_t multiprocessors) {
+    return bytes_each(problem, multiprocessors) >= LARGE && all_heads(problem) > 2 &&
+           !is_scattered(problem);
+}
+
+/* The bytes of one vector of each of a thread's heads. The dearer the angles, the more share them.
+ */
+static int32_t share_of_thread(const rl_rope_problem *problem, rl_angle_path path, int64_t bytes) {
+    const bool is_cheap =
+        path <= RL_PATH_SOUGHT_TURNS ||
+        (path < RL_PATH_AXES && (problem->dtype == RL_F32 || all_heads(problem) >= MANY_HEADS));
+    if (bytes < TINY)
+        return 8;
+    return bytes < SMALL || (bytes >= LARGE && is_cheap) ? 16 : 32;
+}
+
+/* The share of a block's warps that has work, if it takes whole tokens or equal parts of one. */
+static double fullness(int64_t token_threads, int64_t block) {
+    const int64_t threads = token_threads <= block
+                                ? block / token_threads * token_threads
+                                : rl_ceil_div(token_threads, rl_ceil_div(token_threads, block));
+    return (double)threads / (double)(rl_ceil_div(threads, RL_WARP) * RL_WARP);
+}
+
+static int32_t block_size_for(const rl_rope_config *config, const rl_rope_problem *problem) {
+    const int64_t lanes = rl_ceil_div(row_bytes(problem), 2 * (int64_t)config->vector_bytes);
+    const int64_t groups = rl_ceil_div(problem->operand[0].heads, config->heads_per_thread) +
+                           rl_ceil_div(problem->operand[1].heads, config->heads_per_thread);
+    const int64_t threads = rl_max(1, lanes * groups);
+    int32_t size = BLOCK;
+    if (fullness(threads, 2 * (int64_t)BLOCK) > fullness(threads, BLOCK) + 0.15)
+        size *= 2;
     while (size < lanes && size < RL_MAX_BLOCK_SIZE)
         size *= 2;
-    while (few_tokens && size > RL_WARP && size > lanes * plan->size[RL_HEAD])
-        size /= 2;
     return size;
 }
 
-int32_t rl_tune_block_size(const rl_fused_plan *plan, rl_tuning_aim aim) {
-    if (aim.direct)
-        return direct_block_size(plan, aim.multiprocessors);
-    /* With five or seven lanes to a row, a block of whole rows keeps its sectors to itself. */
-    const int32_t lanes = (int32_t)plan->grid.lanes.divisor;
-    const int32_t odd_factor = lanes >> __builtin_ctz((unsigned)(lanes | RL_WARP));
-    if ((odd_factor == 5 || odd_factor == 7) && plan->grid.passing_vectors == 0)
-        return odd_factor * RL_WARP;
-    const int32_t bytes = plan->config.vector_bytes * plan->heads_at_once;
-    return bytes >= 32 ? 64 : bytes <= 8 && lanes * plan->size[RL_HEAD] >= 256 ? 256 : 128;
+void rl_tune_direct(rl_rope_config *config, const rl_rope_problem *problem, int32_t widest,
+                    int32_t multiprocessors) {
+    const int32_t size = rl_size_of(problem->dtype);
+    const int64_t bytes = bytes_each(problem, multiprocessors);
+    const rl_angle_path path = rl_direct_path(problem, widest);
+    const int32_t share = share_of_thread(problem, path, bytes);
+    const int32_t most_bytes = (rl_path_takes(path, widest) ? widest : widest / 2) * size;
+    const int32_t least_bytes =
+        (int32_t)rl_min(bytes < TINY ? 2 * size : USUAL_VECTOR_BYTES, most_bytes);
+    if (!config->heads_per_thread) {
+        const int32_t vector_bytes = config->vector_bytes ? config->vector_bytes : least_bytes;
+        const bool takes_one = problem->uses & RL_USES_HEAD_ANGLES ||
+                               (bytes >= LARGE && path == RL_PATH_TURNS && is_scattered(problem));
+        int32_t heads = takes_one ? 1 : rl_direct_most_heads(vector_bytes);
+        while (heads > 1 &&
+               (heads * vector_bytes > share || heads / 2 >= problem->operand[0].heads))
+            heads /= 2;
+        config->heads_per_thread = heads;
+    }
+    if (!config->vector_bytes)
+        config->vector_bytes =
+            (int32_t)rl_min(rl_max(least_bytes, share / config->heads_per_thread), most_bytes);
+    if (!config->block_size)
+        config->block_size = block_size_for(config, problem);
 }
 
-/* The staged kernel pays where only the slice keeps the vectors narrow, and several heads share the
- * cost of each angle. */
-bool rl_tune_stages(const rl_rope_problem *problem, const rl_fused_plan *plan) {
-    const int64_t size = rl_size_of(problem->dtype), heads = problem->operand[0].heads;
-    if (plan->widest * size == RL_WIDEST_VECTOR_BYTES || heads < LEAST_STAGED_HEADS)
-        return false;
-    const int64_t bytes = heads * problem->batch * problem->seq * problem->slice.head_dim * size;
-    return bytes >= LEAST_STAGED_BYTES && rl_staged_widest(problem) == RL_WIDEST_VECTOR_BYTES;
-}
-
-int32_t rl_tune_stage_bytes(const rl_rope_problem *problem, int64_t row_bytes,
-                            int32_t multiprocessors) {
-    const int64_t heads = (int64_t)problem->operand[0].heads + problem->operand[1].heads;
-    const int64_t bytes_each = heads * problem->batch * problem->seq * row_bytes / multiprocessors;
-    int32_t bytes = LARGE_STAGE_BYTES;
-    while (bytes > SMALL_STAGE_BYTES && bytes_each < (int64_t)bytes * BLOCKS_STARTED_AT_ONCE / 2)
+void rl_tune_staged(rl_rope_config *config, const rl_rope_problem *problem,
+                    int32_t multiprocessors) {
+    int32_t bytes = LARGEST_STAGE_BYTES;
+    while (bytes > LEAST_STAGE_BYTES && bytes_each(problem, multiprocessors) < (int64_t)bytes * 2)
         bytes /= 2;
-    return bytes;
-}
-
-int32_t rl_tune_staged_block_size(int32_t stage_bytes) {
-    return stage_bytes > LARGE_STAGE_BYTES ? 256 : 128;
-}
-
-/* As many heads share an angle as leaves no thread idle. */
-int32_t rl_tune_staged_heads(const rl_rope_problem *problem, const rl_staged_operand *tile,
-                             int32_t block_size) {
-    const int64_t groups =
-        rl_max(1, block_size / ((int64_t)tile->tile_tokens * problem->slice.pairs));
-    int32_t heads = 1;
-    while (heads < RL_MAX_HEADS_PER_THREAD && heads * groups < tile->tile_heads)
-        heads *= 2;
-    return heads;
+    config->stage_bytes = config->stage_bytes ? config->stage_bytes : bytes;
+    config->block_size = config->block_size ? config->block_size : BLOCK;
 }

@@ -1,30 +1,21 @@
-/* The fused GPU kernels' default launch parameters, meant for Hopper. Any other choice within
- * the same limits would be just as right. */
+/* The fused GPU kernels' default launch parameters, fitted to drawn problems on an H100. Any other
+ * choice within the same limits would be just as right. */
 #ifndef RL_ROPE_TUNING_H
 #define RL_ROPE_TUNING_H
 
 #include "ops/rope/launch.h"
 
-typedef struct rl_tuning_aim {
-    int32_t multiprocessors;
-    bool direct; /* for the leaner kernel, should it turn out to apply */
-} rl_tuning_aim;
+/* Whether the staged kernel should take a problem that the direct one could. `widest` is as from
+ * rl_direct_widest. */
+bool rl_tune_stages(const rl_rope_problem *problem, int32_t widest, int32_t multiprocessors);
 
-/* What one thread takes. */
-typedef struct rl_share {
-    int32_t width, heads;
-} rl_share;
+/* Whether the direct kernel should fetch ahead: see RL_AHEAD_BYTES. */
+bool rl_tune_looks_ahead(const rl_rope_problem *problem, int32_t multiprocessors);
 
-rl_share rl_tune_share(const rl_rope_problem *problem, rl_angle_path path, int32_t widest,
-                       rl_tuning_aim aim);
-int32_t rl_tune_block_size(const rl_fused_plan *plan, rl_tuning_aim aim);
-
-/* Whether the staged kernel should take a problem that this plan could run. */
-bool rl_tune_stages(const rl_rope_problem *problem, const rl_fused_plan *plan);
-int32_t rl_tune_stage_bytes(const rl_rope_problem *problem, int64_t row_bytes,
-                            int32_t multiprocessors);
-int32_t rl_tune_staged_block_size(int32_t stage_bytes);
-int32_t rl_tune_staged_heads(const rl_rope_problem *problem, const rl_staged_operand *tile,
-                             int32_t block_size);
+/* These fill in what the config leaves open for their kernel. */
+void rl_tune_direct(rl_rope_config *config, const rl_rope_problem *problem, int32_t widest,
+                    int32_t multiprocessors);
+void rl_tune_staged(rl_rope_config *config, const rl_rope_problem *problem,
+                    int32_t multiprocessors);
 
 #endif

@@ -47,9 +47,9 @@ describe("config on a GPU #cuda", function()
     return list
   end
 
-  -- Three vectors pass through, so that one thread has only half its work.
+  -- Three vectors pass through, so that one of them is copied twice.
   local function plans(source)
-    local options = { head_dim = 56, rotary_dim = 32, rotary_offset = 8 }
+    local options = { head_dim = 56, rotary_dim = 32, rotary_offset = 24 }
     if source == "freqs" then
       options.freqs = rl.randn({ 9, 32 }, { device = "cuda", seed = 1 }) * 100
     elseif source == "huge freqs" then
@@ -65,7 +65,10 @@ describe("config on a GPU #cuda", function()
       it(("is right at each width and count of heads: %s, %s"):format(dtype, source), function()
         cases.verify_all(fixed, {
           rope = plans(source),
-          config = configs { vector_bytes = VECTOR_BYTES[dtype], heads_per_thread = { 1, 2, 8 } },
+          config = configs {
+            vector_bytes = VECTOR_BYTES[dtype],
+            heads_per_thread = { 1, 2, 4, 8 },
+          },
           inplace = { false, true },
           h = { 3, 11 },
         })
@@ -115,6 +118,14 @@ describe("config on a GPU #cuda", function()
       rope = cases.plans({ head_dim = 64 }, { layout = cases.LAYOUTS }),
       dtype = { "f32", "bf16" },
       offset = { 2 ^ 24, 2 ^ 32 - 2, -1 },
+    })
+  end)
+
+  it("is right at vast offsets with an odd count of pairs", function()
+    cases.verify_all({ device = "cuda" }, {
+      rope = cases.plans({ head_dim = 14 }, { pairing = cases.PAIRINGS }),
+      dtype = cases.DTYPES,
+      offset = { 2 ^ 40, -1 },
     })
   end)
 

@@ -1,4 +1,4 @@
--- Problems with enough heads to reach the GPU's leaner kernel, in each of its instantiations.
+-- The GPU kernel that works in registers, in each of its instantiations.
 local refuses = require "support.refuses"
 local rl = require "ropelab"
 local tables = require "ropelab.base.tables"
@@ -21,7 +21,7 @@ describe("the direct kernel #cuda", function()
   end
 
   local function plan(layout, angles)
-    local slice = { head_dim = 160, rotary_dim = 128, rotary_offset = 16, amplitude = 1.25 }
+    local slice = { head_dim = 160, rotary_dim = 128, rotary_offset = 32, amplitude = 1.25 }
     return rl.rope(tables.merge(slice, { layout = layout, pairing = PAIRINGS[layout] }, angles))
   end
 

@@ -1,9 +1,0 @@
-#include "cuda/rope/fused.cuh"
-
-namespace ropelab {
-
-FusedKernel fused_kernel_f16(const rl_fused_plan &plan, bool interleaved) {
-    return select_kernel<f16>(plan, interleaved);
-}
-
-} // namespace ropelab
