@@ -7,15 +7,10 @@
 
 namespace ropelab {
 
-using PrologueKernel = void (*)(rl_prologue_problem, rl_prologue_grid);
+using PrologueLauncher = rl_status(const Launch &launch, const rl_prologue_plan &plan,
+                                   const rl_prologue_problem &problem);
 
-PrologueKernel prologue_vector_kernel(const rl_prologue_problem &problem, int32_t vector);
-PrologueKernel prologue_general_kernel(bool backward);
-
-// Sums each gradient's partial rows, in a fixed order. Its blocks are a warp of columns wide and
-// `summing_rows` high, and its grid has a row for each gradient.
-constexpr int32_t summing_rows = 16;
-PrologueKernel prologue_summing_kernel();
+PrologueLauncher prologue_direct, prologue_forward, prologue_backward, prologue_general;
 
 } // namespace ropelab
 

@@ -1,10 +1,116 @@
 // The prologue for any problem. A warp takes the heads under one norm, and reads them once for each
-// sum and again for the result. Also here: the last step of either kernel's backward.
+// sum and again for the result.
 #include "cuda/prologue/kernels.cuh"
 #include "cuda/prologue/unit.cuh"
 
 namespace ropelab {
 namespace {
+
+// Where a unit's runs lie in their head; -1 for one that is missing.
+struct Runs {
+    int32_t channel[2];
+
+    RL_DEVICE bool is_normed(const rl_part &part, int run) const {
+        return (uint32_t)channel[run] < (uint32_t)part.normed;
+    }
+};
+
+// Calls `body` with the index of each value that is under the norm.
+template <typename Body>
+RL_DEVICE void each_normed(const rl_part &part, Runs runs, Body body) {
+#pragma unroll
+    for (int run = 0; run < 2; run++)
+        if (runs.is_normed(part, run))
+            body(run);
+}
+
+// The weights with their offset, or the biases.
+RL_DEVICE Unit<1> read_affine(const rl_prologue_problem &problem, const rl_part &part, int which,
+                              uint32_t head, Runs runs) {
+    const rl_view &view = part.affine[which];
+    const float offset = which == RL_OF_BIAS ? 0 : view.data ? problem.weight_offset : 1;
+    Unit<1> unit = {};
+#pragma unroll
+    for (int run = 0; run < 2; run++)
+        if (view.data && runs.is_normed(part, run))
+            read_run<1>(unit.at + run, view,
+                        head * view.strides[RL_HEAD] +
+                            runs.channel[run] * view.strides[RL_CHANNEL]);
+#pragma unroll
+    for (int i = 0; which == RL_OF_WEIGHT && i < 2; i++)
+        unit.at[i] += offset;
+    return unit;
+}
+
+RL_DEVICE void write_unit(const rl_sink &sink, rl_row row, uint32_t head, Runs runs,
+                          const Unit<1> &unit) {
+    if (!sink.view.data || row.outer == RL_NO_ROW)
+        return;
+#pragma unroll
+    for (int run = 0; run < 2; run++) {
+        if (runs.channel[run] < 0)
+            continue;
+        const float value = sink.is_scaled ? unit.at[run] / rl_scale_of(&sink, head) : unit.at[run];
+        const int64_t at = rl_view_offset(&sink.view, row, head) +
+                           runs.channel[run] * sink.view.strides[RL_CHANNEL];
+        with_element(sink.view.dtype, [&](auto element) {
+            store_run<1>((decltype(element) *)sink.view.data + at, &value);
+        });
+    }
+}
+
+RL_DEVICE float sum_normed(const rl_part &part, Runs runs, const Unit<1> &x) {
+    float sum = 0;
+    each_normed(part, runs, [&](int i) { sum += x.at[i]; });
+    return sum;
+}
+
+// With c the centred input and a the weighted gradient: the sums of c c, of a and of a c.
+enum { SQUARES, GRADIENTS, PRODUCTS, MOMENTS };
+
+RL_DEVICE void add_squares(float *sums, const rl_part &part, Runs runs, const Unit<1> &c) {
+    each_normed(part, runs, [&](int i) { sums[SQUARES] = fmaf(c.at[i], c.at[i], sums[SQUARES]); });
+}
+
+RL_DEVICE void add_products(float *sums, const rl_part &part, Runs runs, const Unit<1> &c,
+                            const Unit<1> &h, const Unit<1> &gain) {
+    each_normed(part, runs, [&](int i) {
+        const float a = gain.at[i] * h.at[i];
+        sums[GRADIENTS] += a;
+        sums[PRODUCTS] = fmaf(a, c.at[i], sums[PRODUCTS]);
+    });
+}
+
+RL_DEVICE float inverse_deviation(const rl_prologue_problem &problem, const rl_part &part,
+                                  const float *sums) {
+    return rsqrtf(fmaf(sums[SQUARES], part.inverse_count, problem.eps));
+}
+
+// From c to the norm's output.
+RL_DEVICE void apply_norm(const rl_prologue_problem &problem, const rl_part &part, uint32_t head,
+                          Runs runs, const float *sums, const Unit<1> &gain, Unit<1> &c) {
+    const float rho = inverse_deviation(problem, part, sums);
+    each_normed(part, runs, [&](int i) { c.at[i] = c.at[i] * rho * gain.at[i]; });
+    if (part.affine[RL_OF_BIAS].data) {
+        const Unit<1> bias = read_affine(problem, part, RL_OF_BIAS, head, runs);
+        each_normed(part, runs, [&](int i) { c.at[i] += bias.at[i]; });
+    }
+}
+
+// Turns h into the gradient of the norm's input. First `add` gets each index, with h n and h.
+template <typename Add>
+RL_DEVICE void undo_norm(const rl_prologue_problem &problem, const rl_part &part, Runs runs,
+                         const float *sums, const Unit<1> &gain, const Unit<1> &c, Unit<1> &h,
+                         Add add) {
+    const float rho = inverse_deviation(problem, part, sums);
+    const float shift = problem.is_layer ? sums[GRADIENTS] * part.inverse_count : 0;
+    const float slope = sums[PRODUCTS] * part.inverse_count * rho;
+    each_normed(part, runs, [&](int i) {
+        const float n = c.at[i] * rho;
+        add(i, h.at[i] * n, h.at[i]);
+        h.at[i] = rho * fmaf(-n, slope, fmaf(gain.at[i], h.at[i], -shift));
+    });
+}
 
 // A pair, or two channels that pass through, on the norm's side of the rotation.
 struct Pair {
@@ -32,18 +138,18 @@ struct Group {
             if (pair.runs.channel[run] >= 0)
                 read_run<1>(unit.at + run, view,
                             rl_view_offset(&view, row, pair.head) +
-                                channel_offset<1>(view, pair.runs.channel[run]));
+                                pair.runs.channel[run] * view.strides[RL_CHANNEL]);
         return unit;
     }
 
     RL_DEVICE Pair pair_at(uint32_t head, int32_t lane) const {
-        const rl_channels channels = rl_channels_of_lane(&problem.rope, &part, 1, lane);
+        const rl_channels channels = rl_channels_of_lane(&problem.rope, &part, lane);
         Pair pair = {
             head, {{channels.u, channels.v}}, lane < part.pairs && site.rotates, {}, {}, {}, {}};
         if (pair.turns)
             pair.matrix = rl_matrix_of_pair(&problem.rope, &site, part.is_key, head, lane);
         pair.x = load(part.x, pair);
-        pair.gain = read_affine<1>(problem, part, RL_OF_WEIGHT, head, pair.runs);
+        pair.gain = read_affine(problem, part, RL_OF_WEIGHT, head, pair.runs);
         if (pair.turns && problem.is_after)
             turn_pair<false>(pair.x.at[0], pair.x.at[1], pair.matrix);
         if (BACKWARD)
@@ -97,10 +203,10 @@ struct Group {
 #pragma unroll 1
             for (uint32_t head = first_head; head < first_head + heads; head++) {
 #pragma unroll 1
-                for (uint32_t lane = threadIdx.x % RL_WARP; lane < rl_lane_count(&part, 1);
+                for (uint32_t lane = threadIdx.x % RL_WARP; lane < rl_lane_count(&part);
                      lane += RL_WARP) {
                     Pair pair = pair_at(head, (int32_t)lane);
-                    each_normed<1>(part, pair.runs, [&](int i) { pair.x.at[i] -= mean; });
+                    each_normed(part, pair.runs, [&](int i) { pair.x.at[i] -= mean; });
                     if (pass == FOR_MEAN) {
                         total += sum_normed(part, pair.runs, pair.x);
                     } else if (pass == FOR_MOMENTS) {
@@ -114,10 +220,10 @@ struct Group {
                 }
             }
             if (pass == FOR_MEAN)
-                mean = sum_lanes(total, RL_WARP) * part.inverse_count;
+                mean = sum_warp(total) * part.inverse_count;
 #pragma unroll
             for (int i = 0; i < MOMENTS; i++)
-                sums[i] = pass == FOR_MOMENTS ? sum_lanes(sums[i], RL_WARP) : sums[i];
+                sums[i] = pass == FOR_MOMENTS ? sum_warp(sums[i]) : sums[i];
         }
     }
 };
@@ -132,9 +238,8 @@ RL_DEVICE void clear_partials(const rl_gradient &gradient) {
 
 template <bool BACKWARD>
 __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 1)
-    general_kernel(const __grid_constant__ rl_prologue_problem problem,
-                   const __grid_constant__ rl_prologue_grid grid) {
-    if (grid.overlap)
+    general_kernel(const __grid_constant__ rl_prologue_problem problem, bool overlap) {
+    if (overlap)
         overlap_with_neighbours();
 #pragma unroll 1
     for (int32_t index = 0; index < problem.parts; index++) {
@@ -157,34 +262,13 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 1)
     rl_check_boundaries(&problem.rope, thread_index(), thread_count());
 }
 
-__global__ void summing_kernel(const __grid_constant__ rl_prologue_problem problem,
-                               rl_prologue_grid) {
-    __shared__ float of_rows[summing_rows][RL_WARP];
-    const rl_gradient &gradient =
-        problem.part[blockIdx.y / RL_AFFINE].gradient[blockIdx.y % RL_AFFINE];
-    const int64_t column = (int64_t)blockIdx.x * RL_WARP + threadIdx.x;
-    float sum = 0;
-#pragma unroll 4
-    for (int64_t row = threadIdx.y; column < gradient.count && row < gradient.partial_rows;
-         row += summing_rows)
-        sum += gradient.partials[row * gradient.count + column];
-    of_rows[threadIdx.y][threadIdx.x] = sum;
-    __syncthreads();
-    if (threadIdx.y > 0 || column >= gradient.count)
-        return;
-    for (int32_t row = 1; row < summing_rows; row++)
-        sum += of_rows[row][threadIdx.x];
-    rl_store_f32(gradient.data, gradient.dtype, column, sum);
-}
-
 } // namespace
 
-PrologueKernel prologue_general_kernel(bool backward) {
-    return backward ? general_kernel<true> : general_kernel<false>;
-}
-
-PrologueKernel prologue_summing_kernel() {
-    return summing_kernel;
+rl_status prologue_general(const Launch &launch, const rl_prologue_plan &plan,
+                           const rl_prologue_problem &problem) {
+    return launch.run_grid(dim3(plan.grid[0]), dim3(plan.block[0]),
+                           problem.rope.backward ? general_kernel<true> : general_kernel<false>,
+                           problem, launch.overlap);
 }
 
 } // namespace ropelab

@@ -1,153 +1,240 @@
-#include "ops/prologue/launch.h"
+#include "ops/prologue/choice.h"
 
-#include "ops/rope/tuning.h"
-
-/* What the vector kernel takes of RoPE. */
-static const uint32_t accepted =
-    RL_USES_OFFSET | RL_USES_IDS | RL_USES_OFFSETS | RL_USES_BOUNDARIES | RL_USES_RANKS |
-    RL_USES_AXES | RL_USES_F32_ANGLES | RL_USES_TABLES | RL_USES_TOKEN_TABLES |
-    RL_USES_MIXED_AXES | RL_USES_SECTION_HALVES | RL_USES_XPOS | RL_USES_GRID | RL_USES_FRACTIONS;
-
-enum { NARROWEST_VECTOR = 4, MATRIX_BYTES = 32768 };
-/* With fewer threads than this for each multiprocessor, latency counts for more than bandwidth. */
-enum { THREADS_FOR_WIDE_VECTORS = 256, SMALL_BLOCK = 128, LARGE_BLOCK = 256 };
-/* As many as backward's registers allow. */
-enum { BACKWARD_THREADS = 512 };
+enum { NARROWEST_VECTOR = 4 };
+/* With fewer bytes than these for each multiprocessor, latency counts for more than bandwidth. */
+enum { SMALL_BYTES = 8192, DIRECT_BYTES = 32768 };
+enum { BLOCK = 128, WIDE_BLOCK = 256 };
 enum { GENERAL_BLOCKS = 8, GENERAL_WORKSPACE_FLOATS = 1 << 22 };
 
-/* Or-s together all that a vector's length must divide. */
-static uint64_t edges_of(const rl_view *view) {
-    if (!view->data)
-        return 0;
-    const int64_t *strides = view->strides;
-    return (uintptr_t)view->data / (uint64_t)rl_size_of(view->dtype) |
-           (uint64_t)(strides[RL_BATCH] | strides[RL_SEQ] | strides[RL_HEAD]) |
-           (strides[RL_CHANNEL] != 1);
-}
-
-static int32_t widest_vector(const rl_prologue_problem *problem) {
-    uint64_t edges = (uint64_t)(RL_WIDEST_VECTOR_BYTES / rl_size_of(problem->rope.dtype));
-    for (int32_t i = 0; i < problem->parts; i++) {
-        const rl_part *part = &problem->part[i];
-        edges |= (uint64_t)(part->width | part->normed | part->first | part->pairs) |
-                 edges_of(&part->x) | edges_of(&part->dy) | edges_of(&part->affine[RL_OF_WEIGHT]) |
-                 edges_of(&part->affine[RL_OF_BIAS]) | edges_of(&part->sink[RL_TO_TENSOR].view) |
-                 edges_of(&part->sink[RL_TO_CACHE].view);
-    }
-    for (int32_t run = 0; run < RL_ROPE_MAX_AXES; run++)
-        edges |= (uint64_t)problem->rope.axes.run_ends[run];
-    const int32_t widest = (int32_t)(edges & (0 - edges));
-    return widest < NARROWEST_VECTOR || problem->rope.uses & ~accepted ? 1 : widest;
-}
-
-/* Shuffles sum a power of two within a warp, and shared memory whole warps. */
-static int64_t fill_group(int64_t threads) {
-    int64_t power = 1;
-    while (power < threads && power < RL_WARP)
-        power *= 2;
-    return rl_ceil_div(threads, power) * power;
-}
-
-/* The threads that must share a block. */
-static int64_t least_threads(const rl_prologue_problem *problem, const rl_part *part,
-                             int32_t vector) {
-    const int64_t lanes = rl_lane_count(part, vector);
-    return part->normed ? fill_group(lanes * (problem->over_token ? part->heads : 1)) : lanes;
-}
-
-static int64_t least_block(const rl_prologue_problem *problem, int32_t vector) {
-    int64_t least = RL_WARP;
-    for (int32_t i = 0; i < problem->parts; i++) {
-        const rl_part *part = &problem->part[i];
-        const bool has_room = part->pairs * sizeof(rl_matrix) <= MATRIX_BYTES;
-        least = rl_max(least, has_room ? least_threads(problem, part, vector) : INT32_MAX);
-    }
-    return rl_ceil_div(least, RL_WARP) * RL_WARP;
-}
-
-/* Several tokens fill a block where the heads of one would leave threads idle. */
-static int64_t heads_of_tile(int64_t heads, int64_t rows) {
-    int64_t common = heads;
-    for (int64_t rest = rows; rest;) {
-        const int64_t next = common % rest;
-        common = rest, rest = next;
-    }
-    return common >= 4 ? common : rl_ceil_div(heads, rl_ceil_div(heads, rows));
-}
-
-static rl_part_tiles cut_part(const rl_prologue_problem *problem, const rl_part *part,
-                              int32_t vector, int64_t block) {
-    const int64_t lanes = rl_lane_count(part, vector), least = least_threads(problem, part, vector);
-    const bool is_whole = part->normed && problem->over_token;
-    const int64_t rows = rl_max(1, block / least);
-    const int64_t heads = is_whole ? part->heads : heads_of_tile(part->heads, rows);
-    const int64_t token_threads = is_whole ? least : heads * least;
-    const int64_t with_room = MATRIX_BYTES / rl_max(1, part->pairs * (int64_t)sizeof(rl_matrix));
-    const int64_t tokens = rl_min(rl_min(block / token_threads, with_room), problem->tokens);
-    const uint32_t token_tiles = (uint32_t)rl_ceil_div(problem->tokens, tokens);
-    return (rl_part_tiles){.lanes = (uint32_t)lanes,
-                           .row_threads = rl_divider_make(is_whole ? lanes : least),
-                           .token_threads = rl_divider_make(token_threads),
-                           .group = part->normed ? (uint32_t)least : 0,
-                           .tile_heads = (uint32_t)heads,
-                           .tile_tokens = (uint32_t)tokens,
-                           .head_tiles = rl_divider_make(rl_ceil_div(part->heads, heads)),
-                           .turning_lanes = rl_divider_make(rl_max(1, part->pairs / vector)),
-                           .pairs = rl_divider_make(rl_max(1, part->pairs)),
-                           .token_tiles = token_tiles,
-                           .strands = token_tiles};
-}
-
-static bool has_gradients(const rl_prologue_problem *problem) {
-    bool any = false;
+static int64_t token_bytes(const rl_prologue_problem *problem) {
+    int64_t elements = 0;
     for (int32_t i = 0; i < problem->parts; i++)
-        any |= problem->part[i].gradient[RL_OF_WEIGHT].data ||
-               problem->part[i].gradient[RL_OF_BIAS].data;
-    return any;
+        elements += (int64_t)problem->part[i].heads * problem->part[i].width;
+    return elements * rl_size_of(problem->rope.dtype);
 }
 
-/* Blocks that keep sums in registers all start at once, and each takes as many tiles. */
-static void make_persistent(rl_prologue_plan *plan, const rl_prologue_problem *problem,
-                            int32_t multiprocessors) {
-    int64_t tiles = 0,
-            room = (int64_t)multiprocessors * (BACKWARD_THREADS / plan->config.block_size);
+static int64_t bundles_of(const rl_prologue_plan *plan, const rl_part *part) {
+    return rl_ceil_div(part->heads, plan->heads);
+}
+
+/* The bundles under one norm, which must share a block. */
+static int64_t bundles_of_norm(const rl_prologue_plan *plan, const rl_prologue_problem *problem,
+                               const rl_part *part) {
+    return part->normed && problem->over_token ? bundles_of(plan, part) : 1;
+}
+
+/* Sets the smallest block that will do, and gives its threads. */
+static int64_t shape_least_block(rl_prologue_plan *plan, const rl_prologue_problem *problem) {
+    int64_t lanes = 1, bundles = 1;
     for (int32_t i = 0; i < problem->parts; i++) {
-        const rl_part_tiles *part = &plan->grid.part[i];
-        tiles += (int64_t)part->head_tiles.divisor * part->token_tiles;
-        room -= part->head_tiles.divisor - (i == 0); /* for the rounding up below */
+        lanes = rl_max(lanes, problem->part[i].width / (2 * plan->vector));
+        bundles = rl_max(bundles, bundles_of_norm(plan, problem, &problem->part[i]));
     }
-    const int64_t rounds = rl_ceil_div(tiles, rl_max(1, room));
-    for (int32_t i = 0; i < problem->parts; i++)
-        plan->grid.part[i].strands = (uint32_t)rl_ceil_div(plan->grid.part[i].token_tiles, rounds);
+    plan->block[0] = (uint32_t)lanes, plan->block[1] = (uint32_t)bundles;
+    return lanes * bundles;
 }
 
-/* False where there would be too many blocks. */
-static bool plan_vectors(rl_prologue_plan *plan, rl_prologue_problem *problem,
-                         int32_t multiprocessors) {
-    const int64_t block = plan->config.block_size;
-    const bool sums = has_gradients(problem);
-    for (int32_t i = 0; i < problem->parts; i++)
-        plan->grid.part[i] = cut_part(problem, &problem->part[i], plan->vector, block);
-    if (sums)
-        make_persistent(plan, problem, multiprocessors);
-    /* At its end, a block sums its threads' gradients where the matrices were. */
-    int64_t blocks = 0, bytes = sums ? block * 2 * plan->vector * (int64_t)sizeof(float) : 0;
+/* Numbers the bundles for blocks that take `height` of them, and gives their count with the gaps.
+ */
+static int64_t number_bundles(rl_prologue_plan *plan, const rl_prologue_problem *problem,
+                              int64_t height) {
+    int64_t next = 0;
     for (int32_t i = 0; i < problem->parts; i++) {
-        rl_part_tiles *tiles = &plan->grid.part[i];
-        const int64_t own = (int64_t)tiles->head_tiles.divisor * tiles->strands;
-        tiles->first_block = (uint32_t)blocks;
-        blocks += own;
-        bytes = rl_max(bytes, (int64_t)tiles->tile_tokens * problem->part[i].pairs *
-                                  (int64_t)sizeof(rl_matrix));
-        for (int32_t which = 0; which < RL_AFFINE; which++) {
-            rl_gradient *gradient = &problem->part[i].gradient[which];
-            gradient->partial_rows = (int32_t)(gradient->by_head ? tiles->strands : own);
+        const int64_t together = bundles_of_norm(plan, problem, &problem->part[i]);
+        if (next % height + together > height)
+            next = rl_ceil_div(next, height) * height;
+        plan->tiles.part[i].first_bundle = (uint32_t)next;
+        if (i > 0)
+            plan->tiles.later_bundles[i - 1] = (uint32_t)next;
+        next += bundles_of(plan, &problem->part[i]);
+    }
+    return next;
+}
+
+/* Of the blocks within the limit, takes that with the least work for a token. Idle threads count,
+ * and so do the angles, which each block of a token works out again, and the block itself. */
+static void shape_block(rl_prologue_plan *plan, const rl_prologue_problem *problem) {
+    const int64_t lanes = plan->block[0], most = plan->config.block_size;
+    const int64_t depths = rl_min(rl_min(RL_MAX_BLOCK_Z, problem->tokens),
+                                  RL_ANGLE_BYTES / rl_max(1, plan->tiles.token_bytes));
+    double least = INFINITY;
+    plan->block[2] = 1;
+    for (int64_t height = plan->block[1], blocks = 0; height * lanes <= most && blocks != 1;
+         height++) {
+        blocks = rl_ceil_div(number_bundles(plan, problem, height), height);
+        for (int64_t depth = 1; depth <= depths && depth * height * lanes <= most; depth++) {
+            const int64_t threads = rl_ceil_div(depth * height * lanes, RL_WARP) * RL_WARP;
+            const double work =
+                (double)blocks * ((double)(threads + 4) / (double)depth + plan->tiles.pairs / 8.0);
+            if (work < least) {
+                least = work;
+                plan->block[1] = (uint32_t)height, plan->block[2] = (uint32_t)depth;
+                plan->grid[0] = (uint32_t)blocks;
+            }
         }
     }
-    plan->grid.turning_offset = (uint32_t)bytes;
-    plan->shared_bytes = (uint32_t)(bytes + block);
-    plan->blocks = (uint32_t)blocks;
-    return blocks <= INT32_MAX;
+    number_bundles(plan, problem, plan->block[1]);
+}
+
+/* The largest teams such that each lies under one norm. */
+static void form_teams(rl_prologue_plan *plan, const rl_prologue_problem *problem) {
+    rl_prologue_tiles *tiles = &plan->tiles;
+    const uint32_t lanes = plan->block[0];
+    uint32_t edges = 0;
+    for (int32_t i = 0; i < problem->parts; i++)
+        if (problem->part[i].normed)
+            edges |= (uint32_t)bundles_of_norm(plan, problem, &problem->part[i]) |
+                     tiles->part[i].first_bundle | plan->block[1];
+    if (!edges)
+        return;
+    tiles->team_shift = (uint32_t)__builtin_ctz(edges * lanes | RL_WARP);
+    tiles->team = 1U << tiles->team_shift;
+    tiles->teams_meet = problem->over_token || tiles->team < lanes;
+    for (int32_t i = 0; i < problem->parts; i++)
+        if (problem->part[i].normed)
+            tiles->part[i].teams =
+                (uint32_t)bundles_of_norm(plan, problem, &problem->part[i]) * lanes / tiles->team;
+}
+
+static rl_steps steps_of(const rl_view *view, int32_t vector) {
+    const int64_t *strides = view->strides;
+    return (rl_steps){view->data, (uint32_t)(strides[RL_BATCH] / vector),
+                      (uint32_t)(strides[RL_SEQ] / vector), (uint32_t)(strides[RL_HEAD] / vector)};
+}
+
+static rl_index_steps index_steps_of(const rl_integers *indices, int64_t batch_stride,
+                                     int64_t axis_stride) {
+    const uint32_t words = indices->dtype == RL_I64 ? 2 : 1;
+    return (rl_index_steps){indices->data, (uint32_t)batch_stride * words,
+                            (uint32_t)indices->stride * words, (uint32_t)axis_stride * words,
+                            words - 1};
+}
+
+static rl_part_tiles describe_part(const rl_part *part, int32_t vector) {
+    const rl_steps weight = steps_of(&part->affine[RL_OF_WEIGHT], vector);
+    const rl_sink *sink = rl_first_sink(part);
+    return (rl_part_tiles){.last_head = (uint32_t)part->heads - 1,
+                           .lanes = (uint32_t)(part->width / (2 * vector)),
+                           .turning_lanes = (uint32_t)(part->pairs / vector),
+                           .first = (uint32_t)(part->first / vector),
+                           .normed = (uint32_t)(part->normed / vector),
+                           .x = steps_of(&part->x, vector),
+                           .weight = weight.data,
+                           .weight_step = weight.head,
+                           .weighted = weight.data ? (uint32_t)(part->normed / vector) : 0,
+                           .scales = sink->scales,
+                           .scale = sink->is_scaled ? sink->scale : 1,
+                           .inverse_count = part->inverse_count,
+                           .y = steps_of(&sink->view, vector),
+                           .is_cached = part->has_cache,
+                           .is_fp8 = sink->view.dtype == RL_F8E4M3,
+                           .page_rows = part->page_rows,
+                           .slot_count = part->slot_count};
+}
+
+static void describe_tiles(rl_prologue_plan *plan, const rl_prologue_problem *problem) {
+    const rl_rope_problem *rope = &problem->rope;
+    const rl_rope_places *places = &rope->positions;
+    const bool has_grid = rope->uses & RL_USES_GRID;
+    const uint32_t pairs = (uint32_t)problem->part[0].pairs; /* none if there is only V */
+    plan->tiles = (rl_prologue_tiles){
+        .later_bundles = {UINT32_MAX, UINT32_MAX},
+        .last_token = problem->tokens - 1,
+        .pairs = pairs,
+        .seq = problem->seq,
+        .overlap = plan->config.overlap != 0,
+        .turns = rope->angles.turns,
+        .offset = places->offset,
+        .ids = index_steps_of(&places->ids, places->ids_batch_stride, places->ids_axis_stride),
+        .slots = index_steps_of(&problem->slots, problem->slots_batch_stride, 0),
+        .first_turning = has_grid ? rope->grid.prefix : 0,
+        .turning_tokens = has_grid ? rope->grid.tokens : UINT32_MAX,
+        .has_grid = has_grid,
+        .interleaved = rope->slice.interleaved,
+        .over_token = problem->over_token,
+        .token_bytes =
+            rl_angle_offset(pairs, (uint32_t)plan->vector, plan->kernel != RL_PROLOGUE_VECTOR),
+        .eps = problem->eps,
+        .weight_offset = problem->weight_offset,
+        .amplitude = rope->angles.amplitude,
+        .turns_high = rope->angles.turns_high,
+        .report = problem->report};
+    memcpy(plan->tiles.grid, rope->grid.axis, sizeof plan->tiles.grid);
+    for (int32_t i = 0; i < problem->parts; i++) {
+        plan->tiles.part[i] = describe_part(&problem->part[i], plan->vector);
+        plan->tiles.part[i].dy = steps_of(&problem->part[i].dy, plan->vector);
+        if (rope->backward && !problem->part[i].normed) /* x is not needed, and dy is at hand */
+            plan->tiles.part[i].x = plan->tiles.part[i].dy;
+        plan->has_head_weights |= plan->tiles.part[i].weight_step != 0;
+    }
+    const int64_t ahead = RL_AHEAD_BYTES / rl_max(1, token_bytes(problem));
+    plan->tiles.ahead = (uint32_t)ahead;
+    plan->tiles.ahead_end = ahead ? (uint32_t)rl_max(0, problem->seq.divisor - ahead) : 0;
+}
+
+/* A block of backward takes many tiles of tokens, so that there are few partial sums to add. */
+static void plan_gradients(rl_prologue_plan *plan, rl_prologue_problem *problem, int64_t tiles,
+                           int32_t multiprocessors) {
+    const int64_t height = plan->block[1], threads = plan->block[0] * height * plan->block[2];
+    const int64_t warps = rl_ceil_div(threads, RL_WARP);
+    const int64_t resident = multiprocessors * rl_max(1, RL_BACKWARD_THREADS / RL_WARP / warps);
+    const int64_t most = rl_min(rl_max(1, resident / plan->grid[0]), RL_MAX_GRID_YZ);
+    plan->grid[1] = (uint32_t)rl_ceil_div(tiles, rl_ceil_div(tiles, most));
+    plan->grid[2] = 1;
+    /* At its end, a block sums its threads' gradients where the angles were. */
+    plan->shared_bytes =
+        (uint32_t)rl_max(plan->shared_bytes, threads * 2 * plan->vector * (int64_t)sizeof(float));
+    for (int32_t i = 0; i < problem->parts; i++) {
+        const int64_t first = plan->tiles.part[i].first_bundle;
+        const int64_t blocks =
+            rl_ceil_div(first + bundles_of(plan, &problem->part[i]), height) - first / height;
+        for (int32_t which = 0; which < RL_AFFINE; which++) {
+            rl_gradient *gradient = &problem->part[i].gradient[which];
+            gradient->partial_rows =
+                (int32_t)(plan->grid[1] * (gradient->by_head ? plan->block[2] : blocks));
+        }
+    }
+}
+
+static void plan_direct(rl_prologue_plan *plan, const rl_prologue_problem *problem) {
+    rl_prologue_tiles *tiles = &plan->tiles;
+    const int64_t lanes = plan->block[0], warp_rows = RL_WARP / lanes;
+    plan->heads = 1;
+    describe_tiles(plan, problem);
+    const int64_t bundles = number_bundles(plan, problem, 1), job_rows = plan->vector + 1;
+    const int64_t room = RL_MAX_BLOCK_SIZE / lanes - job_rows;
+    const int64_t most = rl_min(plan->config.block_size / lanes, room) / warp_rows * warp_rows;
+    const int64_t blocks = rl_ceil_div(bundles, most);
+    tiles->height = (uint32_t)(rl_ceil_div(bundles, blocks * warp_rows) * warp_rows);
+    tiles->last_bundle = (uint32_t)bundles - 1;
+    plan->block[1] = tiles->height + (uint32_t)job_rows, plan->block[2] = 1;
+    plan->grid[0] = (uint32_t)blocks;
+    plan->grid[1] = problem->seq.divisor, plan->grid[2] = problem->tokens / plan->grid[1];
+}
+
+static void plan_vectors(rl_prologue_plan *plan, rl_prologue_problem *problem,
+                         int32_t multiprocessors) {
+    rl_prologue_tiles *tiles = &plan->tiles;
+    describe_tiles(plan, problem);
+    shape_block(plan, problem);
+    form_teams(plan, problem);
+    const uint32_t threads = plan->block[0] * plan->block[1] * plan->block[2];
+    tiles->sums_offset = plan->block[2] * tiles->token_bytes;
+    const bool backward = problem->rope.backward;
+    if (tiles->teams_meet)
+        tiles->sums_bytes = (uint32_t)rl_ceil_div(
+                                (int64_t)threads / tiles->team * plan->heads * (1 + backward), 4) *
+                            16;
+    const uint32_t uses = plan->kernel != RL_PROLOGUE_VECTOR ? 1
+                          : backward                         ? RL_BACKWARD_SUMS
+                                                             : RL_FORWARD_SUMS;
+    plan->shared_bytes = tiles->sums_offset + uses * tiles->sums_bytes;
+    const int64_t token_tiles = rl_ceil_div(problem->tokens, plan->block[2]);
+    tiles->token_tiles = (uint32_t)token_tiles;
+    plan->grid[2] = (uint32_t)rl_ceil_div(token_tiles, RL_MAX_GRID_YZ);
+    plan->grid[1] = (uint32_t)rl_ceil_div(token_tiles, plan->grid[2]);
+    if (problem->rope.backward)
+        plan_gradients(plan, problem, token_tiles, multiprocessors);
 }
 
 /* Each warp takes a norm's group at a time, and has a row of every gradient to itself. */
@@ -161,52 +248,77 @@ static void plan_general(rl_prologue_plan *plan, rl_prologue_problem *problem,
         columns += (int64_t)part->gradient[RL_OF_WEIGHT].count + part->gradient[RL_OF_BIAS].count;
     }
     const int64_t workers = columns ? rl_min(rows, GENERAL_WORKSPACE_FLOATS / columns) : rows;
-    plan->blocks = (uint32_t)rl_min(rl_ceil_div(rl_max(1, workers), warps),
-                                    (int64_t)multiprocessors * GENERAL_BLOCKS);
+    plan->grid[0] = (uint32_t)rl_min(rl_ceil_div(rl_max(1, workers), warps),
+                                     (int64_t)multiprocessors * GENERAL_BLOCKS);
+    plan->block[0] = (uint32_t)plan->config.block_size;
     plan->shared_bytes = 0;
     for (int32_t i = 0; i < problem->parts; i++)
         for (int32_t which = 0; which < RL_AFFINE; which++)
-            problem->part[i].gradient[which].partial_rows = (int32_t)(plan->blocks * warps);
+            problem->part[i].gradient[which].partial_rows = (int32_t)(plan->grid[0] * warps);
+}
+
+/* Settles a thread's share, and says whether the vector kernels can then take the problem. */
+static bool try_vector(rl_prologue_plan *plan, const rl_prologue_problem *problem, int32_t vector,
+                       bool is_small) {
+    plan->vector = vector;
+    const int32_t of_plain =
+        is_small ? 1 : rl_plain_heads(vector * rl_size_of(problem->rope.dtype));
+    const int32_t of_forward = plan->kernel == RL_PROLOGUE_VECTOR ? 2 : of_plain;
+    plan->heads =
+        (int32_t)rl_max(1, problem->rope.backward ? RL_BACKWARD_PAIRS / vector : of_forward);
+    return rl_prologue_has_vectors(problem, vector) &&
+           shape_least_block(plan, problem) <=
+               (plan->config.block_size ? plan->config.block_size : RL_MAX_BLOCK_SIZE);
 }
 
 static rl_status choose_vector(rl_prologue_plan *plan, const rl_prologue_problem *problem,
                                bool is_small) {
     const int32_t size = rl_size_of(problem->rope.dtype), bytes = plan->config.vector_bytes;
-    const int32_t most = plan->config.block_size ? plan->config.block_size : RL_MAX_BLOCK_SIZE;
-    int32_t widest = widest_vector(problem);
-    if (widest > 1 && least_block(problem, widest) > most)
-        widest = 1;
-    const bool can_narrow = widest > 1 && least_block(problem, NARROWEST_VECTOR) <= most;
-    plan->vector = bytes ? bytes / size : is_small && can_narrow ? NARROWEST_VECTOR : widest;
-    if (!bytes || bytes == size || bytes == widest * size ||
-        (bytes == NARROWEST_VECTOR * size && can_narrow))
+    const int32_t widest = bytes ? bytes / size : RL_WIDEST_VECTOR_BYTES / size;
+    if (widest >= NARROWEST_VECTOR &&
+        ((is_small && !bytes && try_vector(plan, problem, NARROWEST_VECTOR, true)) ||
+         try_vector(plan, problem, widest, false) ||
+         (!bytes && try_vector(plan, problem, NARROWEST_VECTOR, false))))
+        return RL_OK;
+    plan->kernel = RL_PROLOGUE_GENERAL, plan->vector = 1;
+    if (bytes <= size)
         return RL_OK;
     return RL_FAIL(RL_ERROR_UNSUPPORTED,
-                   "config.vector_bytes must be one element, or from %d up to the %d that these "
+                   "config.vector_bytes must be one element, or a width from %d up that these "
                    "tensors and this block_size allow, got %d",
-                   NARROWEST_VECTOR * size, widest * size, bytes);
+                   NARROWEST_VECTOR * size, bytes);
+}
+
+static int32_t default_block_size(const rl_prologue_plan *plan) {
+    if (plan->kernel == RL_PROLOGUE_GENERAL)
+        return WIDE_BLOCK;
+    const int64_t least = rl_ceil_div((int64_t)plan->block[0] * plan->block[1], RL_WARP) * RL_WARP;
+    return (int32_t)rl_max(least, plan->block[1] > 1 ? WIDE_BLOCK : BLOCK);
 }
 
 rl_status rl_prologue_plan_make(rl_prologue_plan *plan, rl_prologue_problem *problem,
                                 const rl_rope_config *wanted, int32_t multiprocessors) {
     const int32_t size = rl_size_of(problem->rope.dtype);
     RL_TRY(rl_require_gpu_config(wanted, size));
-    *plan = (rl_prologue_plan){.config = *wanted, .grid = {.overlap = wanted->overlap != 0}};
-    int64_t bytes = 0;
-    for (int32_t i = 0; i < problem->parts; i++)
-        bytes += (int64_t)problem->tokens * problem->part[i].heads * problem->part[i].width * size;
-    const bool is_small =
-        bytes / multiprocessors < (int64_t)THREADS_FOR_WIDE_VECTORS * 2 * RL_WIDEST_VECTOR_BYTES;
-    RL_TRY(choose_vector(plan, problem, is_small));
-    if (!wanted->block_size)
-        plan->config.block_size =
-            (int32_t)rl_max(is_small ? SMALL_BLOCK : LARGE_BLOCK,
-                            plan->vector > 1 ? least_block(problem, plan->vector) : 0);
-    if (plan->vector == 1 || !plan_vectors(plan, problem, multiprocessors)) {
-        plan->vector = 1;
-        plan_general(plan, problem, multiprocessors);
-    }
+    const bool is_plain = rl_prologue_is_plain(problem);
+    *plan = (rl_prologue_plan){.kernel = is_plain ? RL_PROLOGUE_PLAIN : RL_PROLOGUE_VECTOR,
+                               .config = *wanted};
+    const int64_t bytes_each = problem->tokens * token_bytes(problem) / multiprocessors;
+    RL_TRY(choose_vector(plan, problem, bytes_each < SMALL_BYTES));
     plan->config.vector_bytes = plan->vector * size;
+    if (!problem->parts) /* it is planned only to be reported */
+        plan->kernel = RL_PROLOGUE_GENERAL;
+    if (plan->kernel == RL_PROLOGUE_PLAIN && bytes_each < DIRECT_BYTES &&
+        rl_prologue_is_direct(problem))
+        plan->kernel = RL_PROLOGUE_DIRECT;
+    if (!wanted->block_size)
+        plan->config.block_size = default_block_size(plan);
+    if (plan->kernel == RL_PROLOGUE_DIRECT)
+        plan_direct(plan, problem);
+    else if (plan->kernel == RL_PROLOGUE_GENERAL)
+        plan_general(plan, problem, multiprocessors);
+    else
+        plan_vectors(plan, problem, multiprocessors);
     for (int32_t i = 0; i < problem->parts; i++)
         for (int32_t which = 0; which < RL_AFFINE; which++) {
             const rl_gradient *gradient = &problem->part[i].gradient[which];

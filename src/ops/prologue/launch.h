@@ -2,35 +2,44 @@
 #ifndef RL_PROLOGUE_LAUNCH_H
 #define RL_PROLOGUE_LAUNCH_H
 
-#include "ops/prologue/problem.h"
+#include "ops/prologue/tiles.h"
 #include "ops/rope/launch.h"
 
-/* How the blocks of the vector kernel share one tensor. A block's threads are [token][head][lane],
- * with idle ones where a norm's group must fill a power of two, or whole warps. */
-typedef struct rl_part_tiles {
-    uint32_t lanes; /* that have channels */
-    rl_divider row_threads, token_threads;
-    uint32_t group; /* the threads under one norm */
-    uint32_t tile_heads, tile_tokens;
-    rl_divider head_tiles, turning_lanes, pairs;
-    uint32_t token_tiles;
-    uint32_t strands; /* a block takes every so-many-th tile of tokens */
-    uint32_t first_block;
-} rl_part_tiles;
+/* A thread of backward has this many pairs, whose weights' sums it keeps in registers. */
+enum { RL_BACKWARD_PAIRS = 8 };
+/* As many as backward's registers allow on a multiprocessor. */
+enum { RL_BACKWARD_THREADS = 640 };
+/* The sums under a norm that can be in shared memory at once. */
+enum { RL_FORWARD_SUMS = 2, RL_BACKWARD_SUMS = 3 };
+/* The shared memory that a block's angles may take. */
+enum { RL_ANGLE_BYTES = 7168 };
 
-typedef struct rl_prologue_grid {
-    rl_part_tiles part[RL_PROLOGUE_TENSORS];
-    uint32_t turning_offset; /* in shared memory, of each token's flag; its matrices come first */
-    bool overlap;
-} rl_prologue_grid;
+/* Each takes all that the one before it does, but for the first's limit on size. */
+typedef enum rl_prologue_kernel {
+    RL_PROLOGUE_DIRECT,
+    RL_PROLOGUE_PLAIN,
+    RL_PROLOGUE_VECTOR,
+    RL_PROLOGUE_GENERAL
+} rl_prologue_kernel;
 
 typedef struct rl_prologue_plan {
-    rl_rope_config config;
-    int32_t vector; /* elements; 1 is the general kernel, which takes any problem */
-    rl_prologue_grid grid;
-    uint32_t blocks, shared_bytes;
+    rl_prologue_kernel kernel;
+    rl_rope_config config; /* but for the general kernel, `block_size` is a limit */
+    int32_t vector;        /* elements */
+    int32_t heads;         /* of a bundle */
+    bool has_head_weights;
+    rl_prologue_tiles tiles;
+    /* The grid's x goes along a token's bundles. Its y and z go along the tokens in forward; in
+     * backward z is 1, and a block takes every y-th tile of them. */
+    uint32_t block[3], grid[3];
+    uint32_t shared_bytes;
     int64_t workspace_floats;
 } rl_prologue_plan;
+
+/* Those of a bundle in the plain forward kernel, on more than a few tokens. */
+RL_CONSTANT int32_t rl_plain_heads(int32_t vector_bytes) {
+    return 2 * RL_WIDEST_VECTOR_BYTES / vector_bytes;
+}
 
 RL_BEGIN_C
 

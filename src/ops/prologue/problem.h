@@ -107,24 +107,22 @@ RL_INLINE rl_matrix rl_matrix_of_pair(const rl_rope_problem *rope, const rl_site
                        rl_apply_exponent(gain.scale, gain.exponent), false);
 }
 
-/* Up to two runs of `vector` channels that one thread owns: both halves of some pairs, or channels
- * that pass through. A missing run is -1. */
-RL_INLINE uint32_t rl_lane_count(const rl_part *part, int32_t vector) {
-    return (uint32_t)(part->pairs / vector + ((part->width - 2 * part->pairs) / vector + 1) / 2);
+/* The general kernel's lane is a pair, or up to two channels that pass through. */
+RL_INLINE uint32_t rl_lane_count(const rl_part *part) {
+    return (uint32_t)(part->width + 1) / 2;
 }
 
+/* A missing channel is -1. */
 RL_INLINE rl_channels rl_channels_of_lane(const rl_rope_problem *rope, const rl_part *part,
-                                          int32_t vector, int32_t lane) {
-    const int32_t at = lane * vector, width = 2 * part->pairs;
-    rl_channels channels = {at, at + part->pairs};
-    if (at < part->pairs) {
-        if (vector == 1 || !rope->slice.interleaved)
-            channels = rl_channels_of(rope, at);
+                                          int32_t lane) {
+    rl_channels channels;
+    if (lane < part->pairs) {
+        channels = rl_channels_of(rope, lane);
         channels.u += part->first, channels.v += part->first;
         return channels;
     }
-    const int32_t passing = part->width - width, u = at - part->pairs;
-    const int32_t v = u + (passing / vector + 1) / 2 * vector;
+    const int32_t width = 2 * part->pairs, passing = part->width - width;
+    const int32_t u = lane - part->pairs, v = u + (passing + 1) / 2;
     channels.u = u < part->first ? u : u + width;
     channels.v = v >= passing ? -1 : v < part->first ? v : v + width;
     return channels;
