@@ -111,12 +111,9 @@ for _, ladder in ipairs(LADDERS) do
     end)
 
     for _, impl in ipairs(ladder.impls) do
-      for _, dtype in ipairs(examples.DTYPES) do
-        it(("conforms as %s in %s #cuda"):format(impl, dtype), function()
-          local operator = examples.load(ladder.name)
-          assert.conforms(operator, examples.restrict(operator, impl, dtype), { device = "cuda" })
-        end)
-      end
+      it(("conforms as %s in each dtype #cuda"):format(impl), function()
+        assert.conforms(examples.load(ladder.name), impl, { device = "cuda" })
+      end)
     end
   end)
 end
