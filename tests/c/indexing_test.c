@@ -173,34 +173,7 @@ static void test_vast_problems(void) {
     }
 }
 
-/* A fetch ahead must be of a row that the input has. */
-static void test_looking_ahead(void) {
-    const int32_t *orders[] = {bshd, sbhd, bhsd};
-    int32_t looking = 0;
-    for (int32_t choice = 0; choice < 36; choice++) {
-        const shape shape = {
-            choice % 2 ? 3 : 1, 40001, {7, 2}, {72, 0, choice / 2 % 2 ? 36 : 12, false}};
-        rl_rope_problem problem =
-            make_problem(shape, RL_BF16, orders[choice / 4 % 3], orders[choice / 12]);
-        const rl_direct_plan plan = plan_of(&problem).direct;
-        const rl_direct_grid *grid = &plan.grid;
-        const rl_direct_side *x = &grid->operand[0].x;
-        const int64_t last_token = (int64_t)(grid->lines.count - 1) * x->line +
-                                   (int64_t)(grid->lines.tokens - 1) * x->token;
-        looking += grid->looks_ahead;
-        for (uint32_t line = 0; line < grid->lines.count; line++)
-            for (uint32_t token = 0; token < grid->lines.tokens; token++)
-                assert(!rl_direct_looks_ahead(grid, line, token) ||
-                       (int64_t)line * x->line + (int64_t)(token + grid->ahead) * x->token <=
-                           last_token);
-        assert(rl_direct_ahead_channel((uint32_t)plan.width, (uint32_t)plan.heads,
-                                       plan.threads[0] - 1) < 72);
-    }
-    assert(looking >= 12);
-}
-
 int main(void) {
-    test_looking_ahead();
     test_coverage();
     test_long_axes();
     test_vast_problems();

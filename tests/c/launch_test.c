@@ -172,6 +172,13 @@ static void test_direct_positions(void) {
     assert(grid.positions == RL_POSITION_I64 && grid.origin == (uintptr_t)address(0));
     assert(grid.token_step == 8 * 4096 && grid.line_step == 8);
 
+    /* The plainest kernel has no wait in it. */
+    rl_fused_plan plan;
+    const rl_status status =
+        rl_fused_plan_make(&plan, &problem, &(rl_rope_config){.overlap = 1}, MULTIPROCESSORS);
+    assert(status == RL_OK && plan.direct.path == RL_PATH_OVERLAPPED_TURNS &&
+           plan.direct.grid.overlap);
+
     problem.positions.ids_batch_stride = INT64_C(1) << 30;
     assert(plan_of(&problem).direct.grid.positions == RL_POSITION_SOUGHT);
 }

@@ -102,6 +102,7 @@ static void test_kernels(void) {
 
     ASSERT_KERNEL(VECTOR, p.is_layer = true);
     ASSERT_KERNEL(VECTOR, p.is_after = true);
+    ASSERT_KERNEL(VECTOR, p.part[1].sink[RL_TO_TENSOR].is_scaled = true);
     ASSERT_KERNEL(VECTOR, p.eps = 0);
     ASSERT_KERNEL(VECTOR, p.weight_offset = 0.3f);
     ASSERT_KERNEL(VECTOR, p.rope.uses = RL_USES_TABLES);

@@ -12,7 +12,7 @@ enum Output : uint32_t { NONE, AS_INPUT, FP8 };
 
 struct alignas(16) Outlet {
     uint32_t offset, head_step;
-    float unscale;
+    float scale, inverse;
     Output output;
 };
 
@@ -21,8 +21,8 @@ RL_DEVICE Outlet find_outlet(const rl_prologue_tiles &tiles, const rl_part_tiles
     const RawIndex slot = load_slot(tiles, part, row);
     const float scale = part.scales ? *part.scales : part.scale;
     const bool stores = !part.is_cached || find_cache_row(&row, tiles, part, slot, blockIdx.x == 0);
-    return {rl_offset_of(&part.y, row, 0 - part.first_bundle), part.y.head, reciprocal(scale),
-            stores ? part.is_fp8 ? FP8 : AS_INPUT : NONE};
+    return {rl_offset_of(&part.y, row, 0 - part.first_bundle), part.y.head, scale,
+            reciprocal(scale), stores ? part.is_fp8 ? FP8 : AS_INPUT : NONE};
 }
 
 template <typename T>
@@ -57,11 +57,11 @@ RL_DEVICE float load_and_weigh(Unit<V> &x, const rl_prologue_tiles &tiles,
 #pragma unroll
     for (int i = 0; i < 2 * V; i++)
         x.at[i] *= weights.run[i / V][i % V] + (part.weighted ? tiles.weight_offset : 1);
-    return inverse_root(part.normed ? fmaf(squares, 1.0f / WIDTH, tiles.eps) : 1);
+    return part.normed ? inverse_root(fmaf(squares, 1.0f / WIDTH, tiles.eps)) : 1;
 }
 
 template <typename T, int WIDTH, int V>
-__global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, V == 4 ? 4 : 3)
+__global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, V == 4 ? 4 : 2)
     direct_prologue_kernel(const __grid_constant__ rl_prologue_tiles tiles) {
     constexpr uint32_t PAIRS = WIDTH / 2, LANES = PAIRS / V;
     __shared__ struct {
@@ -106,9 +106,15 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, V == 4 ? 4 : 3)
             turn_nth<false, true>(x, nth,
                                   first[nth / (V / 2) * (PAIRS + LANES) / 2 + nth % (V / 2)]);
     }
+    if (part.turning_lanes | part.normed) {
 #pragma unroll
-    for (float &value : x[0].at)
-        value *= rho * outlet.unscale;
+        for (float &value : x[0].at)
+            value *= rho * outlet.inverse;
+    } else {
+#pragma unroll
+        for (float &value : x[0].at)
+            value = divide(value, outlet.scale, outlet.inverse);
+    }
     const auto store = [&](auto element) {
         using E = decltype(element);
         E *to = vector_at<E, V>(part.y.data, outlet.offset + own * outlet.head_step + lane);

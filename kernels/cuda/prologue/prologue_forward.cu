@@ -10,7 +10,7 @@ static_assert(+FOR_MEAN < RL_FORWARD_SUMS);
 // This only sets how many registers it may have. Widening f16 takes more than bf16.
 template <typename T, int H, int WEIGHTS>
 constexpr int most_threads = std::is_same_v<T, f16> && H > 1 ? 768
-                             : WEIGHTS > 1                   ? 896
+                             : WEIGHTS > 1 || H > 2          ? 896
                                                              : 1024;
 
 // A bundle has WEIGHTS sets of weights: one, or one for each head.
@@ -40,15 +40,14 @@ __global__ void __launch_bounds__((most_threads<T, H, WEIGHTS>), 1)
         squares = w.share_sums(w.products(x, x), FOR_SQUARES);
     __syncthreads();
     squares = w.means_of(squares, FOR_SQUARES);
-    // One factor serves the norm and the scale. Its product with an offset of 0 or 1 is exact.
-    const float unscale = reciprocal(scale);
+    // A factor's product with an offset of 0 or 1 is exact.
 #pragma unroll
     for (int head = 0; head < H; head++) {
-        const float normed = inverse_root(squares.at[head] + tiles.eps) * unscale;
+        const float normed = inverse_root(squares.at[head] + tiles.eps);
         const Unit<V> weight = weights[head % WEIGHTS].widen();
 #pragma unroll
         for (int i = 0; i < 2 * V; i++) {
-            const float factor = w.is_normed(i / V) ? normed : unscale;
+            const float factor = w.is_normed(i / V) ? normed : 1;
             x[head].at[i] *= fmaf(weight.at[i], factor, w.offset_of(i / V) * factor);
         }
     }
@@ -58,10 +57,13 @@ __global__ void __launch_bounds__((most_threads<T, H, WEIGHTS>), 1)
     if (!w.is_active ||
         (part.is_cached && !find_cache_row(&row, tiles, w.part, slot, w.leads_part())))
         return;
-    if (part.is_fp8)
-        w.template store<e4m3>(x, part.y, row);
-    else
+    const float inverse = reciprocal(scale);
+    if (!part.is_fp8)
         w.template store<T>(x, part.y, row);
+    else if (w.is_unrounded())
+        w.template store<e4m3>(x, part.y, row, [&](float y) { return divide(y, scale, inverse); });
+    else
+        w.template store<e4m3>(x, part.y, row, [&](float y) { return y * inverse; });
 }
 
 template <typename T, int V, int H>
@@ -73,10 +75,11 @@ RL_DEVICE void write_sink(const Worker<T, V, H, false> &w, const Unit<V> (&x)[H]
     Unit<V> y[H];
 #pragma unroll
     for (int head = 0; head < H; head++) {
-        const float factor = sink.is_scaled ? reciprocal(rl_scale_of(&sink, w.nth_head(head))) : 1;
+        const float scale = sink.is_scaled ? rl_scale_of(&sink, w.nth_head(head)) : 1;
+        y[head] = x[head];
 #pragma unroll
-        for (int i = 0; i < 2 * V; i++)
-            y[head].at[i] = x[head].at[i] * factor;
+        for (int i = 0; sink.is_scaled && i < 2 * V; i++)
+            y[head].at[i] = divide(x[head].at[i], scale, reciprocal(scale));
     }
     with_element(sink.view.dtype,
                  [&](auto element) { w.template store<decltype(element)>(y, steps, row); });

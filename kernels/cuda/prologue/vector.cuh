@@ -16,6 +16,13 @@ RL_DEVICE float reciprocal(float value) {
     return __fdividef(1, value);
 }
 
+// Values that nothing has rounded yet can fall on FP8's ties, so there one correction makes the
+// product with a reciprocal a quotient. Its signs are arranged to keep that of a zero.
+RL_DEVICE float divide(float value, float scale, float inverse) {
+    const float guess = value * inverse;
+    return fabsf(guess) < INFINITY ? fmaf(-fmaf(guess, scale, -value), inverse, guess) : guess;
+}
+
 // For a value that is not subnormal, which spares rsqrtf's test.
 RL_DEVICE float inverse_root(float value) {
     asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));

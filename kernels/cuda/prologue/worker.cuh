@@ -61,6 +61,10 @@ struct Worker {
         return seat.is_taken & (seat.vector[run] < part.normed);
     }
 
+    RL_DEVICE bool is_unrounded() const {
+        return !seat.turns && !(is_normed(0) && is_normed(1));
+    }
+
     RL_DEVICE bool has_head(int head) const {
         return (uint32_t)head <= seat.more_heads;
     }
@@ -110,8 +114,9 @@ struct Worker {
     // See RL_AHEAD_BYTES.
     RL_DEVICE void look_ahead() const {
         if (row.inner < tiles.ahead_end)
-            each_run<T>(part.x, {row.outer, row.inner + tiles.ahead},
-                        [](int, int, const T *from) { prefetch(from); });
+            each_run<T>(part.x, {row.outer, row.inner + tiles.ahead}, [](int, int, const T *from) {
+                asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+            });
     }
 
     RL_DEVICE static void widen(Values &values, const Raw (&raw)[H]) {
@@ -120,12 +125,23 @@ struct Worker {
             values[head] = raw[head].widen();
     }
 
+    // Stores what `change` makes of each value.
+    template <typename E, typename Change>
+    RL_DEVICE void store(const Values &values, const rl_steps &steps, rl_row at,
+                         Change change) const {
+        each_run<E>(steps, at, [&](int head, int run, E *to) {
+            float changed[V];
+#pragma unroll
+            for (int i = 0; i < V; i++)
+                changed[i] = change(values[head].at[run * V + i]);
+            if (has_head(head))
+                store_run<V>(to, changed);
+        });
+    }
+
     template <typename E>
     RL_DEVICE void store(const Values &values, const rl_steps &steps, rl_row at) const {
-        each_run<E>(steps, at, [&](int head, int run, E *to) {
-            if (has_head(head))
-                store_run<V>(to, values[head].at + run * V);
-        });
+        store<E>(values, steps, at, [](float value) { return value; });
     }
 
     // For a PLAIN kernel. Zeros stand for no weight.

@@ -111,7 +111,7 @@ struct Arrivals {
 
 // Some angles need more than the 64 registers that two blocks leave.
 constexpr int blocks_to_fit(int width, rl_angle_path path) {
-    return (width > 4 && path != RL_PATH_TURNS) || path == RL_PATH_MIXED ? 1 : 2;
+    return width > 4 || path == RL_PATH_MIXED ? 1 : 2;
 }
 
 template <typename T, int WIDTH, int HEADS, bool INTERLEAVED, rl_angle_path PATH>
@@ -120,6 +120,7 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(WIDTH, PATH))
                   const __grid_constant__ rl_rope_problem problem) {
     using L = Lane<WIDTH, INTERLEAVED>;
     using Row = Pack<T, WIDTH>;
+    constexpr bool parks = rl_path_parks(PATH, Row::bytes);
     const uint32_t inner = blockIdx.x * blockDim.y + threadIdx.y;
     const uint32_t outer = blockIdx.y * blockDim.z + threadIdx.z;
     if (inner >= grid.inner_count || outer >= grid.outer_count)
@@ -128,10 +129,7 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(WIDTH, PATH))
         rl_direct_locate(&grid, &problem, PATH, WIDTH, HEADS, threadIdx.x, inner, outer);
     const L lane = {work.rotates ? threadIdx.x : 0, grid.pairs};
     Angles<PATH, T, L> source;
-    if (grid.overlap)
-        overlap_with_neighbours();
-    source.start(grid, work, lane);
-
+    source.read_plan(grid, lane);
     const rl_direct_operand &operand = grid.operand[work.operand];
     const int32_t heads_left = grid.heads[work.operand] - (int32_t)work.head;
     const auto each_head = [&](auto body) {
@@ -141,13 +139,17 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(WIDTH, PATH))
                 body(h);
     };
     const Vectors<T, WIDTH> x(operand.x, work);
-    Arrivals<T, WIDTH, 2 * HEADS, rl_path_parks(PATH, Row::bytes)> arrivals;
+    Arrivals<T, WIDTH, 2 * HEADS, parks> arrivals;
+    // The address always passes, but the test has it worked out before the wait.
+    if (PATH != RL_PATH_TURNS && (grid.overlap & (x.of_first != nullptr)))
+        overlap_with_neighbours();
+    source.start(grid, work);
     each_head([&](int32_t h) {
         arrivals.request(2 * h, x.first(h));
         arrivals.request(2 * h + 1, x.second(h));
     });
     // Never so. It keeps the compiler from putting the angles before the requests.
-    if (rl_path_parks(PATH, Row::bytes) && heads_left <= 0)
+    if (parks && heads_left <= 0)
         return;
     const Vectors<T, WIDTH> y(operand.y, work);
 
@@ -155,20 +157,18 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(WIDTH, PATH))
     const bool rotates = source.find(grid, problem, work, lane, turn) && work.rotates;
     arrivals.wait(turn);
     Row first[HEADS], second[HEADS];
+    const auto store = [&](int32_t h) { first[h].store(y.first(h)), second[h].store(y.second(h)); };
 #pragma unroll
     for (int32_t h = 0; h < HEADS; h++) {
         first[h] = arrivals[2 * h], second[h] = arrivals[2 * h + 1];
         rotate<L>(first[h], second[h], turn, rotates);
+        if (parks && (h == 0 || h < heads_left))
+            store(h);
     }
-    each_head([&](int32_t h) { first[h].store(y.first(h)), second[h].store(y.second(h)); });
-
-    if (rl_direct_looks_ahead(&grid, blockIdx.z, work.token)) {
-        const T *row = x.first(min((int32_t)(threadIdx.x % HEADS), heads_left - 1)) - work.first;
-        prefetch((const char *)(row + rl_direct_ahead_channel(WIDTH, HEADS, threadIdx.x)) +
-                 (uint64_t)grid.ahead * operand.x.token);
-    }
+    if (!parks) // a store between the heads would bring a branch
+        each_head(store);
     // Packed sequences are one line, whose tokens share the job.
-    if (PATH != RL_PATH_TURNS && grid.positions == RL_POSITION_SOUGHT && work.leads_token)
+    if (PATH >= RL_PATH_SOUGHT_TURNS && grid.positions == RL_POSITION_SOUGHT && work.leads_token)
         rl_check_boundaries(&problem, work.token, problem.seq);
 }
 

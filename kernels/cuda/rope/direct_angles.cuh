@@ -109,33 +109,49 @@ __device__ __forceinline__ void turn_by(const rl_direct_grid &grid, const uint32
     }
 }
 
-// `start` comes before the loads of the rows, for a load that others depend on. `find` comes after
-// them, and gives false for a token that passes through.
+// `read_plan` is safe before the previous kernel has ended. `start` comes before the loads of the
+// rows, and `find` after them; it gives false for a token that passes through.
 template <rl_angle_path PATH, typename T, typename L>
 struct Angles;
 
+// Out of line, so that it stays behind a branch.
+inline __device__ __noinline__ uint32_t high_phase(int64_t position, const uint64_t *turns_high) {
+    return rl_high_phase(position, *turns_high);
+}
+
 template <bool SEEKS, typename T, typename L>
 struct FromTurns {
-    __device__ __forceinline__ void start(const rl_direct_grid &, const rl_direct_work &, L) {}
+    // Few positions need their high word, but on a few tokens a branch costs more than its terms.
+    static constexpr bool is_branchless = !SEEKS && L::width <= 4;
+    uint64_t turns[L::width], turns_high[L::width];
+    OnOneAxis place = {};
 
-    __device__ __forceinline__ static bool find(const rl_direct_grid &grid,
-                                                const rl_rope_problem &problem,
-                                                const rl_direct_work &work, L lane,
-                                                Turn<L::width> &turn) {
-        // Few positions need the second, but a branch or a later load would cost them all more.
-        uint64_t turns[L::width], turns_high[L::width];
+    __device__ __forceinline__ void read_plan(const rl_direct_grid &grid, L lane) {
         lane.read_pairs(grid.turns, turns);
-        lane.read_pairs(grid.turns + (grid.pairs + (L::width == 1 ? grid.pairs % 2 : 0)),
-                        turns_high);
-        OnOneAxis place = {};
+        if (is_branchless)
+            lane.read_pairs(grid.turns + (grid.pairs + (L::width == 1 ? grid.pairs % 2 : 0)),
+                            turns_high);
+    }
+
+    __device__ __forceinline__ void start(const rl_direct_grid &grid, const rl_direct_work &work) {
         if (!SEEKS)
             place.load(grid, work);
+    }
+
+    __device__ __forceinline__ bool find(const rl_direct_grid &grid, const rl_rope_problem &problem,
+                                         const rl_direct_work &work, L lane,
+                                         Turn<L::width> &turn) const {
         const rl_token token = place.find_token(grid, problem, work, SEEKS);
         uint32_t phase[L::width];
 #pragma unroll
         for (int i = 0; i < L::width; i++)
             phase[i] = rl_phase((uint32_t)token.position, turns[i]) +
-                       rl_high_phase(token.position, turns_high[i]);
+                       (is_branchless ? rl_high_phase(token.position, turns_high[i]) : 0);
+        if (!is_branchless && RL_RARELY(token.position >> 32)) {
+#pragma unroll
+            for (int i = 0; i < L::width; i++)
+                phase[i] += high_phase(token.position, problem.angles.turns_high + lane.pair(i));
+        }
         turn_by<sizeof(T) == 2>(grid, phase, turn);
         return token.rotates;
     }
@@ -145,6 +161,9 @@ template <typename T, typename L>
 struct Angles<RL_PATH_TURNS, T, L> : FromTurns<false, T, L> {};
 
 template <typename T, typename L>
+struct Angles<RL_PATH_OVERLAPPED_TURNS, T, L> : FromTurns<false, T, L> {};
+
+template <typename T, typename L>
 struct Angles<RL_PATH_SOUGHT_TURNS, T, L> : FromTurns<true, T, L> {};
 
 // Angles from memory. `Source::read` is for a token that rotates, and tables of one type.
@@ -152,8 +171,9 @@ template <typename Source, typename L>
 struct FromMemory {
     OnOneAxis place;
 
-    __device__ __forceinline__ void start(const rl_direct_grid &grid, const rl_direct_work &work,
-                                          L) {
+    __device__ __forceinline__ void read_plan(const rl_direct_grid &, L) {}
+
+    __device__ __forceinline__ void start(const rl_direct_grid &grid, const rl_direct_work &work) {
         place.load(grid, work);
     }
 

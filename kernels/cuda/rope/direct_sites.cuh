@@ -41,14 +41,17 @@ add_phases(uint32_t (&phase)[L::width], const rl_rope_problem &problem, const rl
 
 template <typename T, typename L>
 struct Angles<RL_PATH_AXES, T, L> {
-    __device__ __forceinline__ void start(const rl_direct_grid &, const rl_direct_work &, L) {}
+    uint64_t turns[L::width];
 
-    __device__ __forceinline__ static bool find(const rl_direct_grid &grid,
-                                                const rl_rope_problem &problem,
-                                                const rl_direct_work &work, L lane,
-                                                Turn<L::width> &turn) {
-        uint64_t turns[L::width];
+    __device__ __forceinline__ void read_plan(const rl_direct_grid &grid, L lane) {
         lane.read_pairs(grid.turns, turns);
+    }
+
+    __device__ __forceinline__ void start(const rl_direct_grid &, const rl_direct_work &) {}
+
+    __device__ __forceinline__ bool find(const rl_direct_grid &grid, const rl_rope_problem &problem,
+                                         const rl_direct_work &work, L lane,
+                                         Turn<L::width> &turn) const {
         const rl_site site = find_site(grid, problem, work);
         uint32_t phase[L::width] = {};
         add_phases(phase, problem, site, lane, turns, 0, 0);
@@ -59,7 +62,9 @@ struct Angles<RL_PATH_AXES, T, L> {
 
 template <typename T, typename L>
 struct Angles<RL_PATH_MIXED, T, L> {
-    __device__ __forceinline__ void start(const rl_direct_grid &, const rl_direct_work &, L) {}
+    __device__ __forceinline__ void read_plan(const rl_direct_grid &, L) {}
+
+    __device__ __forceinline__ void start(const rl_direct_grid &, const rl_direct_work &) {}
 
     __device__ __forceinline__ static bool find(const rl_direct_grid &grid,
                                                 const rl_rope_problem &problem,
@@ -101,8 +106,9 @@ template <typename T, typename L>
 struct Angles<RL_PATH_GATHERED, T, L> {
     uint64_t axes[L::width] = {};
 
-    __device__ __forceinline__ void start(const rl_direct_grid &grid, const rl_direct_work &,
-                                          L lane) {
+    __device__ __forceinline__ void start(const rl_direct_grid &, const rl_direct_work &) {}
+
+    __device__ __forceinline__ void read_plan(const rl_direct_grid &grid, L lane) {
         if (grid.turns)
             lane.read_pairs(grid.turns, axes);
     }

@@ -39,10 +39,6 @@ __device__ __forceinline__ void overlap_with_neighbours() {
 #endif
 }
 
-__device__ __forceinline__ void prefetch(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 // Also gives the problem as the kernels take it: with somewhere to report.
 inline rl_status prepare(Launch *launch, const rl_rope_problem *problem,
                          rl_rope_problem *prepared) {

@@ -76,7 +76,8 @@ bool rl_prologue_is_plain(const rl_prologue_problem *problem) {
         const rl_sink *sink = rl_first_sink(part);
         plain = plain && !part->affine[RL_OF_BIAS].data &&
                 (!weight->data || weight->dtype == rope->dtype) && sink->view.data &&
-                (sink->view.dtype == rope->dtype || sink->view.dtype == RL_F8E4M3) &&
+                (sink->view.dtype == RL_F8E4M3 ||
+                 (sink->view.dtype == rope->dtype && !sink->is_scaled)) &&
                 part->has_cache == (sink == &part->sink[RL_TO_CACHE]) && !sink->scale_step;
     }
     return plain;

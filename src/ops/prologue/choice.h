@@ -7,7 +7,8 @@
 /* Every tensor lies in whole vectors of so many elements, at offsets of 32 bits. */
 bool rl_prologue_has_vectors(const rl_prologue_problem *problem, int32_t vector);
 
-/* An RMS norm before the rotation, or none; exact angles; and one output for each tensor. */
+/* An RMS norm before the rotation, or none; exact angles; and one output for each tensor, which is
+ * e4m3 or like its input. */
 bool rl_prologue_is_plain(const rl_prologue_problem *problem);
 
 /* Of a plain problem: a forward pass on heads of a common size, which rotate whole and are normed

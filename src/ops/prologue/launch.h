@@ -11,6 +11,9 @@ enum { RL_BACKWARD_PAIRS = 8 };
 enum { RL_BACKWARD_THREADS = 640 };
 /* The sums under a norm that can be in shared memory at once. */
 enum { RL_FORWARD_SUMS = 2, RL_BACKWARD_SUMS = 3 };
+/* On large tensors a thread has the L2 cache fetch what a later one will load, this far ahead.
+ * Memory then stays busy however long the threads spend on anything else. */
+enum { RL_AHEAD_BYTES = 4000000 };
 /* The shared memory that a block's angles may take. */
 enum { RL_ANGLE_BYTES = 7168 };
 

@@ -166,6 +166,8 @@ bool rl_direct_plan_make(rl_direct_plan *plan, const rl_rope_problem *problem,
                              .width = width,
                              .heads = config->heads_per_thread,
                              .path = rl_direct_path(problem, width)};
+    if (plan->path == RL_PATH_TURNS && config->overlap)
+        plan->path = RL_PATH_OVERLAPPED_TURNS;
     rl_direct_grid *grid = &plan->grid;
     plan->threads[0] = place_lanes(grid, problem, (uint32_t)width);
     const uint32_t rows = plan->threads[0] ? (uint32_t)config->block_size / plan->threads[0] : 0;
@@ -195,21 +197,4 @@ bool rl_direct_plan_make(rl_direct_plan *plan, const rl_rope_problem *problem,
     if (rl_path_parks(plan->path, config->vector_bytes))
         plan->shared_bytes = (uint32_t)(warps * RL_WARP * 2 * plan->heads * config->vector_bytes);
     return true;
-}
-
-/* Tokens run on into the next line only where they are outermost in each input. */
-void rl_direct_look_ahead(rl_direct_plan *plan, const rl_rope_problem *problem) {
-    rl_direct_grid *grid = &plan->grid;
-    const int64_t tokens = grid->lines.tokens, all = tokens * grid->lines.count;
-    const int64_t heads =
-        grid->heads_are_inner ? (int64_t)grid->heads[0] + grid->heads[1] : plan->heads;
-    const int64_t row = (int64_t)problem->slice.head_dim * rl_size_of(problem->dtype);
-    const int64_t ahead = RL_AHEAD_BYTES / (heads * row);
-    bool runs_on = grid->heads_are_inner && all <= UINT32_MAX;
-    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS && grid->heads[i]; i++)
-        runs_on &= grid->operand[i].x.line == tokens * grid->operand[i].x.token;
-    grid->ahead = (uint32_t)ahead;
-    grid->ahead_line = runs_on ? (uint32_t)tokens : 0;
-    grid->ahead_end = (uint32_t)rl_max(0, (runs_on ? all : tokens) - ahead);
-    grid->looks_ahead = ahead && grid->ahead_end && plan->width > 1;
 }

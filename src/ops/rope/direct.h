@@ -11,10 +11,11 @@
 
 #include "ops/rope/lines.h"
 
-/* How it gets its angles. The first four are for whole positions on one axis, and the rest for any
+/* How it gets its angles. The first five are for whole positions on one axis, and the rest for any
  * place. */
 typedef enum rl_angle_path {
-    RL_PATH_TURNS, /* with no branch, for a position that need not be sought */
+    RL_PATH_TURNS,            /* with no branch, for a position that need not be sought */
+    RL_PATH_OVERLAPPED_TURNS, /* the same, with all that it can before the wait */
     RL_PATH_SOUGHT_TURNS,
     RL_PATH_F32_ANGLES,
     RL_PATH_COS_SIN,
@@ -35,7 +36,7 @@ RL_CONSTANT bool rl_path_takes(rl_angle_path path, int32_t width) {
  * tracks all loads into registers that outlast a branch as one, so the angles' own would wait for
  * them. */
 RL_CONSTANT bool rl_path_parks(rl_angle_path path, int32_t vector_bytes) {
-    return path != RL_PATH_TURNS && vector_bytes >= 4;
+    return path >= RL_PATH_SOUGHT_TURNS && vector_bytes >= 4;
 }
 
 /* Steps are in bytes. Within a line, an offset has 32 bits. */
@@ -66,7 +67,6 @@ typedef struct rl_direct_grid {
     uint32_t q_groups, pairs;
     uint32_t rotating, passing[2]; /* lane 0's channels; the next lane's are one vector on */
     bool heads_are_inner, is_interleaved, has_runs, overlap;
-    bool looks_ahead;
     uint8_t positions, fold_shift;
     int32_t heads[RL_ROPE_MAX_TENSORS];
     float cos_scale, sin_scale;
@@ -75,9 +75,6 @@ typedef struct rl_direct_grid {
     const uint64_t *turns;
     rl_direct_operand operand[RL_ROPE_MAX_TENSORS];
     rl_lines lines;
-    /* A thread has the L2 cache fetch part of its rows of the token `ahead` further on, if its own
-     * is below `ahead_end`. In that test a line counts as `ahead_line` tokens. */
-    uint32_t ahead, ahead_line, ahead_end;
 } rl_direct_grid;
 
 typedef struct rl_direct_plan {
@@ -97,9 +94,6 @@ rl_angle_path rl_direct_path(const rl_rope_problem *problem, int32_t width);
 /* For a config with nothing left open. False where the problem needs the staged kernel. */
 bool rl_direct_plan_make(rl_direct_plan *plan, const rl_rope_problem *problem,
                          const rl_rope_config *config);
-
-/* For a problem whose rows are moved whole: see RL_AHEAD_BYTES. */
-void rl_direct_look_ahead(rl_direct_plan *plan, const rl_rope_problem *problem);
 
 RL_END_C
 
@@ -148,16 +142,6 @@ RL_INLINE uint32_t rl_direct_position_steps(const rl_direct_grid *grid, uint32_t
                                             uint32_t token) {
     const rl_divider fold = {0, grid->fold_multiplier, grid->fold_shift};
     return token * grid->token_step + (line + rl_divide(token, fold)) * grid->line_step;
-}
-
-RL_INLINE bool rl_direct_looks_ahead(const rl_direct_grid *grid, uint32_t line, uint32_t token) {
-    return grid->looks_ahead && line * grid->ahead_line + token < grid->ahead_end;
-}
-
-/* One fetch brings 64 bytes, which is a thread's whole share. So lanes take its heads in turn, and
- * start at this channel. */
-RL_INLINE uint32_t rl_direct_ahead_channel(uint32_t width, uint32_t heads, uint32_t lane) {
-    return lane / heads * heads * 2 * width;
 }
 
 RL_INLINE char *rl_direct_line(const rl_direct_side *side, uint32_t line) {

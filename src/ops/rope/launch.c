@@ -36,11 +36,7 @@ static bool try_direct(rl_fused_plan *plan, const rl_rope_problem *problem, rl_r
     rl_tune_direct(&config, problem, widest, multiprocessors);
     plan->kernel = RL_KERNEL_DIRECT;
     plan->config = config;
-    if (!rl_direct_plan_make(&plan->direct, problem, &config))
-        return false;
-    if (rl_tune_looks_ahead(problem, multiprocessors))
-        rl_direct_look_ahead(&plan->direct, problem);
-    return true;
+    return rl_direct_plan_make(&plan->direct, problem, &config);
 }
 
 static bool try_staged(rl_fused_plan *plan, const rl_rope_problem *problem, rl_rope_config config,

@@ -9,9 +9,6 @@
 enum { RL_WARP = 32, RL_WIDEST_VECTOR_BYTES = 16, RL_MAX_BLOCK_SIZE = 512 };
 enum { RL_MAX_GRID_YZ = 65535, RL_MAX_BLOCK_Z = 64 }; /* CUDA's limits */
 enum { RL_MAX_HEADS_PER_THREAD = 32 };
-/* On large tensors a thread has the L2 cache fetch what a later one will load, this far ahead.
- * Memory then stays busy however long the threads spend on anything else. */
-enum { RL_AHEAD_BYTES = 4000000 };
 
 typedef enum rl_fused_kernel {
     RL_KERNEL_DIRECT,

@@ -5,9 +5,12 @@
  * bandwidth counts. */
 enum { TINY = 7000, SMALL = 14000, WORTH_STAGING = 30000, LARGE = 100000 };
 
-enum { USUAL_VECTOR_BYTES = 8, BLOCK = 128, LARGEST_STAGE_BYTES = 8192, LEAST_STAGE_BYTES = 1024 };
-/* With so many heads, a token's row of a table is nearly always in the L1 cache. */
-enum { MANY_HEADS = 32 };
+enum { BLOCK = 128, LARGEST_STAGE_BYTES = 16384, LEAST_STAGE_BYTES = 1024, SECTOR_BYTES = 32 };
+
+/* What one thread of the direct kernel takes. With fewer heads, its vectors can be wider. */
+typedef struct share {
+    int32_t vector_bytes, heads;
+} share;
 
 static int64_t all_heads(const rl_rope_problem *problem) {
     return (int64_t)problem->operand[0].heads + problem->operand[1].heads;
@@ -23,89 +26,101 @@ static int64_t bytes_each(const rl_rope_problem *problem, int32_t multiprocessor
            multiprocessors;
 }
 
-static bool is_scattered(const rl_rope_problem *problem) {
-    return problem->inplace && 2 * problem->slice.pairs < problem->slice.head_dim;
+/* Then two accesses of the direct kernel meet in a sector. */
+static bool splits_sectors(const rl_rope_problem *problem) {
+    return row_bytes(problem) / 2 % SECTOR_BYTES != 0;
 }
 
 bool rl_tune_stages(const rl_rope_problem *problem, int32_t widest, int32_t multiprocessors) {
     const int32_t size = rl_size_of(problem->dtype);
-    const int64_t bytes = bytes_each(problem, multiprocessors);
+    const int64_t bytes = bytes_each(problem, multiprocessors), heads = all_heads(problem);
     const rl_angle_path path = rl_direct_path(problem, widest);
+    if (rl_is_swapped(problem->operand[0].y_strides) && heads >= 8 && bytes >= TINY)
+        return true; /* or each store would have a sector to itself */
     if (widest * size < 4 || rl_has_swapped_side(problem) || problem->uses & RL_USES_HEAD_ANGLES)
         return bytes >= WORTH_STAGING;
-    /* There a token's place is found once, and not by each of its threads. */
-    return bytes >= LARGE && size < 4 &&
-           (path == RL_PATH_GATHERED || (path >= RL_PATH_AXES && all_heads(problem) == 1));
+    /* The staged kernel finds a token's place once, and not in each of its threads. */
+    const bool is_dear = path == RL_PATH_GATHERED ||
+                         (heads <= 2 && (path >= RL_PATH_AXES || path == RL_PATH_SOUGHT_TURNS)) ||
+                         (problem->uses & RL_USES_GRID && splits_sectors(problem));
+    const bool is_narrow = widest * size == 4 && !problem->inplace;
+    return bytes >= LARGE && (is_narrow || (size < 4 && is_dear));
 }
 
-/* With one or two heads, the threads' instructions are the limit already. */
-bool rl_tune_looks_ahead(const rl_rope_problem *problem, int32_t multiprocessors) {
-    return bytes_each(problem, multiprocessors) >= LARGE && all_heads(problem) > 2 &&
-           !is_scattered(problem);
-}
-
-/* The bytes of one vector of each of a thread's heads. The dearer the angles, the more share them.
- */
-static int32_t share_of_thread(const rl_rope_problem *problem, rl_angle_path path, int64_t bytes) {
-    const bool is_cheap =
-        path <= RL_PATH_SOUGHT_TURNS ||
-        (path < RL_PATH_AXES && (problem->dtype == RL_F32 || all_heads(problem) >= MANY_HEADS));
-    if (bytes < TINY)
-        return 8;
-    return bytes < SMALL || (bytes >= LARGE && is_cheap) ? 16 : 32;
+static share share_of_thread(const rl_rope_problem *problem, rl_angle_path path, int64_t bytes,
+                             bool overlaps) {
+    const int32_t two_elements = 2 * rl_size_of(problem->dtype);
+    if (bytes < (overlaps ? WORTH_STAGING : TINY))
+        return (share){two_elements, 8 / two_elements};
+    if (bytes < LARGE)
+        return (share){8, bytes < SMALL || overlaps ? 2 : 4};
+    if (path != RL_PATH_TURNS) /* the dearer the angles, the more heads should share them */
+        return (share){8, 4};
+    /* A slice in place lies scattered, where many light threads do best. */
+    if (problem->inplace && 2 * problem->slice.pairs < problem->slice.head_dim)
+        return (share){problem->slice.pairs < 32 ? two_elements : RL_WIDEST_VECTOR_BYTES, 1};
+    return (share){8, splits_sectors(problem) ? 4 : 2};
 }
 
 /* The share of a block's warps that has work, if it takes whole tokens or equal parts of one. */
-static double fullness(int64_t token_threads, int64_t block) {
-    const int64_t threads = token_threads <= block
-                                ? block / token_threads * token_threads
-                                : rl_ceil_div(token_threads, rl_ceil_div(token_threads, block));
-    return (double)threads / (double)(rl_ceil_div(threads, RL_WARP) * RL_WARP);
+static double fullness(int64_t lanes, int64_t groups, int64_t block) {
+    const int64_t rows = block / lanes;
+    if (!rows)
+        return 0;
+    const int64_t parts = rl_ceil_div(groups, rows), height = rl_ceil_div(groups, parts);
+    const int64_t tokens = rl_max(1, rows / height);
+    return (double)(lanes * groups * tokens) /
+           (double)(parts * rl_ceil_div(lanes * height * tokens, RL_WARP) * RL_WARP);
 }
 
-static int32_t block_size_for(const rl_rope_config *config, const rl_rope_problem *problem) {
+/* Small blocks hand their place on soonest, so it takes the least that is nearly as full as any. */
+static int32_t block_size_for(const rl_rope_config *config, const rl_rope_problem *problem,
+                              int64_t bytes) {
     const int64_t lanes = rl_ceil_div(row_bytes(problem), 2 * (int64_t)config->vector_bytes);
-    const int64_t groups = rl_ceil_div(problem->operand[0].heads, config->heads_per_thread) +
-                           rl_ceil_div(problem->operand[1].heads, config->heads_per_thread);
-    const int64_t threads = rl_max(1, lanes * groups);
+    const int64_t groups =
+        rl_max(1, rl_ceil_div(problem->operand[0].heads, config->heads_per_thread) +
+                      rl_ceil_div(problem->operand[1].heads, config->heads_per_thread));
     int32_t size = BLOCK;
-    if (fullness(threads, 2 * (int64_t)BLOCK) > fullness(threads, BLOCK) + 0.15)
-        size *= 2;
-    while (size < lanes && size < RL_MAX_BLOCK_SIZE)
+    if (bytes >= LARGE && problem->dtype != RL_F32 && config->heads_per_thread > 1)
+        size = BLOCK / 2;
+    else if (bytes >= TINY && config->overlap) /* which slows each block's start */
+        size = 2 * BLOCK;
+    const double enough = fullness(lanes, groups, 2 * (int64_t)BLOCK) - 0.15;
+    while (size < RL_MAX_BLOCK_SIZE && (size < lanes || fullness(lanes, groups, size) < enough))
         size *= 2;
     return size;
 }
 
 void rl_tune_direct(rl_rope_config *config, const rl_rope_problem *problem, int32_t widest,
                     int32_t multiprocessors) {
-    const int32_t size = rl_size_of(problem->dtype);
     const int64_t bytes = bytes_each(problem, multiprocessors);
     const rl_angle_path path = rl_direct_path(problem, widest);
-    const int32_t share = share_of_thread(problem, path, bytes);
-    const int32_t most_bytes = (rl_path_takes(path, widest) ? widest : widest / 2) * size;
-    const int32_t least_bytes =
-        (int32_t)rl_min(bytes < TINY ? 2 * size : USUAL_VECTOR_BYTES, most_bytes);
+    const share wanted = share_of_thread(problem, path, bytes, config->overlap);
+    const int32_t thread_bytes = wanted.vector_bytes * wanted.heads;
+    const int32_t most_bytes =
+        (rl_path_takes(path, widest) ? widest : widest / 2) * rl_size_of(problem->dtype);
+    const int32_t least_bytes = config->vector_bytes
+                                    ? config->vector_bytes
+                                    : (int32_t)rl_min(wanted.vector_bytes, most_bytes);
     if (!config->heads_per_thread) {
-        const int32_t vector_bytes = config->vector_bytes ? config->vector_bytes : least_bytes;
-        const bool takes_one = problem->uses & RL_USES_HEAD_ANGLES ||
-                               (bytes >= LARGE && path == RL_PATH_TURNS && is_scattered(problem));
-        int32_t heads = takes_one ? 1 : rl_direct_most_heads(vector_bytes);
+        int32_t heads = problem->uses & RL_USES_HEAD_ANGLES ? 1 : rl_direct_most_heads(least_bytes);
         while (heads > 1 &&
-               (heads * vector_bytes > share || heads / 2 >= problem->operand[0].heads))
+               (heads * least_bytes > thread_bytes || heads / 2 >= problem->operand[0].heads))
             heads /= 2;
         config->heads_per_thread = heads;
     }
     if (!config->vector_bytes)
-        config->vector_bytes =
-            (int32_t)rl_min(rl_max(least_bytes, share / config->heads_per_thread), most_bytes);
+        config->vector_bytes = (int32_t)rl_min(
+            rl_max(least_bytes, thread_bytes / config->heads_per_thread), most_bytes);
     if (!config->block_size)
-        config->block_size = block_size_for(config, problem);
+        config->block_size = block_size_for(config, problem, bytes);
 }
 
 void rl_tune_staged(rl_rope_config *config, const rl_rope_problem *problem,
                     int32_t multiprocessors) {
-    int32_t bytes = LARGEST_STAGE_BYTES;
-    while (bytes > LEAST_STAGE_BYTES && bytes_each(problem, multiprocessors) < (int64_t)bytes * 2)
+    const int64_t each = bytes_each(problem, multiprocessors);
+    int32_t bytes = each >= LARGE ? LARGEST_STAGE_BYTES : LARGEST_STAGE_BYTES / 2;
+    while (bytes > LEAST_STAGE_BYTES && each < (int64_t)bytes * 2)
         bytes /= 2;
     config->stage_bytes = config->stage_bytes ? config->stage_bytes : bytes;
     config->block_size = config->block_size ? config->block_size : BLOCK;

@@ -116,6 +116,20 @@ for device, title in devices.each "the prologue" do
       )
     end)
 
+    it("rounds a quotient that is an FP8 tie to even, whichever kernel runs", function()
+      for _, shape in ipairs { { 1, 2, 1, 64 }, { 1, 2, 1, 96 }, { 1, 2, 1, 6 } } do
+        local prologue, codes = new { head_dim = shape[4] }, {}
+        for i, scale in ipairs { 7, full({ 1 }, 7) } do
+          local inputs = { q = full(shape, 1), v = full(shape, 7 * 3.25) }
+          local v = prologue:forward(inputs, { v_dtype = "f8e5m2", v_scale = scale }).v
+          inputs.v = full(shape, 7 * 3.125)
+          local w = prologue:forward(inputs, { v_dtype = "f8e4m3", v_scale = scale }).v
+          codes[i] = { v:to({ dtype = "f32" }):max(), w:to({ dtype = "f32" }):max() }
+        end
+        assert.same({ { 3, 3 }, { 3, 3 } }, codes)
+      end
+    end)
+
     it("takes a gradient with any strides, and leaves it alone", function()
       local prologue, shape = new({ head_dim = 32 }, {}), { 2, 3, 4, 32 }
       local inputs = { q = randn(shape), q_weight = randn { 32 } }
