@@ -81,10 +81,10 @@ static int32_t block_size_for(const rl_rope_config *config, const rl_rope_proble
         rl_max(1, rl_ceil_div(problem->operand[0].heads, config->heads_per_thread) +
                       rl_ceil_div(problem->operand[1].heads, config->heads_per_thread));
     int32_t size = BLOCK;
-    if (bytes >= LARGE && problem->dtype != RL_F32 && config->heads_per_thread > 1)
+    if (config->overlap) /* which slows each block's start */
+        size = bytes >= TINY && bytes < LARGE ? 2 * BLOCK : BLOCK;
+    else if (bytes >= LARGE && problem->dtype != RL_F32 && config->heads_per_thread > 1)
         size = BLOCK / 2;
-    else if (bytes >= TINY && config->overlap) /* which slows each block's start */
-        size = 2 * BLOCK;
     const double enough = fullness(lanes, groups, 2 * (int64_t)BLOCK) - 0.15;
     while (size < RL_MAX_BLOCK_SIZE && (size < lanes || fullness(lanes, groups, size) < enough))
         size *= 2;
