@@ -1,4 +1,5 @@
-/* ropelab's C library: tensors, RoPE, parity checks and timing primitives.
+/* ropelab's C library: tensors, RoPE, the attention prologue, parity checks, timing primitives, and
+ * the launches of users' own kernels.
  *
  * A function that can fail returns an rl_status and leaves a message for rl_last_error().
  * Zero-initialise every struct that you pass in: zero means "the default". Structs keep their
