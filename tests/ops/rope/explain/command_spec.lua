@@ -128,6 +128,71 @@ describe("ropelab explain on what transformers leaves", function()
     assert.same({}, explain(right, LLAMA, "TABLES --model .").warnings)
   end)
 
+  -- Two sequences far apart, with a row of the tables for each token.
+  local function by_token(plan)
+    local rope, x = rl.rope(plan), rl.randn({ 2, 40, 2, 32 }, { device = "cpu", seed = 1 })
+    local ids = rl.arange(40, { device = "cpu" })
+      + rl.tensor({ { 300 }, { 900 } }, { dtype = "i64", device = "cpu" })
+    local tensors = { x = x, y = rope:forward(x, { positions = ids }), ids = ids }
+    for i, whole in ipairs { rope:tables(1000, { device = "cpu" }) } do
+      tensors[i == 1 and "cos" or "sin"] = whole:index_select(1, ids:view { -1 }):view { 2, 40, 16 }
+    end
+    return tensors
+  end
+
+  it("blames no positions where tables for each token are the fault", function()
+    local tensors = by_token { head_dim = 32, base = 500 }
+    local warnings = table.concat(explain(tensors, LLAMA, "TABLES --model .").warnings)
+    assert.matches("tables are not the model's", warnings)
+    assert.not_matches("late", warnings)
+    tensors.y = by_token({ head_dim = 32 }).y
+    local said = explain(tensors, {}, "TABLES --positions d.safetensors:ids")
+    assert.same({ { "base" }, 10000 }, { said.causes, said.value })
+    assert.matches("need no positions", said.notes[1])
+    assert.is_true(explain(tensors, {}, "--positions d.safetensors:ids " .. said.flags).ok)
+  end)
+
+  it("advises an offset for ids, and says when it transposes them", function()
+    local tensors = by_token { head_dim = 32 }
+    tensors.ids = (tensors.ids - 3):transpose(1, 2):contiguous()
+    local said = explain(tensors, {}, "--positions d.safetensors:ids --offset 1")
+    assert.same(
+      { "--offset 3", { "The positions are read as [seq, batch]." } },
+      { said.flags, said.notes }
+    )
+    assert.is_true(explain(tensors, {}, "--positions d.safetensors:ids --offset 3").ok)
+  end)
+
+  it("advises no fixed bound, and no Lua", function()
+    local tensors = dump { head_dim = 32 }
+    assert.equal("--arithmetic auto", explain(tensors, {}, "--arithmetic exact").flags)
+    tensors.y = tensors.x
+    support.with_folder({}, function(folder)
+      rl.save(folder .. "/d.safetensors", tensors)
+      local result = support.ropelab(
+        { "explain", "d.safetensors:x", "d.safetensors:y" },
+        { cwd = folder }
+      )
+      assert.matches("are not all 0%.\n$", result.stdout)
+    end)
+  end)
+
+  it("names a head that was skipped", function()
+    local tensors = dump { head_dim = 32 }
+    tensors.y:select(3, 2):copy(tensors.x:select(3, 2))
+    assert.matches(
+      "^Only head 2 of 2 is wrong. The kernel skipped",
+      explain(tensors, {}, "").finding
+    )
+  end)
+
+  it("does not blame the positions where the inputs are what cannot test a scaling", function()
+    local tensors = dump { head_dim = 32 }
+    tensors.x, tensors.y = tensors.x:fill(0), tensors.y:fill(0)
+    local warnings = table.concat(explain(tensors, LLAMA, "--model . --offset 3000").warnings)
+    assert.matches("these inputs do not test the scaling", warnings)
+  end)
+
   it("reads tensors that were widened to be saved, and only those", function()
     local tensors, wide = dump { head_dim = 32 }, { dtype = "f32" }
     local said = explain({ x = tensors.x:to(wide), y = tensors.y:to(wide) }, {}, "")

@@ -217,3 +217,15 @@ for device, title in devices.each "an explanation" do
     end)
   end)
 end
+
+describe("an explanation's other cause", function()
+  it("is never the same cause with one more", function()
+    local rope, options = rl.rope { head_dim = 64, base = 500000 }, { device = "cpu", seed = 10 }
+    local x = rl.randn({ 2, 96, 4, 64 }, merge(options, { dtype = "bf16" }))
+    local ids = rl.randint({ 2, 96 }, 0, 8000, options)
+    local y = rope:forward(x, { positions = ids:select(1, 1), impl = "unfused" })
+    local found = rope:explain(x, y, { positions = ids })
+    assert.same({ "positions" }, found.causes)
+    assert.not_matches("cannot tell", found.finding)
+  end)
+end)

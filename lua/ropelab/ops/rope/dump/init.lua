@@ -38,6 +38,13 @@ local function build(where, given, at)
   local changes = angles.fit(given.tables, at, placed, given.rope.rotary_dim)
   changes.layout = at.layout
   local rope = given.with(changes)
+  local notes = { unpack(at.notes) }
+  if options.positions and changes.cos and #changes.cos.shape > 2 then
+    options.positions, notes[#notes + 1] =
+      nil, "The tables have a row for each token, so they need no positions."
+  elseif shapes.has_seq_first(options.positions, at) then
+    notes[#notes + 1] = "The positions are read as [seq, batch]."
+  end
   options.positions = shapes.positions(options.positions, rope.axes, at)
   local scaling = given.by_length and rope.scaling or {}
   if BY_LENGTH[scaling.rope_type or scaling.type] and at.x:numel() > 0 then
@@ -45,7 +52,7 @@ local function build(where, given, at)
       math.max(1, math.floor(reference.positions(where, rope, at.x, options):max()) + 1)
     rope = given.with(changes)
   end
-  return merge(at, { rope = rope, options = options })
+  return merge(at, { rope = rope, options = options, notes = notes })
 end
 
 ---@param where string
@@ -81,9 +88,9 @@ function dump.settle(where, given)
       best = result
     end
     if best and (best.mismatches == 0 or alike and (i == 1 or given.layout)) then
-      best.notes[1] = best.notes[1]
-        or i > 1 and ("X and Y are read as %s."):format(best.layout)
-        or nil
+      if i > 1 and not readings[1].notes[1] then
+        table.insert(best.notes, 1, ("X and Y are read as %s."):format(best.layout))
+      end
       return best
     end
   end

@@ -188,6 +188,14 @@ function shapes.by_token(tensor, at)
   end
 end
 
+---@param positions any
+---@param at ropelab.DumpArrangement
+---@return boolean
+function shapes.has_seq_first(positions, at)
+  local sizes = handle.is_tensor(positions) and shapes.squeezed(positions.shape)
+  return sizes and is_shape(sizes, at.s, at.b) and not is_shape(sizes, at.b, at.s)
+end
+
 ---Position ids as a call takes them: they may have extra dimensions of 1, and their axes last.
 ---@param positions any what is no tensor, or has other tokens, comes back as it is
 ---@param axes integer

@@ -1,9 +1,12 @@
 -- The command `ropelab explain`.
 local angles = require "ropelab.ops.rope.dump.angles"
 local attempt = require "ropelab.base.attempt"
+local create = require "ropelab.tensor.create"
 local dump = require "ropelab.ops.rope.dump"
+local fault = require "ropelab.ops.rope.explain.fault"
 local flags = require "ropelab.ops.rope.dump.flags"
 local frames = require "ropelab.ops.rope.explain.frames"
+local handle = require "ropelab.tensor.handle"
 local json = require "ropelab.base.json"
 local load_activations = require "ropelab.ops.rope.dump.activations"
 local merge = require("ropelab.base.tables").merge
@@ -19,6 +22,8 @@ local WHERE = "explain"
 local LAYOUTS = validate.set { "bshd", "bhsd", "sbhd", "thd" }
 local PAIRINGS = validate.set { "half", "interleaved", "section_half" }
 local WIDE_HEAD = 256
+-- The code for these is a kernel's, and for the other causes Lua.
+local OF_KERNELS = validate.set { "formula", "truncation", "unwritten" }
 local OF_TABLES = validate.set { "base", "scaling", "frequencies", "amplitude" }
 
 ---@param options table
@@ -98,7 +103,19 @@ local function against_the_model(given, facts)
   local options = merge(own.options, { arithmetic = "auto" })
   options.atol, options.rtol = nil, nil
   local found = own.rope:explain(own.x, own.y, options)
-  return OF_TABLES[found.cause] and found.finding or nil
+  local is_placed = options.positions or options.offset -- or else its positions were only fitted
+  return OF_TABLES[found.cause]
+      and (not is_placed and found.finding:match "^(.-%.) " or found.finding)
+    or nil
+end
+
+---@param ids ropelab.Tensor|number[]
+---@param offset number
+---@return ropelab.Tensor
+local function shifted(ids, offset)
+  ids = handle.is_tensor(ids) and ids or create.tensor(ids, { dtype = "f64" })
+  local moved = ids:to { dtype = "f64" } + offset
+  return moved:ne(moved:floor()):sum() == 0 and moved:to { dtype = "i64" } or moved
 end
 
 ---@param given table the command line
@@ -110,6 +127,9 @@ local function explain(given)
   local ids = options.positions
   if type(ids) == "table" and (ids.dtype == "bf16" or ids.dtype == "f16") then
     options.positions = ids:to { dtype = "f32" }
+  end
+  if ids and type(options.offset) == "number" then
+    options.positions, options.offset = shifted(options.positions, options.offset), nil
   end
   validate.choice(WHERE, "--y-layout", given.y_layout or "bshd", LAYOUTS)
   validate.choice(WHERE, "--y-order", given.y_order or "half", PAIRINGS)
@@ -135,20 +155,51 @@ local function explain(given)
   return { settled = settled, explanation = explanation }
 end
 
+---@param explanation ropelab.Explanation
+---@param given table the command line
+---@return string? # the flags that make ropelab agree with Y
+local function flags_of(explanation, given)
+  ---@type { option: string, value: any }[]
+  local changes = explanation.changes
+  if changes[1] and changes[1].option == "arithmetic" then
+    return "--arithmetic auto" -- a fixed bound would stay in a script, and hide later faults
+  elseif explanation.cause == "offset" and given.positions and not explanation.causes[2] then
+    changes =
+      { { option = "offset", value = (tonumber(given.offset or "") or 0) + explanation.value } }
+  end
+  return flags.advice(changes, explanation.measured)
+end
+
+---@param explanation ropelab.Explanation
+---@param words? string flags
+local function advise_for_shell(explanation, words)
+  local advice, code = explanation.advice or "", explanation.code
+  if words == "--arithmetic auto" then
+    advice = advice:gsub("error%..*", "error, and no fault beneath it, by adding:")
+    code = ("%s   # this output needs --arithmetic %s"):format(words, explanation.arithmetic)
+  elseif words then
+    local count
+    advice, count = advice:gsub("give[%a. ]*:$", "add:")
+    advice = count > 0 and advice or advice .. " To accept it, add:"
+    code = words .. (explanation.changes[1] and "   # in Lua: " .. code or "")
+  elseif not OF_KERNELS[explanation.cause] then
+    advice, code = fault.without_code(advice), nil
+  end
+  explanation.advice = advice:gsub("measured%.positions", "%0, with --format json")
+  explanation.code = code
+end
+
 ---@param settled ropelab.Settled
 ---@param explanation ropelab.Explanation
+---@param given table the command line
 ---@return string
-local function render(settled, explanation)
-  local words, code = flags.advice(explanation.changes, explanation.measured), explanation.code
+local function render(settled, explanation, given)
+  local words = flags_of(explanation, given)
   if settings.format == "json" then
     local more = { plan = tostring(settled.rope), notes = settled.notes, flags = words }
     return json.encode(merge(flags.plain(explanation), more))
-  elseif words then
-    local advice, count = assert(explanation.advice):gsub("give[%a. ]*:$", "add:")
-    explanation.advice = count > 0 and advice or advice .. " To accept it, add:"
-    explanation.code = words .. (explanation.changes[1] and "   # in Lua: " .. code or "")
-  elseif code and code:find "^explanation%." then
-    explanation.code = "--format json   # see " .. code:match "%.(.*)"
+  elseif explanation.advice then
+    advise_for_shell(explanation, words)
   end
   local lines = { tostring(settled.rope), unpack(settled.notes) }
   return printable.lines(table.concat(lines, "\n") .. "\n" .. tostring(explanation))
@@ -169,7 +220,7 @@ local function run(args)
   if not ok then
     status.stop(status.USAGE, "%s", (tostring(result):gsub("^rope:explain:", "explain:")))
   end
-  print(render(result.settled, result.explanation))
+  print(render(result.settled, result.explanation, given))
   return result.explanation.ok and status.OK or status.FAILED
 end
 

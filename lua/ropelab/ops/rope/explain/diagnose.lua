@@ -93,10 +93,9 @@ local function in_some_heads(whole, level, levels)
   local _, wrong = profile.mark(whole, level.bound)
   local counts, heads = wrong:sum({ 1, 2, 4 }):totable(), {}
   wrong:free()
-  local runs = fault.runs(#counts, function(head)
-    heads[#heads + 1] = counts[head] > 0 and head - 1 or nil
-    return counts[head] > 0 or nil
-  end)
+  for head, count in ipairs(counts) do
+    heads[#heads + 1] = count > 0 and head - 1 or nil
+  end
   if #heads == 0 or #heads == #counts or plan.has_head_angles(whole.rope) then
     return nil
   end
@@ -104,16 +103,12 @@ local function in_some_heads(whole, level, levels)
   local found = search.run(part, case.sample(part), levels)
   local diagnosis = found and found.holds and found[1] and conclude(found)
     or { faults = { UNKNOWN }, level = level }
-  local which = fault.list(runs, function(run)
-    return fault.span("head", run)
-  end)
   for i, one in ipairs(diagnosis.faults) do -- no option would make the other heads pass too
-    local place = i == 1
-      and ("Only %s of %d %s wrong. "):format(which, #counts, heads[2] and "are" or "is")
     diagnosis.faults[i] = {
       cause = one.cause,
       value = one.value,
-      finding = (place or "") .. one.finding,
+      finding = one.finding,
+      is_local = true,
       advice = "Look at how the kernel indexes its heads.",
     }
   end

@@ -19,6 +19,7 @@ local validate = require "ropelab.base.validate"
 ---@field fitted? boolean it was fitted to the data, so rounding could have suggested it
 ---@field rough? boolean its number has an error, which the bound must allow for
 ---@field repeats? boolean the output was rounded once more, on the way
+---@field is_local? boolean it may lie in some heads only, which the finding then names
 ---@field exact_only? boolean a looser bound would let it fit anything
 
 ---@alias ropelab.Guess ropelab.Fault[]
@@ -140,6 +141,12 @@ function fault.show(value)
   return "{ " .. table.concat(parts, ", ") .. " }"
 end
 
+---@param advice string that leads up to a line of code
+---@return string # whole without that line
+function fault.without_code(advice)
+  return (advice:gsub(",? or if [^.]*give[%a. ]*:$", ":"):gsub(":$", "."))
+end
+
 ---A fault that is another value of some of the plan's options.
 ---@param cause ropelab.Cause
 ---@param options table
@@ -210,6 +217,23 @@ function fault.list(items, clause_of)
   clauses[#clauses + 1] = #items > MAX_CLAUSES and ("and %d more"):format(#items - MAX_CLAUSES)
     or nil
   return table.concat(clauses, "; ")
+end
+
+---@param counts integer[] of each head's mismatches
+---@return string? # a sentence; nil unless some heads have none
+function fault.some_heads(counts)
+  local runs = fault.runs(#counts, function(head)
+    return counts[head] > 0 or nil
+  end)
+  local first = runs[1]
+  if not first or first.last - first.first + 1 == #counts then
+    return nil
+  end
+  local which = fault.list(runs, function(run)
+    return fault.span("head", run)
+  end)
+  local is_one = not runs[2] and first.first == first.last
+  return ("Only %s of %d %s wrong."):format(which, #counts, is_one and "is" or "are")
 end
 
 return fault

@@ -119,7 +119,7 @@ local function advise(faults, changes)
   end
   for _, one in ipairs(advised) do
     if not (one.changes and one.changes[1]) then
-      sentences[#sentences + 1] = one.advice .. (one.code and (" %s."):format(one.code) or "")
+      sentences[#sentences + 1] = fault.without_code(one.advice)
     end
   end
   sentences[#sentences + 1] = changes[1]
@@ -150,6 +150,28 @@ local function add_faults(result, faults)
   result.cause, result.value = faults[1].cause, faults[1].value
   result.finding = table.concat(findings, " ")
   result.advice, result.code = advise(faults, result.changes)
+end
+
+---Tables with a row for each token hold no positions. Where other frequencies take their place,
+---the positions that go with those are no second fault.
+---@param faults ropelab.Guess
+---@param rope ropelab.Rope
+---@return ropelab.Guess
+local function apart_from_fitted_places(faults, rope)
+  local cos, drops_tables, kept = (plan.tables(rope) or {}).cos, false, {}
+  for _, one in ipairs(faults) do
+    for _, change in ipairs(one.changes or {}) do
+      drops_tables = drops_tables or change.option == "cos"
+    end
+  end
+  for _, one in ipairs(faults) do
+    local is_place = one.cause == "positions" or one.cause == "offset"
+    kept[#kept + 1] = not (is_place and drops_tables and cos and #cos.shape > 2) and one or nil
+  end
+  kept[#kept + 1] = #kept < #faults
+      and { cause = kept[1].cause, finding = "The tables hold no positions, so those were fitted." }
+    or nil
+  return kept
 end
 
 ---@param diagnosis ropelab.Diagnosis which has a fault
@@ -237,6 +259,7 @@ local function explain(rope, x, y, options)
   if is_right then
     faults, marked_by = right.describe(subject, diagnosis.level, options, result)
   else
+    diagnosis.faults = apart_from_fitted_places(diagnosis.faults, subject.rope)
     faults, marked_by = wrong_output(diagnosis, result.ok), diagnosis.level.bound
   end
   if marked_by then
@@ -245,6 +268,10 @@ local function explain(rope, x, y, options)
     if not is_right and not verdict.ok then -- the fault's worst element, and not the rounding's
       result.worst = merge(verdict.worst, { tensor = result.worst.tensor and which })
     end
+  end
+  local heads = faults[1].is_local and result.where and fault.some_heads(result.where.head)
+  if heads then
+    faults[1] = merge(faults[1], { finding = heads .. " " .. faults[1].finding })
   end
   add_faults(result, faults)
   add_inputs(subjects[result.worst.tensor or 1], result.worst)

@@ -44,6 +44,7 @@ end
 local function unwritten(what)
   return {
     cause = "unwritten",
+    is_local = true,
     finding = ("The kernel skipped a part of the output, which still holds %s."):format(what),
     advice = "Check that the launch covers every row and channel, the last partial block included, "
       .. "and that no other store writes there:",
@@ -106,6 +107,7 @@ function leftovers.diagnose(subject, bound)
     end
     return {
       cause = "nonfinite",
+      is_local = true,
       finding = ("%d of the output's values are NaN or infinite%s."):format(
         verdict.nonfinite,
         bad_input and ", and so are some of the input's" or ""

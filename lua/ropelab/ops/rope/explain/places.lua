@@ -19,8 +19,8 @@ local LEAST_DOUBLED = 2 -- one token may stand at double its position by chance
 local SOLVING_PAIRS, SOLVING_HEADS, CHUNK = 16, 2, 4096
 
 local COMPARE = {
-  advice = "Give the kernel the positions that the check was given. It used:",
-  code = "explanation.measured.positions",
+  advice = "Give the kernel the positions that the check was given. Those that it used are in "
+    .. "measured.positions.",
 }
 
 ---@param frequencies number[]

@@ -38,7 +38,7 @@ local SURE = 16
 ---@param subject ropelab.ExplainCase
 ---@param other table changes to the plan
 ---@param criterion table
----@return string? # where the output would pass with those changes too: what would tell them apart
+---@return number? # where the output would pass with those changes too: a position that would tell
 local function what_would_test(subject, other, criterion)
   local rope = subject.rope
   local unlike = merge(subject, { rope = rope:with(merge(other, { amplitude = rope.amplitude })) })
@@ -48,7 +48,7 @@ local function what_would_test(subject, other, criterion)
   end
   if widest > 0 and case.judge(unlike, criterion).ok then
     local angle = math.max(SURE * measure.roundoff(subject), 2 ^ -16, 4 * (criterion.rtol or 0))
-    return ("positions of %d or more would"):format(2 ^ math.ceil(math.log(angle / widest, 2)))
+    return math.max(1, 2 ^ math.ceil(math.log(angle / widest, 2)))
   end
 end
 
@@ -72,7 +72,12 @@ local function untested_scaling(subject, criterion)
     local doubled = { scaling = merge(scaling, { factor = 2 * scaling.factor }) }
     what, would = "the scaling's factor", what_would_test(subject, doubled, criterion)
   end
-  return would and ("the positions are too small to test %s; %s"):format(what, would)
+  local whole = would and case.normalise(subject)
+  if whole and whole.positions:abs():max() >= would then
+    return ("these inputs do not test %s"):format(what)
+  end
+  local template = "the positions are too small to test %s; positions of %d or more would"
+  return would and template:format(what, would)
 end
 
 ---@param subject ropelab.ExplainCase as the user gave it

@@ -217,11 +217,15 @@ local function rivals_of(chosen, candidates, whole, levels)
     seen[one.cause] = true
   end
   for _, other in ipairs(#chosen > 0 and candidates or {}) do
-    local new
+    local new, repeated = nil, {}
     for i, one in ipairs(other) do
-      new = new or not seen[one.cause] and i or nil
+      new, repeated[one.cause] = new or not seen[one.cause] and i or nil, true
     end
-    local is_near = new and fault.cost(other) < fault.cost(chosen) + 0.5
+    local replaces = false -- one that only adds a cause is no alternative
+    for _, one in ipairs(chosen) do
+      replaces = replaces or not repeated[one.cause]
+    end
+    local is_near = new and replaces and fault.cost(other) < fault.cost(chosen) + 0.5
     if is_near and not beats(chosen, other) then
       local rival = case.if_possible(verify, other, whole, levels)
       seen[other[new].cause] = true
