@@ -65,6 +65,10 @@ struct Launch : rl_visit {
     }
 };
 
+inline dim3 dimensions(const uint32_t *sizes) {
+    return {sizes[0], sizes[1], sizes[2]};
+}
+
 inline rl_status prepare(Launch *launch, rl_device device) {
     return rl_gpu_enter(device, launch);
 }

@@ -80,14 +80,6 @@ struct Pack {
             return i % 2 ? word[i / 2] >> 16 : word[i / 2] & 0xffff;
     }
 
-    // Fills in the elements in rising order.
-    __device__ __forceinline__ void append_bits(int i, uint32_t value) {
-        if constexpr (sizeof(T) == 4)
-            word[i] = value;
-        else
-            word[i / 2] = i % 2 ? word[i / 2] | value << 16 : value;
-    }
-
     __device__ __forceinline__ auto operator[](int i) const {
         if constexpr (std::is_same_v<T, uint64_t>)
             return (uint64_t)word[2 * i + 1] << 32 | word[2 * i];

@@ -56,6 +56,11 @@ RL_INLINE int64_t rl_ceil_div(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 
+/* The largest power of two that divides every number or-ed into `bits`. */
+RL_INLINE int64_t rl_lowest_bit(uint64_t bits) {
+    return (int64_t)(bits & (0 - bits));
+}
+
 RL_INLINE uint32_t rl_mul_high(uint32_t a, uint32_t b) {
 #ifdef __CUDA_ARCH__
     return __umulhi(a, b);

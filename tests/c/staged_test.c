@@ -80,7 +80,7 @@ static void run_seat(const rl_rope_problem *problem, const rl_staged_plan *plan,
                      const rl_tile *tile, char *rows, uint32_t index) {
     const rl_staged_grid *grid = &plan->grid;
     const rl_site *sites = (rl_site *)(rows + grid->sites_offset);
-    const rl_seat seat = rl_take_seat(problem, grid, tile, plan->angles, index);
+    const rl_staged_seat seat = rl_take_seat(problem, grid, tile, plan->angles, index);
     for (uint32_t token = seat.token; token < tile->tokens;) {
         const rl_rotations all =
             rl_rotations_of(problem, grid, tile, sites, &seat, token, plan->angles, problem->dtype,

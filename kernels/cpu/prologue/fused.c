@@ -72,7 +72,7 @@ static void run_chunk(const rl_prologue_problem *problem, const memory *memory, 
         }
     const int64_t chunks = memory->sums.shape[0], end = (chunk + 1) * problem->tokens / chunks;
     for (int64_t token = chunk * problem->tokens / chunks; token < end; token++)
-        rl_cpu_prologue_token(&worker, rl_row_of_token(problem, (uint32_t)token));
+        rl_cpu_prologue_token(&worker, rl_row_of_token(problem->seq, (uint32_t)token));
 }
 
 static void store_gradients(const rl_prologue_problem *problem, const rl_tensor *sums) {

@@ -251,7 +251,7 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 1)
 #pragma unroll 1
         for (int64_t item = thread_index() / RL_WARP; item < groups * problem.tokens;
              item += thread_count() / RL_WARP) {
-            const rl_row row = rl_row_of_token(&problem, (uint32_t)(item / groups));
+            const rl_row row = rl_row_of_token(problem.seq, (uint32_t)(item / groups));
             Group<BACKWARD> group = {problem, part, row, {}, (uint32_t)(item % groups), heads};
             if (part.pairs)
                 group.site = rl_find_site(&problem.rope, row.outer, row.inner,

@@ -85,9 +85,7 @@ RL_DEVICE void store_run(E *to, const float *from) {
 
 template <bool TRANSPOSED>
 RL_DEVICE void turn_pair(float &u, float &v, rl_matrix m) {
-    const float y_u = fmaf(m.uu, u, (TRANSPOSED ? m.vu : m.uv) * v);
-    v = fmaf(m.vv, v, (TRANSPOSED ? m.uv : m.vu) * u);
-    u = y_u;
+    rl_rotate_pair(TRANSPOSED ? rl_matrix{m.uu, m.vu, m.uv, m.vv} : m, &u, &v);
 }
 
 // Each lane gets the same bits.

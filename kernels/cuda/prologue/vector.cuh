@@ -128,10 +128,6 @@ rl_status with_vector(rl_dtype dtype, int32_t vector, Body body) {
     return vector == 8 ? body(bf16{}, wide) : body(bf16{}, narrow);
 }
 
-inline dim3 dimensions(const uint32_t *sizes) {
-    return {sizes[0], sizes[1], sizes[2]};
-}
-
 } // namespace ropelab
 
 #endif

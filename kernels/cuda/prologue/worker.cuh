@@ -75,9 +75,7 @@ struct Worker {
     }
 
     RL_DEVICE rl_row row_of(uint32_t token) const {
-        token = min(token, tiles.last_token);
-        const uint32_t seq = rl_take_digit(&token, tiles.seq);
-        return {token, seq};
+        return rl_row_of_token(tiles.seq, min(token, tiles.last_token));
     }
 
     // Also starts the loads that the angles need, as those come first.
@@ -309,7 +307,7 @@ struct Worker {
             for (;;) {
                 const uint32_t is_rare =
                     tiles.has_grid | (uint32_t)(position >> 32) | ((uint32_t)turns & RL_AXIS_MASK);
-                const uint32_t phase = __builtin_expect(is_rare != 0, 0)
+                const uint32_t phase = RL_RARELY(is_rare)
                                            ? phase_on_any_axis(tiles, row, position, pair, turns)
                                            : rl_phase((uint32_t)position, turns);
                 *entry_of(pair) = plain_angle<T>(tiles, phase);

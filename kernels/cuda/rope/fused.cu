@@ -82,8 +82,7 @@ rl_status rope_fused(const rl_rope_problem *problem, const rl_rope_config *confi
     }
     const rl_direct_plan &direct = plan.direct;
     launch.shared_bytes = direct.shared_bytes;
-    return launch.run_grid(dim3(direct.blocks[0], direct.blocks[1], direct.blocks[2]),
-                           dim3(direct.threads[0], direct.threads[1], direct.threads[2]),
+    return launch.run_grid(dimensions(direct.blocks), dimensions(direct.threads),
                            select(direct, problem->slice.interleaved), direct.grid, prepared);
 }
 

@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 2)
         overlap_with_neighbours();
     start_loading(grid, tile);
     uint32_t index = threadIdx.x;
-    rl_seat seat = rl_take_seat(&problem, &grid, &tile, KIND, index);
+    rl_staged_seat seat = rl_take_seat(&problem, &grid, &tile, KIND, index);
 
     // The last warp first, since the first is busy with the copies.
     rl_site *sites = (rl_site *)(stage + grid.sites_offset);

@@ -11,17 +11,24 @@ namespace ropelab {
 
 extern __shared__ __align__(128) char stage[];
 
+template <typename Body>
+__device__ __forceinline__ void for_each_box(const rl_staged_grid &grid,
+                                             const rl_staged_side *sides, const rl_tile &tile,
+                                             Body body) {
+#pragma unroll
+    for (int tensor = 0; tensor < RL_ROPE_MAX_TENSORS; tensor++) {
+        if (!tile.heads[tensor])
+            continue;
+        body(sides[tensor], rl_box_copy_of(&grid, &sides[tensor], &tile, tensor));
+    }
+}
+
 // Every thread moves some vectors, which any GPU can do at any alignment.
 template <typename Move>
 __device__ __forceinline__ void move_vectors(const rl_staged_grid &grid,
                                              const rl_staged_side *sides, const rl_tile &tile,
                                              Move move) {
-#pragma unroll
-    for (int tensor = 0; tensor < RL_ROPE_MAX_TENSORS; tensor++) {
-        if (!tile.heads[tensor])
-            continue;
-        const rl_staged_side &side = sides[tensor];
-        const rl_box_copy copy = rl_box_copy_of(&grid, &side, &tile, tensor);
+    for_each_box(grid, sides, tile, [&](const rl_staged_side &side, const rl_box_copy &copy) {
 #pragma unroll 1
         for (uint32_t i = threadIdx.x; i < side.vector_count; i += blockDim.x) {
             char *in_tensor = rl_vector_in_tensor(&side, &copy, i);
@@ -37,7 +44,7 @@ __device__ __forceinline__ void move_vectors(const rl_staged_grid &grid,
             else
                 move((uint16_t *)in_tile, (uint16_t *)in_tensor);
         }
-    }
+    });
 }
 
 // One thread hands whole stretches to the copy engine.
@@ -67,12 +74,7 @@ template <typename Move>
 __device__ __forceinline__ void move_stretches(const rl_staged_grid &grid,
                                                const rl_staged_side *sides, const rl_tile &tile,
                                                Move move) {
-#pragma unroll
-    for (int tensor = 0; tensor < RL_ROPE_MAX_TENSORS; tensor++) {
-        if (!tile.heads[tensor])
-            continue;
-        const rl_staged_side &side = sides[tensor];
-        rl_box_copy copy = rl_box_copy_of(&grid, &side, &tile, tensor);
+    for_each_box(grid, sides, tile, [&](const rl_staged_side &side, rl_box_copy copy) {
         uint32_t in_tile = shared_address(stage) + side.box.start;
 #pragma unroll 1
         do {
@@ -80,7 +82,7 @@ __device__ __forceinline__ void move_stretches(const rl_staged_grid &grid,
             in_tile += side.level[0].count;
             copy.start += side.step[1];
         } while (--copy.count[1]);
-    }
+    });
 }
 
 __device__ __forceinline__ void load_in_bulk(const rl_staged_grid &grid, const rl_tile &tile) {

@@ -251,7 +251,6 @@ static void plan_general(rl_prologue_plan *plan, rl_prologue_problem *problem,
     plan->grid[0] = (uint32_t)rl_min(rl_ceil_div(rl_max(1, workers), warps),
                                      (int64_t)multiprocessors * GENERAL_BLOCKS);
     plan->block[0] = (uint32_t)plan->config.block_size;
-    plan->shared_bytes = 0;
     for (int32_t i = 0; i < problem->parts; i++)
         for (int32_t which = 0; which < RL_AFFINE; which++)
             problem->part[i].gradient[which].partial_rows = (int32_t)(plan->grid[0] * warps);

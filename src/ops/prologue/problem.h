@@ -66,8 +66,8 @@ typedef struct rl_row {
 
 #define RL_NO_ROW UINT32_MAX
 
-RL_INLINE rl_row rl_row_of_token(const rl_prologue_problem *problem, uint32_t token) {
-    const uint32_t seq = rl_take_digit(&token, problem->seq);
+RL_INLINE rl_row rl_row_of_token(rl_divider length, uint32_t token) {
+    const uint32_t seq = rl_take_digit(&token, length);
     const rl_row row = {token, seq};
     return row;
 }

@@ -11,12 +11,6 @@ static const uint32_t of_axes =
     RL_USES_AXES | RL_USES_SECTION_HALVES | RL_USES_GRID | RL_USES_FRACTIONS;
 static const uint32_t of_mixing = RL_USES_MIXED_AXES | RL_USES_HEAD_ANGLES | RL_USES_XPOS;
 
-/* The largest power of two, up to `limit`, that divides every number or-ed into `bits`. */
-static int32_t common_factor(uint64_t bits, int32_t limit) {
-    bits |= (uint64_t)limit;
-    return (int32_t)(bits & (0 - bits));
-}
-
 static uint64_t element_address(const void *data, rl_dtype dtype) {
     return (uintptr_t)data >> __builtin_ctz((unsigned)rl_size_of(dtype));
 }
@@ -36,14 +30,15 @@ int32_t rl_direct_widest(const rl_rope_problem *problem) {
         edges |= edges_of(operand->x, problem->dtype, operand->x_strides) |
                  edges_of(operand->y, problem->dtype, operand->y_strides);
     }
-    return common_factor(edges, RL_WIDEST_VECTOR_BYTES / rl_size_of(problem->dtype));
+    return (int32_t)rl_lowest_bit(edges |
+                                  (uint64_t)(RL_WIDEST_VECTOR_BYTES / rl_size_of(problem->dtype)));
 }
 
 static bool has_vectors(const rl_rope_table *table, rl_dtype dtype, int32_t width) {
     const uint64_t rows =
         element_address(table->data, dtype) | (uint64_t)(table->batch_stride | table->row_stride);
     const int32_t needed = (int32_t)rl_min(width, RL_WIDEST_VECTOR_BYTES / rl_size_of(dtype));
-    return table->column_stride == 1 && common_factor(rows, needed) == needed;
+    return table->column_stride == 1 && rl_lowest_bit(rows | (uint64_t)needed) == needed;
 }
 
 static rl_angle_path path_of_tables(const rl_rope_problem *problem, uint32_t uses, int32_t width) {
@@ -172,8 +167,7 @@ bool rl_direct_plan_make(rl_direct_plan *plan, const rl_rope_problem *problem,
     plan->threads[0] = place_lanes(grid, problem, (uint32_t)width);
     const uint32_t rows = plan->threads[0] ? (uint32_t)config->block_size / plan->threads[0] : 0;
     const uint32_t groups = group_heads(plan, problem);
-    const int32_t most_heads =
-        problem->uses & RL_USES_HEAD_ANGLES ? 1 : rl_direct_most_heads(config->vector_bytes);
+    const int32_t most_heads = rl_direct_heads_allowed(problem, config->vector_bytes);
     if (plan->path == RL_PATH_NONE || !rl_path_takes(plan->path, width) ||
         plan->heads > most_heads || !rows || !groups || !problem->batch || !problem->seq)
         return false;

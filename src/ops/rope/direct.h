@@ -107,6 +107,11 @@ RL_CONSTANT int32_t rl_direct_most_heads(int32_t vector_bytes) {
     return vector_bytes < 16 ? 4 : 2;
 }
 
+/* A thread's heads share their angles. */
+RL_INLINE int32_t rl_direct_heads_allowed(const rl_rope_problem *problem, int32_t vector_bytes) {
+    return problem->uses & RL_USES_HEAD_ANGLES ? 1 : rl_direct_most_heads(vector_bytes);
+}
+
 typedef struct rl_direct_work {
     uint32_t token, operand, head;
     uint32_t first, second; /* the channels at which its two vectors start */

@@ -13,10 +13,6 @@ typedef struct box_shape {
     int32_t order[RL_BOX_LEVELS]; /* innermost first */
 } box_shape;
 
-static int64_t lowest_bit(uint64_t bits) {
-    return (int64_t)(bits & (0 - bits));
-}
-
 /* In the order of `strides`. */
 static box_shape shape_of(const rl_staged_grid *grid, int32_t tensor, const int64_t *strides) {
     const int64_t tokens = grid->tile_tokens, all_tokens = grid->lines.tokens;
@@ -41,8 +37,8 @@ static rl_box_layout place_box(const box_shape *shape, uint32_t *end, uint32_t e
     rl_box_layout box = {*end, steps[TOKENS], steps[HEADS], steps[CHANNELS], BANK_BYTES};
     const uint64_t even_heads = (uint64_t)(shape->size[HEADS] | shape->lacking[HEADS]);
     if (box.head == element_bytes && box.channel > box.head)
-        box.spread =
-            (uint32_t)rl_max(BANK_BYTES, lowest_bit(even_heads * element_bytes | ALL_BANKS_BYTES));
+        box.spread = (uint32_t)rl_max(BANK_BYTES,
+                                      rl_lowest_bit(even_heads * element_bytes | ALL_BANKS_BYTES));
     *end += (uint32_t)rl_ceil_div(reach, ALL_BANKS_BYTES) * ALL_BANKS_BYTES;
     return box;
 }
@@ -89,7 +85,7 @@ static void describe_side(rl_staged_side *side, const rl_staged_grid *grid,
                           side->step[2] | inner.count | inner.per_token * shape->lacking[TOKENS] |
                           inner.per_head * shape->lacking[HEADS] |
                           (side->step[0] == size ? RL_WIDEST_VECTOR_BYTES : size);
-    side->vector_bytes = (uint32_t)lowest_bit((uintptr_t)side->data | (uint64_t)edges);
+    side->vector_bytes = (uint32_t)rl_lowest_bit((uintptr_t)side->data | (uint64_t)edges);
 }
 
 /* Gives whether they can move in bulk. */

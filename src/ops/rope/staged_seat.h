@@ -16,28 +16,28 @@ RL_INLINE rl_site rl_tile_site(const rl_rope_problem *problem, const rl_staged_g
                         token < tile->tokens && tile->head_tile == 0);
 }
 
-typedef struct rl_seat {
+typedef struct rl_staged_seat {
     uint32_t pair, group, token; /* its first token; past any tile's for a thread with no seat */
     uint32_t head;               /* whose frequencies it has */
     rl_channels channels;
     uint64_t turns[RL_ROPE_MAX_AXES];
     double rates[RL_ROPE_MAX_AXES];
-} rl_seat;
+} rl_staged_seat;
 
 RL_INLINE int32_t rl_terms_of(const rl_rope_problem *problem, rl_staged_angles kind) {
     return kind == RL_STAGED_PHASES ? problem->axes.terms : 1;
 }
 
-RL_INLINE int32_t rl_frequency_index(const rl_rope_problem *problem, const rl_seat *seat,
+RL_INLINE int32_t rl_frequency_index(const rl_rope_problem *problem, const rl_staged_seat *seat,
                                      int32_t term) {
     return (int32_t)seat->head * problem->axes.head_step + term * problem->axes.term_step +
            (int32_t)seat->pair;
 }
 
 /* It starts the loads of the pair's frequencies, and does not wait for them. */
-RL_INLINE rl_seat rl_take_seat(const rl_rope_problem *problem, const rl_staged_grid *grid,
-                               const rl_tile *tile, rl_staged_angles kind, uint32_t index) {
-    rl_seat seat = {0, 0, index, 0, {0, 0}, {0}, {0}};
+RL_INLINE rl_staged_seat rl_take_seat(const rl_rope_problem *problem, const rl_staged_grid *grid,
+                                      const rl_tile *tile, rl_staged_angles kind, uint32_t index) {
+    rl_staged_seat seat = {0, 0, index, 0, {0, 0}, {0}, {0}};
     seat.pair = rl_take_digit(&seat.token, grid->pairs);
     seat.group = rl_take_digit(&seat.token, grid->groups);
     seat.token = index < grid->seats ? seat.token : (uint32_t)RL_MAX_STAGED_TOKENS;
@@ -67,7 +67,7 @@ typedef struct rl_rotations {
 } rl_rotations;
 
 RL_INLINE void rl_rotations_from_phases(rl_rotations *out, const rl_rope_problem *problem,
-                                        const rl_seat *seat, const rl_site *const *sites,
+                                        const rl_staged_seat *seat, const rl_site *const *sites,
                                         rl_staged_angles kind, rl_dtype dtype, int32_t at_once) {
     uint32_t phase[RL_STAGED_BATCH] = {0};
     RL_UNROLL
@@ -107,7 +107,7 @@ RL_INLINE void rl_rotations_from_phases(rl_rotations *out, const rl_rope_problem
 }
 
 RL_INLINE void rl_rotations_from_tables(rl_rotations *out, const rl_rope_problem *problem,
-                                        const rl_seat *seat, const rl_site *const *sites,
+                                        const rl_staged_seat *seat, const rl_site *const *sites,
                                         rl_staged_angles kind, rl_dtype dtype, int32_t at_once) {
     const rl_rope_angles *angles = &problem->angles;
     rl_entries entries[RL_STAGED_BATCH];
@@ -128,7 +128,7 @@ RL_INLINE void rl_rotations_from_tables(rl_rotations *out, const rl_rope_problem
 }
 
 RL_INLINE void rl_rotations_from_anything(rl_rotations *out, const rl_rope_problem *problem,
-                                          const rl_seat *seat, const rl_site *site,
+                                          const rl_staged_seat *seat, const rl_site *site,
                                           rl_dtype dtype) {
     /* xPos's own rounding leaves no room for a coarse sine. */
     const bool coarse = dtype != RL_F32 && !(problem->uses & RL_USES_XPOS);
@@ -148,8 +148,8 @@ RL_INLINE void rl_rotations_from_anything(rl_rotations *out, const rl_rope_probl
 /* For `token`, and the seat's next few. It needs the tile's sites, but not its rows. */
 RL_INLINE rl_rotations rl_rotations_of(const rl_rope_problem *problem, const rl_staged_grid *grid,
                                        const rl_tile *tile, const rl_site *tile_sites,
-                                       const rl_seat *seat, uint32_t token, rl_staged_angles kind,
-                                       rl_dtype dtype, int32_t at_once) {
+                                       const rl_staged_seat *seat, uint32_t token,
+                                       rl_staged_angles kind, rl_dtype dtype, int32_t at_once) {
     rl_rotations out = {{{0, 0, 0, 0}}, {0}, {false}};
     const rl_site *sites[RL_STAGED_BATCH] = {tile_sites};
     RL_UNROLL
@@ -173,7 +173,7 @@ typedef struct rl_seat_walk {
 } rl_seat_walk;
 
 RL_INLINE rl_seat_walk rl_walk_of(const rl_staged_grid *grid, const rl_tile *tile,
-                                  const rl_seat *seat, uint32_t token, int32_t tensor) {
+                                  const rl_staged_seat *seat, uint32_t token, int32_t tensor) {
     const rl_box_layout *box = &grid->y[tensor].box;
     const rl_channels channels = seat->channels;
     const uint32_t first = rl_place_in_box(box, token, grid->slice_channel + (uint32_t)channels.u);

@@ -103,7 +103,7 @@ void rl_tune_direct(rl_rope_config *config, const rl_rope_problem *problem, int3
                                     ? config->vector_bytes
                                     : (int32_t)rl_min(wanted.vector_bytes, most_bytes);
     if (!config->heads_per_thread) {
-        int32_t heads = problem->uses & RL_USES_HEAD_ANGLES ? 1 : rl_direct_most_heads(least_bytes);
+        int32_t heads = rl_direct_heads_allowed(problem, least_bytes);
         while (heads > 1 &&
                (heads * least_bytes > thread_bytes || heads / 2 >= problem->operand[0].heads))
             heads /= 2;
