@@ -29,6 +29,22 @@ def as_two(xs: Tensors) -> Tensors:
     return xs if len(xs) == 2 else xs[0].chunk(2)
 
 
+class Held:
+    """Keeps captured calls' outputs, or all would get the same memory, and write to the cache."""
+
+    def __init__(self) -> None:
+        self._outputs: dict[int, Any] = {}
+
+    def captures(self, tensor: torch.Tensor, call: Callable[[], Any]) -> bool:
+        """Makes the call only in a capture. `tensor` tells the timer's copies apart."""
+        if not (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
+            self._outputs.clear()  # a graph's pool outlives them
+            return False
+        self._outputs.pop(tensor.data_ptr(), None)
+        self._outputs[tensor.data_ptr()] = call()
+        return True
+
+
 class Setting:
     """One kind of problem, and its tables."""
 
@@ -61,7 +77,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Peer:
-    adapter: Callable[[Setting, Any], Kernel]
+    adapter: Callable[[Any, Any], Callable[..., Any]]  # from a setting and the module, a kernel
     module: str = "torch"  # or "module:name", for a name that only some versions have
     arithmetic: str = "dtype"
     needs_gpu: bool = True
@@ -84,16 +100,11 @@ class Peer:
 
     def prepare(self, problem: Any) -> Callable[..., None]:
         setting = Setting(problem)
-        kernel = self.adapter(setting, self.load())
-        # Held, or every call would be given the same memory, and write to the cache.
-        held: dict[int, Any] = {}
+        kernel, held = self.adapter(setting, self.load()), Held()
 
         def rotate(xs: Tensors, ys: Tensors, ids: torch.Tensor | None, backward: bool) -> None:
-            if xs[0].is_cuda and torch.cuda.is_current_stream_capturing():
-                held.pop(ys[0].data_ptr(), None)
-                held[ys[0].data_ptr()] = kernel(xs, ys, backward)
+            if held.captures(ys[0], lambda: kernel(xs, ys, backward)):
                 return
-            held.clear()  # a graph's pool outlives them
             if ids is not None:
                 setting.gather(ids)
             if self.only_in_place and not setting.inplace:
@@ -112,7 +123,7 @@ class Peer:
         return module
 
     def describe(self, device: str) -> tuple[dict[str, Any] | None, str | None]:
-        """What rl.register_rope needs, or why the peer cannot run."""
+        """What register.lua needs, or why the peer cannot run."""
         if device != "cpu" and not torch.cuda.is_available():
             return None, "this PyTorch cannot use the GPU"
         is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"

@@ -13,13 +13,15 @@ local function show_time(row)
 end
 
 ---@param rows table<string, ropelab.Row> of one shape
----@param ours string
+---@param ours string[]
 ---@param peers string[]
 ---@return string[]
 local function cells_of(rows, ours, peers)
-  local own, best = rows[ours] or {}, nil
-  local copy = own.copy_ratio and ("%.2f"):format(own.copy_ratio * own.median_us) or ""
-  local cells = { show_time(rows[ours]), show_time(rows.overlap), copy }
+  local own, best, cells = rows[ours[1]] or {}, nil, {}
+  for i, name in ipairs(ours) do
+    cells[i] = show_time(rows[name])
+  end
+  cells[#cells + 1] = own.copy_ratio and ("%.2f"):format(own.copy_ratio * own.median_us) or ""
   for _, name in ipairs(peers) do
     local row = rows[name]
     cells[#cells + 1] = show_time(row)
@@ -28,7 +30,8 @@ local function cells_of(rows, ours, peers)
     end
   end
   cells[#cells + 1] = best and best.impl or ""
-  for _, row in ipairs { own, rows.overlap or {} } do
+  for _, name in ipairs(ours) do
+    local row = rows[name] or {}
     local is_timed = best and row.status == "ok"
     cells[#cells + 1] = is_timed and ("%.3f"):format(row.median_us / assert(best).median_us) or ""
   end
@@ -52,28 +55,34 @@ local function print_notes(results)
 end
 
 ---@param results ropelab.Results
----@param ours string the name of ropelab's own kernel
+---@param ours string[] ropelab's own kernel, then any variants of it
 ---@param peers string[]
 ---@return boolean # whether ropelab's own kernel never failed
 return function(results, ours, peers)
-  local by_shape, is_sound = {}, true
+  local by_shape, is_sound, is_ours = {}, true, {}
+  for _, name in ipairs(ours) do
+    is_ours[name] = true
+  end
   for _, row in ipairs(results.rows) do
-    local name = row.impl or ours -- the point itself failed
+    local name = row.impl or ours[1] -- the point itself failed
     by_shape[row.params.row] = by_shape[row.params.row] or {}
     by_shape[row.params.row][name] = row
     local has_failed = row.status ~= "ok" and row.status ~= "skipped"
-    is_sound = is_sound and not (has_failed and (name == ours or name == "overlap"))
+    is_sound = is_sound and not (has_failed and is_ours[name])
   end
   local versions = require("ropelab").python "adapters.py:versions"()
   local title = "Median microseconds a call: %s. %s, %s.\n"
   print(title:format(results.name, results.header.device_name, versions))
-  local names = table.concat(peers, " | ")
+  local titles = { "ropelab", unpack(ours, 2) }
   print_line {
-    "Shape | ropelab | overlap | copy",
-    names,
-    "Best peer | ropelab / best | overlap / best",
+    "Shape",
+    table.concat(titles, " | "),
+    "copy",
+    table.concat(peers, " | "),
+    "Best peer",
+    table.concat(titles, " / best | ") .. " / best",
   }
-  print_line { "---", ("---:"):rep(#peers + 3, " | "), "--- | ---: | ---:" }
+  print_line { "---", ("---:"):rep(#ours + 1 + #peers, " | "), "---", ("---:"):rep(#ours, " | ") }
   for _, point in ipairs(results.points) do
     print_line { point.shape, unpack(cells_of(by_shape[point.row] or {}, ours, peers)) }
   end

@@ -29,6 +29,14 @@ def test_the_released_command_times_a_folder(command: Command, device: str, tmp_
     assert "tokens_32" in command("report", out).stdout
 
 
+def test_the_usual_formula_does_each_job_of_the_prologue(command: Command) -> None:
+    rows = "--rows=norm_32,all_32,mla_norm,wan,backward"
+    words = ["--device", "cpu", rows, "--peers=eager,flashinfer", "--samples=1"]
+    table = command(PEERS / "prologue.lua", *words).stdout
+    assert len(re.findall(r"bf16: .* \| eager \| [\d.]+ \|", table)) == 5, table
+    assert "- flashinfer, skipped: " in table
+
+
 def test_a_wrong_name_is_wrong_usage(command: Command) -> None:
     assert "'x' is not one of f32" in command(PEERS / "peers.lua", "--rows=x", status=2).stderr
 
