@@ -2,6 +2,7 @@
 #include "made_up_problems.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static void test_widths(void) {
     const rl_rope_problem dense = large_problem(RL_BF16, bshd, bshd);
@@ -183,6 +184,45 @@ static void test_direct_positions(void) {
     assert(plan_of(&problem).direct.grid.positions == RL_POSITION_SOUGHT);
 }
 
+/* Gives the bytes that the blocks fetch ahead, having checked that they lie in order in Q or K. */
+static int64_t bytes_fetched_ahead(const rl_rope_problem *problem) {
+    const rl_rope_config config = {.stage_bytes = 4096};
+    rl_fused_plan plan;
+    const rl_status status = rl_fused_plan_make(&plan, problem, &config, MULTIPROCESSORS);
+    const rl_ahead *ahead = &plan.staged.grid.ahead;
+    assert(status == RL_OK && ahead->blocks < plan.staged.blocks);
+    int64_t fetched = 0;
+    for (int32_t i = 0; i < RL_ROPE_MAX_TENSORS; i++) {
+        uintptr_t next = (uintptr_t)problem->operand[i].x;
+        const uintptr_t end = next + (uintptr_t)problem->batch * (uintptr_t)problem->seq *
+                                         (uintptr_t)problem->operand[i].heads *
+                                         (uintptr_t)problem->slice.head_dim * 2;
+        for (uint32_t block = 0; block < ahead->blocks; block++) {
+            const rl_stretch stretch = rl_stretch_ahead(ahead, i, block);
+            const uintptr_t start = (uintptr_t)stretch.start;
+            assert(!stretch.bytes || (start >= next && start + stretch.bytes <= end &&
+                                      start % RL_CACHE_LINE_BYTES == 0));
+            next = start + stretch.bytes;
+            fetched += stretch.bytes;
+        }
+    }
+    return fetched;
+}
+
+static void test_looking_ahead(void) {
+    for (int32_t heads = 1; heads < 40; heads += 3) {
+        const shape shape = {7, 20011, {heads, heads / 5}, {72, 0, 18, false}};
+        const int64_t bytes = INT64_C(7) * 20011 * (heads + heads / 5) * 72 * 2;
+        rl_rope_problem problem = make_problem(shape, RL_BF16, sbhd, sbhd);
+        problem.operand[0].x = address(2 * heads % 64);
+        assert(llabs(bytes - RL_AHEAD_BYTES - bytes_fetched_ahead(&problem)) < RL_AHEAD_BYTES / 50);
+        problem.inplace = true; /* which reads only the slice */
+        assert(bytes_fetched_ahead(&problem) == 0);
+        problem = make_problem(shape, RL_BF16, sbhd, bshd); /* blocks follow the output */
+        assert(bytes_fetched_ahead(&problem) == 0);
+    }
+}
+
 /* Users start from what `rope:config` reports, so giving it back must change nothing. */
 static void test_config_round_trip(void) {
     for (int32_t tokens = 1; tokens <= 65536; tokens *= 2)
@@ -216,6 +256,7 @@ int main(void) {
     test_empty_problems();
     test_direct_positions();
     test_config_round_trip();
+    test_looking_ahead();
     test_widths();
     test_swapped_sides();
     test_angle_paths();

@@ -74,7 +74,7 @@ static void test_vectors(void) {
     assert(plan_of(problem_of(8192, 128, 576, 32)).vector == 8);
     assert(plan_of(problem_of(8192, 16, 72, 36)).vector == 4);
     assert(plan_of(problem_of(8192, 16, 72, 16)).vector == 4); /* nine vectors do not pair up */
-    assert(plan_of(problem_of(1, 32, 128, 64)).vector == 4);
+    assert(plan_of(problem_of(1, 32, 96, 48)).vector == 4);
     assert(plan_of(problem_of(8192, 16, 60, 30)).vector == 1);
 }
 
@@ -90,11 +90,13 @@ static void test_kernels(void) {
     ASSERT_KERNEL(DIRECT, p.rope.uses = RL_USES_IDS);
     ASSERT_KERNEL(DIRECT, p.weight_offset = 1);
     ASSERT_KERNEL(DIRECT, p.part[0].sink[RL_TO_TENSOR].view.dtype = RL_F8E4M3);
+    ASSERT_KERNEL(DIRECT, p = problem_of(8192, 32, 128, 64));
+    ASSERT_KERNEL(DIRECT, p.rope.backward = true);
 
-    ASSERT_KERNEL(PLAIN, p = problem_of(8192, 32, 128, 64));
+    ASSERT_KERNEL(PLAIN, p = problem_of(8192, 2, 128, 64)); /* too few heads to fill a warp */
     ASSERT_KERNEL(PLAIN, p = problem_of(32, 32, 96, 48));
     ASSERT_KERNEL(PLAIN, p = problem_of(32, 32, 128, 32));
-    ASSERT_KERNEL(PLAIN, p.rope.backward = true);
+    ASSERT_KERNEL(PLAIN, (p.rope.backward = true, p.part[1].normed = 0));
     ASSERT_KERNEL(PLAIN, p.rope.uses = RL_USES_AXES | RL_USES_GRID);
     ASSERT_KERNEL(PLAIN, p.over_token = true);
     ASSERT_KERNEL(PLAIN, p.part[1].normed = 64);
@@ -148,6 +150,11 @@ static void assert_launch_fits(const rl_prologue_plan *plan, const rl_prologue_p
     const uint32_t *block = plan->block, *grid = plan->grid;
     assert(block[0] * block[1] * block[2] <= RL_MAX_BLOCK_SIZE && block[2] <= 64);
     assert(grid[1] <= 65535 && grid[2] <= 65535 && plan->shared_bytes <= 48 * 1024);
+    if (plan->kernel == RL_PROLOGUE_DIRECT) { /* it has whole warps, each with its own angles */
+        const uint32_t threads = block[0] * block[1];
+        assert(threads % RL_WARP == 0 &&
+               plan->shared_bytes >= threads / RL_WARP * plan->tiles.token_bytes);
+    }
     if (problem->rope.backward) /* no block is without a tile */
         assert(plan->tiles.token_tiles * block[2] >= problem->tokens &&
                grid[1] <= plan->tiles.token_tiles);
@@ -170,7 +177,7 @@ static void assert_each_vector_has_one_owner(const rl_prologue_plan *plan,
     const rl_part_tiles *tiles = &plan->tiles.part[index];
     const uint32_t vector = (uint32_t)plan->vector, vectors = (uint32_t)part->width / vector;
     const uint32_t heads = (uint32_t)plan->heads, is_direct = plan->kernel == RL_PROLOGUE_DIRECT;
-    const uint32_t bundles = plan->grid[0] * (is_direct ? plan->tiles.height : plan->block[1]);
+    const uint32_t bundles = plan->grid[0] * plan->block[1];
     char *owners = calloc((size_t)part->heads, vectors);
     for (uint32_t thread = 0; thread < bundles * plan->block[0]; thread++) {
         const uint32_t bundle = thread / plan->block[0], lane = thread % plan->block[0];

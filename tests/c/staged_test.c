@@ -48,8 +48,8 @@ static void copy_tile(const rl_staged_grid *grid, const rl_tile *tile, char *row
             bytes += transfer(box + i * side->level[0].count, copy.start + i * side->step[1],
                               copy.count[0], RL_WIDEST_VECTOR_BYTES, loads);
         for (uint32_t i = 0; !bulk && i < side->vector_count; i++) {
-            char *in_tensor = rl_vector_in_tensor(side, &copy, i);
-            if (in_tensor)
+            char *in_tensor;
+            if (rl_find_vector(&in_tensor, side, &copy, i))
                 bytes += transfer(box + (size_t)i * width, in_tensor, width, width, loads);
         }
     }

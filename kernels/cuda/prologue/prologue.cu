@@ -107,8 +107,8 @@ rl_status run(const rl_prologue_problem *problem, const rl_rope_config *config,
     launch.shared_bytes = plan.shared_bytes;
     launch.overlap = config->overlap;
     PrologueLauncher *const launcher = plan.kernel == RL_PROLOGUE_GENERAL  ? prologue_general
-                                       : plan.kernel == RL_PROLOGUE_DIRECT ? prologue_direct
                                        : problem->rope.backward            ? prologue_backward
+                                       : plan.kernel == RL_PROLOGUE_DIRECT ? prologue_direct
                                                                            : prologue_forward;
     RL_TRY(launcher(launch, plan, prepared));
     return plan.workspace_floats > 0 ? sum_gradients(&launch, prepared) : RL_OK;

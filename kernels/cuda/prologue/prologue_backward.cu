@@ -1,5 +1,6 @@
 // The prologue's backward pass, in registers. It works the norm out again, which is cheaper than to
 // read it. A thread has the same heads of every token, and so can keep the weights' sums.
+#include "cuda/prologue/direct.cuh"
 #include "cuda/prologue/worker.cuh"
 
 namespace ropelab {
@@ -99,6 +100,8 @@ __global__ void __launch_bounds__(PLAIN ? RL_BACKWARD_THREADS : RL_MAX_BLOCK_SIZ
         w.enter_tile(tile);
         w.load(raw_h, part.dy);
         w.load(raw_x, part.x);
+        const rl_row next = w.row_of(tile * blockDim.z + threadIdx.z + tiles.ahead);
+        w.prefetch(part.dy, next), w.prefetch(part.x, next);
         w.share_angles();
         __syncthreads();
 
@@ -156,10 +159,70 @@ __global__ void __launch_bounds__(PLAIN ? RL_BACKWARD_THREADS : RL_MAX_BLOCK_SIZ
     w.check_boundaries();
 }
 
+template <typename T, int WIDTH, int V = RL_BACKWARD_PAIRS>
+__global__ void __launch_bounds__(RL_BACKWARD_THREADS, 1)
+    direct_backward_kernel(const __grid_constant__ rl_prologue_tiles tiles,
+                           const __grid_constant__ rl_prologue_problem problem) {
+    using Lane = DirectLane<T, WIDTH, V>;
+    const Lane lane = {tiles};
+    const rl_part_tiles &part = lane.part;
+    const uint32_t head = keep(lane.bundle - part.first_bundle);
+    const auto run = [&](const rl_steps &steps, rl_row row) {
+        return Lane::template first_run<T>(steps, row, head);
+    };
+    overlap_with_neighbours();
+    Unit<V> gain = lane.gain_of(lane.load_weights());
+#pragma unroll
+    for (float &value : gain.at)
+        value = rl_bits_float(keep(rl_float_bits(value)));
+    Unit<V> of_weight[1] = {};
+#pragma unroll 1
+    for (uint32_t token = blockIdx.y; token <= tiles.last_token; token += gridDim.y) {
+        const rl_row row = rl_row_of_token(tiles.seq, token);
+        const RawIndex id = lane.load_id(row);
+        const auto high_turns = lane.load_high_turns();
+        const auto raw_h = Lane::load(run(part.dy, row)), raw_x = Lane::load(run(part.x, row));
+        const rl_row next = rl_row_of_token(tiles.seq, min(token + tiles.ahead, tiles.last_token));
+        Lane::prefetch(run(part.dy, next)), Lane::prefetch(run(part.x, next));
+        lane.share_angles(position_of(tiles, row, id), high_turns);
+        Unit<V> rotated[] = {raw_h.widen()};
+        lane.template rotate<true>(rotated);
+        __syncwarp(); // frees the angles for the next token
+        const Unit<V> x = raw_x.widen();
+        float *const h = rotated[0].at, squares = 0, products = 0;
+#pragma unroll
+        for (const float value : x.at)
+            squares = fmaf(value, value, squares);
+        const float rho = inverse_root(fmaf(Lane::sum_head(squares), 1.0f / WIDTH, tiles.eps));
+#pragma unroll
+        for (int i = 0; i < 2 * V; i++) {
+            h[i] *= rho;
+            of_weight[0].at[i] = fmaf(h[i], x.at[i], of_weight[0].at[i]);
+            h[i] *= gain.at[i];
+            products = fmaf(h[i], x.at[i], products);
+        }
+        const float slope = Lane::sum_head(products) * (1.0f / WIDTH) * rho * rho;
+#pragma unroll
+        for (int i = 0; i < 2 * V; i++)
+            h[i] = fmaf(x.at[i], -slope, h[i]);
+        if (lane.is_taken())
+            Lane::store(run(part.y, row), rotated[0]);
+    }
+    write_shared_partials(Worker<T, V, 1, true>(tiles, &problem), RL_OF_WEIGHT, of_weight);
+}
+
 } // namespace
 
 rl_status prologue_backward(const Launch &launch, const rl_prologue_plan &plan,
                             const rl_prologue_problem &problem) {
+    if (plan.kernel == RL_PROLOGUE_DIRECT)
+        return with_width(problem.part[0].width, [&](auto width) {
+            constexpr int WIDTH = decltype(width)::value;
+            const auto kernel = problem.rope.dtype == RL_F16 ? direct_backward_kernel<f16, WIDTH>
+                                                             : direct_backward_kernel<bf16, WIDTH>;
+            return launch.run_grid(dimensions(plan.grid), dimensions(plan.block), kernel,
+                                   plan.tiles, problem);
+        });
     return with_vector(problem.rope.dtype, plan.vector, [&](auto element, auto vector) {
         using T = decltype(element);
         constexpr int V = decltype(vector)::value;

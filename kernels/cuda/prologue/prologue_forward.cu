@@ -9,21 +9,24 @@ static_assert(+FOR_MEAN < RL_FORWARD_SUMS);
 
 // This only sets how many registers it may have. Widening f16 takes more than bf16.
 template <typename T, int H, int WEIGHTS>
-constexpr int most_threads = std::is_same_v<T, f16> && H > 1 ? 768
-                             : WEIGHTS > 1 || H > 2          ? 896
-                                                             : 1024;
+constexpr int most_threads = H == 1                                  ? 1024
+                             : std::is_same_v<T, f16> || WEIGHTS > 2 ? 768
+                             : WEIGHTS || H > 2                      ? 896
+                                                                     : 1024;
 
-// A bundle has WEIGHTS sets of weights: one, or one for each head.
+// A bundle has WEIGHTS sets of weights: one, one for each head, or none if nothing is normed.
 template <typename T, int V, int H, int WEIGHTS>
 __global__ void __launch_bounds__((most_threads<T, H, WEIGHTS>), 1)
     plain_forward_kernel(const __grid_constant__ rl_prologue_tiles tiles) {
     using Own = Worker<T, V, H, true>;
+    constexpr bool NORMS = WEIGHTS > 0;
+    constexpr int SETS = NORMS ? WEIGHTS : 1;
     Own w(tiles, nullptr);
     const rl_part_tiles &part = w.part;
     if (tiles.overlap)
         overlap_with_neighbours();
     w.enter_tile(blockIdx.z * gridDim.y + blockIdx.y);
-    typename Own::Raw raw[H], weights[WEIGHTS];
+    typename Own::Raw raw[H], weights[SETS];
     w.load(raw, part.x);
     w.look_ahead();
 #pragma unroll
@@ -34,22 +37,24 @@ __global__ void __launch_bounds__((most_threads<T, H, WEIGHTS>), 1)
     w.share_angles();
 
     Unit<V> x[H];
-    Sums<H> squares = {};
     Own::widen(x, raw);
-    if (tiles.team)
-        squares = w.share_sums(w.products(x, x), FOR_SQUARES);
-    __syncthreads();
-    squares = w.means_of(squares, FOR_SQUARES);
-    // A factor's product with an offset of 0 or 1 is exact.
+    if (NORMS) {
+        Sums<H> squares = w.share_sums(w.products(x, x), FOR_SQUARES);
+        __syncthreads();
+        squares = w.means_of(squares, FOR_SQUARES);
+        // A factor's product with an offset of 0 or 1 is exact.
 #pragma unroll
-    for (int head = 0; head < H; head++) {
-        const float normed = inverse_root(squares.at[head] + tiles.eps);
-        const Unit<V> weight = weights[head % WEIGHTS].widen();
+        for (int head = 0; head < H; head++) {
+            const float normed = inverse_root(squares.at[head] + tiles.eps);
+            const Unit<V> weight = weights[head % SETS].widen();
 #pragma unroll
-        for (int i = 0; i < 2 * V; i++) {
-            const float factor = w.is_normed(i / V) ? normed : 1;
-            x[head].at[i] *= fmaf(weight.at[i], factor, w.offset_of(i / V) * factor);
+            for (int i = 0; i < 2 * V; i++) {
+                const float factor = w.is_normed(i / V) ? normed : 1;
+                x[head].at[i] *= fmaf(weight.at[i], factor, w.offset_of(i / V) * factor);
+            }
         }
+    } else {
+        __syncthreads();
     }
     w.template rotate<false>(x);
 
@@ -57,13 +62,10 @@ __global__ void __launch_bounds__((most_threads<T, H, WEIGHTS>), 1)
     if (!w.is_active ||
         (part.is_cached && !find_cache_row(&row, tiles, w.part, slot, w.leads_part())))
         return;
-    const float inverse = reciprocal(scale);
     if (!part.is_fp8)
-        w.template store<T>(x, part.y, row);
-    else if (w.is_unrounded())
-        w.template store<e4m3>(x, part.y, row, [&](float y) { return divide(y, scale, inverse); });
-    else
-        w.template store<e4m3>(x, part.y, row, [&](float y) { return y * inverse; });
+        return w.template store<T>(x, part.y, row);
+    const Divisor by_scale = Divisor::of(scale);
+    w.template store<e4m3>(x, part.y, row, [&](float y) { return by_scale.divide(y); });
 }
 
 template <typename T, int V, int H>
@@ -79,7 +81,7 @@ RL_DEVICE void write_sink(const Worker<T, V, H, false> &w, const Unit<V> (&x)[H]
         y[head] = x[head];
 #pragma unroll
         for (int i = 0; sink.is_scaled && i < 2 * V; i++)
-            y[head].at[i] = divide(x[head].at[i], scale, reciprocal(scale));
+            y[head].at[i] = Divisor::of(scale).divide(x[head].at[i]);
     }
     with_element(sink.view.dtype,
                  [&](auto element) { w.template store<decltype(element)>(y, steps, row); });
@@ -156,6 +158,7 @@ rl_status prologue_forward(const Launch &launch, const rl_prologue_plan &plan,
             return launch.run_grid(grid, block, forward_kernel<T, V>, plan.tiles, problem);
         constexpr int H = rl_plain_heads(V * sizeof(T));
         const auto kernel = plan.heads == 1         ? plain_forward_kernel<T, V, 1, 1>
+                            : !plan.tiles.team      ? plain_forward_kernel<T, V, H, 0>
                             : plan.has_head_weights ? plain_forward_kernel<T, V, H, H>
                                                     : plain_forward_kernel<T, V, H, 1>;
         return launch.run_grid(grid, block, kernel, plan.tiles);

@@ -7,21 +7,37 @@
 
 namespace ropelab {
 
+extern __shared__ __align__(16) char shared[];
+
+// See rope/ahead.h.
+RL_DEVICE void prefetch_to_l2(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 template <typename E, int V>
 RL_DEVICE E *vector_at(const void *data, uint32_t index) {
     return (E *)data + (uint64_t)index * V;
 }
 
-RL_DEVICE float reciprocal(float value) {
-    return __fdividef(1, value);
-}
+// Values that nothing has rounded yet can fall on FP8's ties, where a product with a reciprocal is
+// not the quotient. This reciprocal has two terms, of one sign so that zeros and infinities last.
+struct Divisor {
+    float high, low;
 
-// Values that nothing has rounded yet can fall on FP8's ties, so there one correction makes the
-// product with a reciprocal a quotient. Its signs are arranged to keep that of a zero.
-RL_DEVICE float divide(float value, float scale, float inverse) {
-    const float guess = value * inverse;
-    return fabsf(guess) < INFINITY ? fmaf(-fmaf(guess, scale, -value), inverse, guess) : guess;
-}
+    RL_DEVICE static Divisor of(float scale) {
+        const float inverse = __fdividef(1, scale), high = inverse * (1 - 0x1p-21f);
+        const float low = fmaf(-high, scale, 1) * inverse;
+        return {high, fabsf(low) < INFINITY ? low : high};
+    }
+
+    RL_DEVICE float divide(float value) const {
+        return fmaf(value, high, value * low);
+    }
+
+    RL_DEVICE Divisor times(float factor) const {
+        return {high * factor, low * factor};
+    }
+};
 
 // For a value that is not subnormal, which spares rsqrtf's test.
 RL_DEVICE float inverse_root(float value) {
@@ -55,17 +71,10 @@ RL_DEVICE RawIndex load_slot(const rl_prologue_tiles &tiles, const rl_part_tiles
     return part.is_cached ? RawIndex::load(tiles.slots, row) : RawIndex{};
 }
 
-// False where nothing may be stored.
 RL_DEVICE bool find_cache_row(rl_row *row, const rl_prologue_tiles &tiles,
-                              const rl_part_tiles &part, RawIndex raw, bool reports) {
-    const int64_t slot = raw.widen(tiles.slots);
-    row->outer = (uint32_t)slot;
-    row->inner = rl_take_digit(&row->outer, part.page_rows);
-    if (__builtin_expect((uint64_t)slot < part.slot_count, 1))
-        return true;
-    if (slot >= 0 && reports)
-        rl_report_add(tiles.report, RL_SLOT_PAST_END, slot, part.slot_count);
-    return false;
+                              const rl_part_tiles &part, RawIndex slot, bool reports) {
+    return rl_find_cache_row(row, slot.widen(tiles.slots), part.page_rows, part.slot_count,
+                             tiles.report, reports);
 }
 
 RL_DEVICE uint32_t phase_on_any_axis(const rl_prologue_tiles &tiles, rl_row row, int64_t position,
@@ -94,14 +103,44 @@ RL_DEVICE float2 plain_angle(const rl_prologue_tiles &tiles, uint32_t phase) {
     return {tiles.amplitude * angle.cos, tiles.amplitude * angle.sin};
 }
 
-// Rotates the nth pair of each head.
-template <bool TRANSPOSED, bool INTERLEAVED, int V, int H>
-RL_DEVICE void turn_nth(Unit<V> (&values)[H], int nth, float4 matrix) {
+RL_DEVICE rl_matrix matrix_of(float2 angle) {
+    return {angle.x, -angle.y, angle.y, angle.x};
+}
+
+RL_DEVICE rl_matrix matrix_of(float4 entries) {
+    return {entries.x, entries.y, entries.z, entries.w};
+}
+
+template <typename Entry, int V>
+RL_DEVICE Entry *angle_entry(char *angles, uint32_t pair) {
+    return (Entry *)(angles + rl_angle_offset(pair, V, std::is_same_v<Entry, float2>));
+}
+
+template <bool TRANSPOSED, bool INTERLEAVED, typename Entry, int V, int H>
+RL_DEVICE void rotate_pairs(Unit<V> (&values)[H], char *angles, uint32_t pairs) {
+    // Interleaved, each vector holds whole pairs.
+    const uint32_t first = threadIdx.x * (INTERLEAVED ? V / 2 : V);
+    const Entry *run = angle_entry<Entry, V>(angles, first);
+    const Entry *runs[] = {run, INTERLEAVED ? angle_entry<Entry, V>(angles, first + pairs / 2)
+                                            : run + V / 2};
 #pragma unroll
-    for (Unit<V> &unit : values)
-        turn_pair<TRANSPOSED>(unit.at[INTERLEAVED ? 2 * nth : nth],
-                              unit.at[INTERLEAVED ? 2 * nth + 1 : V + nth],
-                              {matrix.x, matrix.y, matrix.z, matrix.w});
+    for (int nth = 0; nth < V; nth++) {
+        const rl_matrix matrix = matrix_of(
+            ((const Entry *)__builtin_assume_aligned(runs[nth / (V / 2)], 16))[nth % (V / 2)]);
+#pragma unroll
+        for (Unit<V> &unit : values)
+            turn_pair<TRANSPOSED>(unit.at[INTERLEAVED ? 2 * nth : nth],
+                                  unit.at[INTERLEAVED ? 2 * nth + 1 : V + nth], matrix);
+    }
+}
+
+// Rotates a lane of each head by a token's angles, which are in shared memory.
+template <bool TRANSPOSED, typename Entry, int V, int H>
+RL_DEVICE void rotate_lane(Unit<V> (&values)[H], char *angles, uint32_t pairs, bool interleaved) {
+    if (interleaved)
+        rotate_pairs<TRANSPOSED, true, Entry>(values, angles, pairs);
+    else
+        rotate_pairs<TRANSPOSED, false, Entry>(values, angles, pairs);
 }
 
 template <typename T, int V>

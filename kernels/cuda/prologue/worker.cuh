@@ -10,8 +10,6 @@
 
 namespace ropelab {
 
-extern __shared__ __align__(16) char shared[];
-
 template <int N>
 struct alignas(N * sizeof(float)) Sums {
     float at[N];
@@ -61,10 +59,6 @@ struct Worker {
         return seat.is_taken & (seat.vector[run] < part.normed);
     }
 
-    RL_DEVICE bool is_unrounded() const {
-        return !seat.turns && !(is_normed(0) && is_normed(1));
-    }
-
     RL_DEVICE bool has_head(int head) const {
         return (uint32_t)head <= seat.more_heads;
     }
@@ -109,12 +103,16 @@ struct Worker {
         });
     }
 
-    // See RL_AHEAD_BYTES.
+    RL_DEVICE void prefetch(const rl_steps &steps, rl_row at) const {
+        each_run<T>(steps, at, [](int, int, const T *from) {
+            if ((uintptr_t)from % RL_CACHE_LINE_BYTES < V * sizeof(T))
+                prefetch_to_l2(from);
+        });
+    }
+
     RL_DEVICE void look_ahead() const {
         if (row.inner < tiles.ahead_end)
-            each_run<T>(part.x, {row.outer, row.inner + tiles.ahead}, [](int, int, const T *from) {
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
-            });
+            prefetch(part.x, {row.outer, row.inner + tiles.ahead});
     }
 
     RL_DEVICE static void widen(Values &values, const Raw (&raw)[H]) {
@@ -288,7 +286,7 @@ struct Worker {
     }
 
     RL_DEVICE Entry *entry_of(uint32_t pair) const {
-        return (Entry *)(angles + rl_angle_offset(pair, V, PLAIN));
+        return angle_entry<Entry, V>(angles, pair);
     }
 
     // Where the kernel is not PLAIN, the first gap among a token's angles says whether it rotates.
@@ -331,33 +329,11 @@ struct Worker {
         }
     }
 
-    template <bool TRANSPOSED, bool INTERLEAVED>
-    RL_DEVICE void rotate_pairs(Values &values) const {
-        // Interleaved, each vector holds whole pairs.
-        const uint32_t first = threadIdx.x * (INTERLEAVED ? V / 2 : V);
-        const Entry *entries[] = {entry_of(first), INTERLEAVED ? entry_of(first + tiles.pairs / 2)
-                                                               : entry_of(first) + V / 2};
-#pragma unroll
-        for (int nth = 0; nth < V; nth++) {
-            const Entry entry = ((const Entry *)__builtin_assume_aligned(entries[nth / (V / 2)],
-                                                                         16))[nth % (V / 2)];
-            if constexpr (PLAIN)
-                turn_nth<TRANSPOSED, INTERLEAVED>(values, nth,
-                                                  {entry.x, -entry.y, entry.y, entry.x});
-            else
-                turn_nth<TRANSPOSED, INTERLEAVED>(values, nth, entry);
-        }
-    }
-
     template <bool TRANSPOSED>
     RL_DEVICE void rotate(Values &values) const {
-        if (!seat.turns ||
-            !(PLAIN ? row.inner - tiles.first_turning < tiles.turning_tokens : rotates()))
-            return;
-        if (tiles.interleaved)
-            rotate_pairs<TRANSPOSED, true>(values);
-        else
-            rotate_pairs<TRANSPOSED, false>(values);
+        if (seat.turns &&
+            (PLAIN ? row.inner - tiles.first_turning < tiles.turning_tokens : rotates()))
+            rotate_lane<TRANSPOSED, Entry>(values, angles, tiles.pairs, tiles.interleaved);
     }
 
     RL_DEVICE void check_boundaries() const {

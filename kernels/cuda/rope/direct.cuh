@@ -140,14 +140,20 @@ __global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, blocks_to_fit(WIDTH, PATH))
     };
     const Vectors<T, WIDTH> x(operand.x, work);
     Arrivals<T, WIDTH, 2 * HEADS, parks> arrivals;
-    // The address always passes, but the test has it worked out before the wait.
-    if (PATH != RL_PATH_TURNS && (grid.overlap & (x.of_first != nullptr)))
+    // These tests always pass, but they have the addresses worked out before the wait.
+    bool is_ready = x.of_first != nullptr;
+    if (PATH == RL_PATH_OVERLAPPED_TURNS)
+        is_ready &= (x.of_second != nullptr) & (heads_left > 0) &
+                    (rl_direct_position_steps(&grid, blockIdx.z, work.token) != UINT32_MAX);
+    if (PATH != RL_PATH_TURNS && (grid.overlap & is_ready))
         overlap_with_neighbours();
     source.start(grid, work);
     each_head([&](int32_t h) {
         arrivals.request(2 * h, x.first(h));
         arrivals.request(2 * h + 1, x.second(h));
     });
+    if (parks && grid.looks_ahead && arrivals.thread == 0)
+        look_ahead(grid.ahead, (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x);
     // Never so. It keeps the compiler from putting the angles before the requests.
     if (parks && heads_left <= 0)
         return;

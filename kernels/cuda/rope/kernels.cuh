@@ -39,6 +39,20 @@ __device__ __forceinline__ void overlap_with_neighbours() {
 #endif
 }
 
+// For one thread of each block: see rope/ahead.h.
+__device__ __forceinline__ void look_ahead([[maybe_unused]] const rl_ahead &ahead,
+                                           [[maybe_unused]] uint32_t block) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#pragma unroll
+    for (int tensor = 0; tensor < RL_ROPE_MAX_TENSORS && block < ahead.blocks; tensor++) {
+        const rl_stretch stretch = rl_stretch_ahead(&ahead, tensor, block);
+        if (stretch.bytes)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(stretch.start),
+                         "r"(stretch.bytes));
+    }
+#endif
+}
+
 // Also gives the problem as the kernels take it: with somewhere to report.
 inline rl_status prepare(Launch *launch, const rl_rope_problem *problem,
                          rl_rope_problem *prepared) {

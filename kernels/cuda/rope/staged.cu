@@ -59,14 +59,18 @@ __device__ __forceinline__ void rotate_box(const rl_staged_grid &grid, rl_seat_w
     }
 }
 
+// Four precise sines of sums need more than the 64 registers that two blocks leave.
 template <typename T, rl_staged_angles KIND, int TOKENS>
-__global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE, 2)
+__global__ void __launch_bounds__(RL_MAX_BLOCK_SIZE,
+                                  KIND == RL_STAGED_PHASES && sizeof(T) * TOKENS == 16 ? 1 : 2)
     staged_kernel(const __grid_constant__ rl_staged_grid grid,
                   const __grid_constant__ rl_rope_problem problem) {
     const rl_tile tile = rl_tile_of(&grid, blockIdx.x);
     if (grid.overlap)
         overlap_with_neighbours();
     start_loading(grid, tile);
+    if (threadIdx.x == 0)
+        look_ahead(grid.ahead, blockIdx.x);
     uint32_t index = threadIdx.x;
     rl_staged_seat seat = rl_take_seat(&problem, &grid, &tile, KIND, index);
 

@@ -23,27 +23,32 @@ __device__ __forceinline__ void for_each_box(const rl_staged_grid &grid,
     }
 }
 
+template <typename Vector, typename Move>
+__device__ __forceinline__ void move_box(const rl_staged_side &side, const rl_box_copy &copy,
+                                         Move move) {
+    Vector *const box = (Vector *)(stage + side.box.start);
+#pragma unroll 1
+    for (uint32_t i = threadIdx.x; i < side.vector_count; i += blockDim.x) {
+        char *in_tensor;
+        if (rl_find_vector(&in_tensor, &side, &copy, i))
+            move(box + i, (Vector *)in_tensor);
+    }
+}
+
 // Every thread moves some vectors, which any GPU can do at any alignment.
 template <typename Move>
 __device__ __forceinline__ void move_vectors(const rl_staged_grid &grid,
                                              const rl_staged_side *sides, const rl_tile &tile,
                                              Move move) {
     for_each_box(grid, sides, tile, [&](const rl_staged_side &side, const rl_box_copy &copy) {
-#pragma unroll 1
-        for (uint32_t i = threadIdx.x; i < side.vector_count; i += blockDim.x) {
-            char *in_tensor = rl_vector_in_tensor(&side, &copy, i);
-            char *in_tile = stage + (side.box.start + i * side.vector_bytes);
-            if (!in_tensor)
-                continue;
-            if (side.vector_bytes == 16)
-                move((uint4 *)in_tile, (uint4 *)in_tensor);
-            else if (side.vector_bytes == 8)
-                move((uint2 *)in_tile, (uint2 *)in_tensor);
-            else if (side.vector_bytes == 4)
-                move((uint32_t *)in_tile, (uint32_t *)in_tensor);
-            else
-                move((uint16_t *)in_tile, (uint16_t *)in_tensor);
-        }
+        if (side.vector_bytes == 16)
+            move_box<uint4>(side, copy, move);
+        else if (side.vector_bytes == 8)
+            move_box<uint2>(side, copy, move);
+        else if (side.vector_bytes == 4)
+            move_box<uint32_t>(side, copy, move);
+        else
+            move_box<uint16_t>(side, copy, move);
     });
 }
 

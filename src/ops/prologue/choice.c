@@ -86,7 +86,7 @@ bool rl_prologue_is_plain(const rl_prologue_problem *problem) {
 bool rl_prologue_is_direct(const rl_prologue_problem *problem) {
     const int32_t width = problem->part[0].width;
     const int64_t seq = problem->seq.divisor;
-    bool direct = !problem->rope.backward && !problem->over_token &&
+    bool direct = problem->parts > 0 && !problem->over_token &&
                   !(problem->rope.uses & ~(uint32_t)(RL_USES_OFFSET | RL_USES_IDS)) &&
                   2 * problem->part[0].pairs == width &&
                   (width == 64 || width == 128 || width == 256) &&
@@ -95,7 +95,9 @@ bool rl_prologue_is_direct(const rl_prologue_problem *problem) {
         const rl_part *part = &problem->part[i];
         const rl_view *weight = &part->affine[RL_OF_WEIGHT];
         direct = direct && part->width == width && part->normed % width == 0 &&
-                 (!weight->data || (part->pairs && !weight->strides[RL_HEAD]));
+                 (!weight->data || (part->pairs && !weight->strides[RL_HEAD])) &&
+                 (!problem->rope.backward ||
+                  (part->normed && part->pairs && !part->gradient[RL_OF_WEIGHT].by_head));
     }
     return direct;
 }

@@ -11,8 +11,8 @@ bool rl_prologue_has_vectors(const rl_prologue_problem *problem, int32_t vector)
  * e4m3 or like its input. */
 bool rl_prologue_is_plain(const rl_prologue_problem *problem);
 
-/* Of a plain problem: a forward pass on heads of a common size, which rotate whole and are normed
- * whole or not at all, by shared weights. */
+/* Of a plain problem: heads of a common size, which rotate whole and are normed whole or not at
+ * all, by shared weights. In backward, all must be normed and rotated. */
 bool rl_prologue_is_direct(const rl_prologue_problem *problem);
 
 static inline const rl_sink *rl_first_sink(const rl_part *part) {

@@ -6,13 +6,6 @@ enum { SMALL_BYTES = 8192, DIRECT_BYTES = 32768 };
 enum { BLOCK = 128, WIDE_BLOCK = 256 };
 enum { GENERAL_BLOCKS = 8, GENERAL_WORKSPACE_FLOATS = 1 << 22 };
 
-static int64_t token_bytes(const rl_prologue_problem *problem) {
-    int64_t elements = 0;
-    for (int32_t i = 0; i < problem->parts; i++)
-        elements += (int64_t)problem->part[i].heads * problem->part[i].width;
-    return elements * rl_size_of(problem->rope.dtype);
-}
-
 static int64_t bundles_of(const rl_prologue_plan *plan, const rl_part *part) {
     return rl_ceil_div(part->heads, plan->heads);
 }
@@ -96,82 +89,6 @@ static void form_teams(rl_prologue_plan *plan, const rl_prologue_problem *proble
                 (uint32_t)bundles_of_norm(plan, problem, &problem->part[i]) * lanes / tiles->team;
 }
 
-static rl_steps steps_of(const rl_view *view, int32_t vector) {
-    const int64_t *strides = view->strides;
-    return (rl_steps){view->data, (uint32_t)(strides[RL_BATCH] / vector),
-                      (uint32_t)(strides[RL_SEQ] / vector), (uint32_t)(strides[RL_HEAD] / vector)};
-}
-
-static rl_index_steps index_steps_of(const rl_integers *indices, int64_t batch_stride,
-                                     int64_t axis_stride) {
-    const uint32_t words = indices->dtype == RL_I64 ? 2 : 1;
-    return (rl_index_steps){indices->data, (uint32_t)batch_stride * words,
-                            (uint32_t)indices->stride * words, (uint32_t)axis_stride * words,
-                            words - 1};
-}
-
-static rl_part_tiles describe_part(const rl_part *part, int32_t vector) {
-    const rl_steps weight = steps_of(&part->affine[RL_OF_WEIGHT], vector);
-    const rl_sink *sink = rl_first_sink(part);
-    return (rl_part_tiles){.last_head = (uint32_t)part->heads - 1,
-                           .lanes = (uint32_t)(part->width / (2 * vector)),
-                           .turning_lanes = (uint32_t)(part->pairs / vector),
-                           .first = (uint32_t)(part->first / vector),
-                           .normed = (uint32_t)(part->normed / vector),
-                           .x = steps_of(&part->x, vector),
-                           .weight = weight.data,
-                           .weight_step = weight.head,
-                           .weighted = weight.data ? (uint32_t)(part->normed / vector) : 0,
-                           .scales = sink->scales,
-                           .scale = sink->is_scaled ? sink->scale : 1,
-                           .inverse_count = part->inverse_count,
-                           .y = steps_of(&sink->view, vector),
-                           .is_cached = part->has_cache,
-                           .is_fp8 = sink->view.dtype == RL_F8E4M3,
-                           .page_rows = part->page_rows,
-                           .slot_count = part->slot_count};
-}
-
-static void describe_tiles(rl_prologue_plan *plan, const rl_prologue_problem *problem) {
-    const rl_rope_problem *rope = &problem->rope;
-    const rl_rope_places *places = &rope->positions;
-    const bool has_grid = rope->uses & RL_USES_GRID;
-    const uint32_t pairs = (uint32_t)problem->part[0].pairs; /* none if there is only V */
-    plan->tiles = (rl_prologue_tiles){
-        .later_bundles = {UINT32_MAX, UINT32_MAX},
-        .last_token = problem->tokens - 1,
-        .pairs = pairs,
-        .seq = problem->seq,
-        .overlap = plan->config.overlap != 0,
-        .turns = rope->angles.turns,
-        .offset = places->offset,
-        .ids = index_steps_of(&places->ids, places->ids_batch_stride, places->ids_axis_stride),
-        .slots = index_steps_of(&problem->slots, problem->slots_batch_stride, 0),
-        .first_turning = has_grid ? rope->grid.prefix : 0,
-        .turning_tokens = has_grid ? rope->grid.tokens : UINT32_MAX,
-        .has_grid = has_grid,
-        .interleaved = rope->slice.interleaved,
-        .over_token = problem->over_token,
-        .token_bytes =
-            rl_angle_offset(pairs, (uint32_t)plan->vector, plan->kernel != RL_PROLOGUE_VECTOR),
-        .eps = problem->eps,
-        .weight_offset = problem->weight_offset,
-        .amplitude = rope->angles.amplitude,
-        .turns_high = rope->angles.turns_high,
-        .report = problem->report};
-    memcpy(plan->tiles.grid, rope->grid.axis, sizeof plan->tiles.grid);
-    for (int32_t i = 0; i < problem->parts; i++) {
-        plan->tiles.part[i] = describe_part(&problem->part[i], plan->vector);
-        plan->tiles.part[i].dy = steps_of(&problem->part[i].dy, plan->vector);
-        if (rope->backward && !problem->part[i].normed) /* x is not needed, and dy is at hand */
-            plan->tiles.part[i].x = plan->tiles.part[i].dy;
-        plan->has_head_weights |= plan->tiles.part[i].weight_step != 0;
-    }
-    const int64_t ahead = RL_AHEAD_BYTES / rl_max(1, token_bytes(problem));
-    plan->tiles.ahead = (uint32_t)ahead;
-    plan->tiles.ahead_end = ahead ? (uint32_t)rl_max(0, problem->seq.divisor - ahead) : 0;
-}
-
 /* A block of backward takes many tiles of tokens, so that there are few partial sums to add. */
 static void plan_gradients(rl_prologue_plan *plan, rl_prologue_problem *problem, int64_t tiles,
                            int32_t multiprocessors) {
@@ -179,8 +96,12 @@ static void plan_gradients(rl_prologue_plan *plan, rl_prologue_problem *problem,
     const int64_t warps = rl_ceil_div(threads, RL_WARP);
     const int64_t resident = multiprocessors * rl_max(1, RL_BACKWARD_THREADS / RL_WARP / warps);
     const int64_t most = rl_min(rl_max(1, resident / plan->grid[0]), RL_MAX_GRID_YZ);
+    plan->tiles.token_tiles = (uint32_t)tiles;
     plan->grid[1] = (uint32_t)rl_ceil_div(tiles, rl_ceil_div(tiles, most));
     plan->grid[2] = 1;
+    /* It fetches for its own next turn; in the quicker direct kernel, for half a turn on. */
+    plan->tiles.ahead =
+        plan->grid[1] * plan->block[2] / (plan->kernel == RL_PROLOGUE_DIRECT ? 2 : 1);
     /* At its end, a block sums its threads' gradients where the angles were. */
     plan->shared_bytes =
         (uint32_t)rl_max(plan->shared_bytes, threads * 2 * plan->vector * (int64_t)sizeof(float));
@@ -196,26 +117,46 @@ static void plan_gradients(rl_prologue_plan *plan, rl_prologue_problem *problem,
     }
 }
 
-static void plan_direct(rl_prologue_plan *plan, const rl_prologue_problem *problem) {
-    rl_prologue_tiles *tiles = &plan->tiles;
-    const int64_t lanes = plan->block[0], warp_rows = RL_WARP / lanes;
-    plan->heads = 1;
-    describe_tiles(plan, problem);
-    const int64_t bundles = number_bundles(plan, problem, 1), job_rows = plan->vector + 1;
-    const int64_t room = RL_MAX_BLOCK_SIZE / lanes - job_rows;
-    const int64_t most = rl_min(plan->config.block_size / lanes, room) / warp_rows * warp_rows;
-    const int64_t blocks = rl_ceil_div(bundles, most);
-    tiles->height = (uint32_t)(rl_ceil_div(bundles, blocks * warp_rows) * warp_rows);
-    tiles->last_bundle = (uint32_t)bundles - 1;
-    plan->block[1] = tiles->height + (uint32_t)job_rows, plan->block[2] = 1;
-    plan->grid[0] = (uint32_t)blocks;
-    plan->grid[1] = problem->seq.divisor, plan->grid[2] = problem->tokens / plan->grid[1];
+/* False, leaving the plan as it was, where the direct kernels do not take the problem, or a third
+ * of their threads would idle. */
+static bool try_direct(rl_prologue_plan *plan, rl_prologue_problem *problem, bool is_small,
+                       int32_t multiprocessors) {
+    const int32_t size = rl_size_of(problem->rope.dtype), vector = RL_WIDEST_VECTOR_BYTES / size;
+    const bool backward = problem->rope.backward;
+    if (plan->kernel != RL_PROLOGUE_PLAIN || !rl_prologue_is_direct(problem) ||
+        (plan->config.vector_bytes && plan->config.vector_bytes != RL_WIDEST_VECTOR_BYTES) ||
+        (backward && vector != RL_BACKWARD_PAIRS) || !rl_prologue_has_vectors(problem, vector))
+        return false;
+    rl_prologue_plan direct = {.kernel = RL_PROLOGUE_DIRECT,
+                               .config = plan->config,
+                               .vector = vector,
+                               .heads = backward || is_small ? 1 : 2};
+    rl_prologue_describe_tiles(&direct, problem);
+    const int64_t lanes = direct.tiles.part[0].lanes, bundles = number_bundles(&direct, problem, 1);
+    const int64_t warps = rl_ceil_div(bundles * lanes, RL_WARP);
+    const int64_t warp_bytes = (int64_t)RL_WARP * direct.heads * 2 * RL_WIDEST_VECTOR_BYTES;
+    if (!is_small && 3 * rl_prologue_token_bytes(problem) < 2 * warps * warp_bytes)
+        return false;
+    if (!direct.config.block_size)
+        direct.config.block_size = backward ? RL_BACKWARD_THREADS / 2 : BLOCK;
+    const int64_t blocks = rl_ceil_div(warps, direct.config.block_size / RL_WARP);
+    const int64_t block_warps = rl_ceil_div(warps, blocks);
+    direct.tiles.last_bundle = (uint32_t)bundles - 1;
+    direct.shared_bytes = (uint32_t)block_warps * direct.tiles.token_bytes;
+    direct.block[0] = (uint32_t)lanes, direct.block[2] = 1;
+    direct.block[1] = (uint32_t)(block_warps * RL_WARP / lanes);
+    direct.grid[0] = (uint32_t)blocks, direct.grid[1] = problem->seq.divisor;
+    direct.grid[2] = problem->tokens / direct.grid[1];
+    if (backward)
+        plan_gradients(&direct, problem, problem->tokens, multiprocessors);
+    *plan = direct;
+    return true;
 }
 
 static void plan_vectors(rl_prologue_plan *plan, rl_prologue_problem *problem,
                          int32_t multiprocessors) {
     rl_prologue_tiles *tiles = &plan->tiles;
-    describe_tiles(plan, problem);
+    rl_prologue_describe_tiles(plan, problem);
     shape_block(plan, problem);
     form_teams(plan, problem);
     const uint32_t threads = plan->block[0] * plan->block[1] * plan->block[2];
@@ -230,7 +171,6 @@ static void plan_vectors(rl_prologue_plan *plan, rl_prologue_problem *problem,
                                                              : RL_FORWARD_SUMS;
     plan->shared_bytes = tiles->sums_offset + uses * tiles->sums_bytes;
     const int64_t token_tiles = rl_ceil_div(problem->tokens, plan->block[2]);
-    tiles->token_tiles = (uint32_t)token_tiles;
     plan->grid[2] = (uint32_t)rl_ceil_div(token_tiles, RL_MAX_GRID_YZ);
     plan->grid[1] = (uint32_t)rl_ceil_div(token_tiles, plan->grid[2]);
     if (problem->rope.backward)
@@ -292,7 +232,8 @@ static int32_t default_block_size(const rl_prologue_plan *plan) {
     if (plan->kernel == RL_PROLOGUE_GENERAL)
         return WIDE_BLOCK;
     const int64_t least = rl_ceil_div((int64_t)plan->block[0] * plan->block[1], RL_WARP) * RL_WARP;
-    return (int32_t)rl_max(least, plan->block[1] > 1 ? WIDE_BLOCK : BLOCK);
+    return (int32_t)rl_max(least,
+                           plan->block[1] > 1 || plan->block[0] > RL_WARP ? WIDE_BLOCK : BLOCK);
 }
 
 rl_status rl_prologue_plan_make(rl_prologue_plan *plan, rl_prologue_problem *problem,
@@ -302,22 +243,19 @@ rl_status rl_prologue_plan_make(rl_prologue_plan *plan, rl_prologue_problem *pro
     const bool is_plain = rl_prologue_is_plain(problem);
     *plan = (rl_prologue_plan){.kernel = is_plain ? RL_PROLOGUE_PLAIN : RL_PROLOGUE_VECTOR,
                                .config = *wanted};
-    const int64_t bytes_each = problem->tokens * token_bytes(problem) / multiprocessors;
-    RL_TRY(choose_vector(plan, problem, bytes_each < SMALL_BYTES));
+    const int64_t bytes_each = problem->tokens * rl_prologue_token_bytes(problem) / multiprocessors;
+    if (!try_direct(plan, problem, bytes_each < DIRECT_BYTES, multiprocessors)) {
+        RL_TRY(choose_vector(plan, problem, bytes_each < SMALL_BYTES));
+        if (!problem->parts) /* it is planned only to be reported */
+            plan->kernel = RL_PROLOGUE_GENERAL;
+        if (!wanted->block_size)
+            plan->config.block_size = default_block_size(plan);
+        if (plan->kernel == RL_PROLOGUE_GENERAL)
+            plan_general(plan, problem, multiprocessors);
+        else
+            plan_vectors(plan, problem, multiprocessors);
+    }
     plan->config.vector_bytes = plan->vector * size;
-    if (!problem->parts) /* it is planned only to be reported */
-        plan->kernel = RL_PROLOGUE_GENERAL;
-    if (plan->kernel == RL_PROLOGUE_PLAIN && bytes_each < DIRECT_BYTES &&
-        rl_prologue_is_direct(problem))
-        plan->kernel = RL_PROLOGUE_DIRECT;
-    if (!wanted->block_size)
-        plan->config.block_size = default_block_size(plan);
-    if (plan->kernel == RL_PROLOGUE_DIRECT)
-        plan_direct(plan, problem);
-    else if (plan->kernel == RL_PROLOGUE_GENERAL)
-        plan_general(plan, problem, multiprocessors);
-    else
-        plan_vectors(plan, problem, multiprocessors);
     for (int32_t i = 0; i < problem->parts; i++)
         for (int32_t which = 0; which < RL_AFFINE; which++) {
             const rl_gradient *gradient = &problem->part[i].gradient[which];

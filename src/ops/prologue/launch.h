@@ -11,13 +11,10 @@ enum { RL_BACKWARD_PAIRS = 8 };
 enum { RL_BACKWARD_THREADS = 640 };
 /* The sums under a norm that can be in shared memory at once. */
 enum { RL_FORWARD_SUMS = 2, RL_BACKWARD_SUMS = 3 };
-/* On large tensors a thread has the L2 cache fetch what a later one will load, this far ahead.
- * Memory then stays busy however long the threads spend on anything else. */
-enum { RL_AHEAD_BYTES = 4000000 };
 /* The shared memory that a block's angles may take. */
 enum { RL_ANGLE_BYTES = 7168 };
 
-/* Each takes all that the one before it does, but for the first's limit on size. */
+/* Each takes all that the one before it does. */
 typedef enum rl_prologue_kernel {
     RL_PROLOGUE_DIRECT,
     RL_PROLOGUE_PLAIN,
@@ -49,6 +46,12 @@ RL_BEGIN_C
 /* Also sets each gradient's `partial_rows`. */
 rl_status rl_prologue_plan_make(rl_prologue_plan *plan, rl_prologue_problem *problem,
                                 const rl_rope_config *wanted, int32_t multiprocessors);
+
+/* Of all the inputs. */
+int64_t rl_prologue_token_bytes(const rl_prologue_problem *problem);
+
+/* Given the kernel and the vector, fills in all of `tiles` that the block's shape leaves alone. */
+void rl_prologue_describe_tiles(rl_prologue_plan *plan, const rl_prologue_problem *problem);
 
 /* Shares out a workspace among the gradients' `partials`. */
 void rl_prologue_assign_workspace(rl_prologue_problem *problem, float *workspace);

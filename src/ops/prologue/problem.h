@@ -82,16 +82,24 @@ RL_INLINE int64_t rl_slot_of(const rl_prologue_problem *problem, rl_row token) {
                          token.outer * problem->slots_batch_stride + token.inner * slots->stride);
 }
 
+/* False where nothing may be stored. `reports` is true in one thread for each token. */
+RL_INLINE bool rl_find_cache_row(rl_row *row, int64_t slot, rl_divider page_rows,
+                                 uint32_t slot_count, rl_report *report, bool reports) {
+    row->outer = (uint32_t)slot;
+    row->inner = rl_take_digit(&row->outer, page_rows);
+    if (!RL_RARELY((uint64_t)slot >= slot_count))
+        return true;
+    if (slot >= 0 && reports)
+        rl_report_add(report, RL_SLOT_PAST_END, slot, slot_count);
+    return false;
+}
+
 /* Its `outer` is RL_NO_ROW where nothing may be stored. */
 RL_INLINE rl_row rl_row_of_slot(const rl_prologue_problem *problem, const rl_part *part,
                                 int64_t slot, bool reports) {
-    rl_row row = {RL_NO_ROW, 0};
-    if (slot >= 0 && slot < part->slot_count) {
-        row.outer = (uint32_t)slot;
-        row.inner = rl_take_digit(&row.outer, part->page_rows);
-    } else if (slot >= 0 && reports) {
-        rl_report_add(problem->report, RL_SLOT_PAST_END, slot, part->slot_count);
-    }
+    rl_row row;
+    if (!rl_find_cache_row(&row, slot, part->page_rows, part->slot_count, problem->report, reports))
+        row.outer = RL_NO_ROW;
     return row;
 }
 

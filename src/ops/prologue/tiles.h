@@ -45,8 +45,7 @@ typedef struct rl_prologue_tiles {
     uint32_t last_token, pairs;
     rl_divider seq;
     uint32_t overlap;
-    /* Of the direct kernel, whose blocks have more rows than bundles. */
-    uint32_t height, last_bundle;
+    uint32_t last_bundle;
     uint32_t ahead, ahead_end; /* in tokens of a sequence */
     uint32_t token_tiles;
     const uint64_t *turns, *turns_high;

@@ -1,5 +1,5 @@
 #include "ops/rope/gather.h"
-#include "ops/rope/launch.h"
+#include "ops/rope/tuning.h"
 
 /* Blocks of several tokens idle at the end of each line, so lines shorter than this are joined. */
 enum { LINE_BLOCKS = 16 };
@@ -188,7 +188,12 @@ bool rl_direct_plan_make(rl_direct_plan *plan, const rl_rope_problem *problem,
     grid->positions = seeks ? RL_POSITION_SOUGHT : describe_positions(grid, problem);
     const int64_t warps =
         rl_ceil_div((int64_t)plan->threads[0] * plan->threads[1] * plan->threads[2], RL_WARP);
-    if (rl_path_parks(plan->path, config->vector_bytes))
-        plan->shared_bytes = (uint32_t)(warps * RL_WARP * 2 * plan->heads * config->vector_bytes);
+    if (!rl_path_parks(plan->path, config->vector_bytes))
+        return true;
+    plan->shared_bytes = (uint32_t)(warps * RL_WARP * 2 * plan->heads * config->vector_bytes);
+    if (grid->heads_are_inner && !rl_splits_sectors(problem)) /* there it loses 1 to 3% */
+        grid->ahead = rl_ahead_of(problem, &grid->lines,
+                                  (int64_t)plan->blocks[0] * plan->blocks[1] * plan->blocks[2]);
+    grid->looks_ahead = grid->ahead.blocks > 0;
     return true;
 }

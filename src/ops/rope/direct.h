@@ -9,7 +9,7 @@
 #ifndef RL_ROPE_DIRECT_H
 #define RL_ROPE_DIRECT_H
 
-#include "ops/rope/lines.h"
+#include "ops/rope/ahead.h"
 
 /* How it gets its angles. The first five are for whole positions on one axis, and the rest for any
  * place. */
@@ -66,7 +66,7 @@ typedef struct rl_direct_grid {
     uint32_t inner_count, outer_count;
     uint32_t q_groups, pairs;
     uint32_t rotating, passing[2]; /* lane 0's channels; the next lane's are one vector on */
-    bool heads_are_inner, is_interleaved, has_runs, overlap;
+    bool heads_are_inner, is_interleaved, has_runs, overlap, looks_ahead;
     uint8_t positions, fold_shift;
     int32_t heads[RL_ROPE_MAX_TENSORS];
     float cos_scale, sin_scale;
@@ -75,6 +75,7 @@ typedef struct rl_direct_grid {
     const uint64_t *turns;
     rl_direct_operand operand[RL_ROPE_MAX_TENSORS];
     rl_lines lines;
+    rl_ahead ahead;
 } rl_direct_grid;
 
 typedef struct rl_direct_plan {

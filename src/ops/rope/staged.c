@@ -119,6 +119,7 @@ bool rl_staged_plan_make(rl_staged_plan *plan, const rl_rope_problem *problem,
     if (line_blocks > INT32_MAX / rl_max(1, grid->lines.count))
         return false;
     plan->blocks = line_blocks * grid->lines.count;
+    grid->ahead = rl_ahead_of(problem, &grid->lines, plan->blocks);
     grid->token_tiles = rl_divider_make(rl_max(1, token_tiles));
     grid->sites_offset = rl_staged_lay_out(grid, problem, config);
     plan->shared_bytes = grid->sites_offset + grid->tile_tokens * (uint32_t)sizeof(rl_site);

@@ -7,7 +7,7 @@
 #ifndef RL_ROPE_STAGED_H
 #define RL_ROPE_STAGED_H
 
-#include "ops/rope/lines.h"
+#include "ops/rope/ahead.h"
 #include "ops/rope/site.h"
 
 enum { RL_MAX_STAGE_BYTES = 32768, RL_MAX_STAGED_TOKENS = 128 };
@@ -51,6 +51,7 @@ typedef struct rl_staged_grid {
     /* A seat is a pair, in every so-many-th head and token. Each group works out its own angles. */
     rl_divider pairs, groups, channels;
     uint32_t token_slots, seats;
+    rl_ahead ahead;
     rl_staged_side x[RL_ROPE_MAX_TENSORS], y[RL_ROPE_MAX_TENSORS];
 } rl_staged_grid;
 

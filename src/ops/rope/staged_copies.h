@@ -53,15 +53,15 @@ RL_INLINE rl_box_copy rl_box_copy_of(const rl_staged_grid *grid, const rl_staged
     return copy;
 }
 
-/* Vectors are numbered as they lie in a whole box. NULL for one that this tile lacks. */
-RL_INLINE char *rl_vector_in_tensor(const rl_staged_side *side, const rl_box_copy *copy,
-                                    uint32_t index) {
+/* Vectors are numbered as they lie in a whole box. False for one that this tile lacks. */
+RL_INLINE bool rl_find_vector(char **in_tensor, const rl_staged_side *side, const rl_box_copy *copy,
+                              uint32_t index) {
     const uint32_t vector = rl_take_digit(&index, side->vectors);
     const uint32_t stretch = rl_take_digit(&index, side->stretches);
-    const bool is_there = (vector * side->vector_bytes < copy->count[0]) &
-                          (stretch < copy->count[1]) & (index < copy->count[2]);
-    const int64_t at = vector * side->step[0] + stretch * side->step[1] + index * side->step[2];
-    return is_there ? copy->start + at : NULL;
+    *in_tensor =
+        copy->start + (vector * side->step[0] + stretch * side->step[1] + index * side->step[2]);
+    return (vector * side->vector_bytes < copy->count[0]) & (stretch < copy->count[1]) &
+           (index < copy->count[2]);
 }
 
 /* Where heads are neighbours in a box, threads with neighbouring channels or pairs would all meet

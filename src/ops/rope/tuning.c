@@ -5,7 +5,7 @@
  * bandwidth counts. */
 enum { TINY = 7000, SMALL = 14000, WORTH_STAGING = 30000, LARGE = 100000 };
 
-enum { BLOCK = 128, LARGEST_STAGE_BYTES = 16384, LEAST_STAGE_BYTES = 1024, SECTOR_BYTES = 32 };
+enum { BLOCK = 128, STAGE_BYTES = 8192, LEAST_STAGE_BYTES = 1024, SECTOR_BYTES = 32 };
 
 /* What one thread of the direct kernel takes. With fewer heads, its vectors can be wider. */
 typedef struct share {
@@ -26,8 +26,7 @@ static int64_t bytes_each(const rl_rope_problem *problem, int32_t multiprocessor
            multiprocessors;
 }
 
-/* Then two accesses of the direct kernel meet in a sector. */
-static bool splits_sectors(const rl_rope_problem *problem) {
+bool rl_splits_sectors(const rl_rope_problem *problem) {
     return row_bytes(problem) / 2 % SECTOR_BYTES != 0;
 }
 
@@ -39,10 +38,13 @@ bool rl_tune_stages(const rl_rope_problem *problem, int32_t widest, int32_t mult
         return true; /* or each store would have a sector to itself */
     if (widest * size < 4 || rl_has_swapped_side(problem) || problem->uses & RL_USES_HEAD_ANGLES)
         return bytes >= WORTH_STAGING;
-    /* The staged kernel finds a token's place once, and not in each of its threads. */
-    const bool is_dear = path == RL_PATH_GATHERED ||
-                         (heads <= 2 && (path >= RL_PATH_AXES || path == RL_PATH_SOUGHT_TURNS)) ||
-                         (problem->uses & RL_USES_GRID && splits_sectors(problem));
+    /* It finds a token's place once, and not in each thread, and spends nothing on the channels
+     * that pass through. */
+    const bool is_lone = problem->operand[0].heads == 1;
+    const bool is_dear = path < RL_PATH_AXES
+                             ? is_lone && path == RL_PATH_SOUGHT_TURNS && widest < 8
+                             : is_lone || rl_passing_channels(problem) ||
+                                   (problem->uses & RL_USES_GRID && rl_splits_sectors(problem));
     const bool is_narrow = widest * size == 4 && !problem->inplace;
     return bytes >= LARGE && (is_narrow || (size < 4 && is_dear));
 }
@@ -55,11 +57,11 @@ static share share_of_thread(const rl_rope_problem *problem, rl_angle_path path,
     if (bytes < LARGE)
         return (share){8, bytes < SMALL || overlaps ? 2 : 4};
     if (path != RL_PATH_TURNS) /* the dearer the angles, the more heads should share them */
-        return (share){8, 4};
+        return (share){8, problem->operand[0].heads > 2 ? 4 : 2};
     /* A slice in place lies scattered, where many light threads do best. */
     if (problem->inplace && 2 * problem->slice.pairs < problem->slice.head_dim)
         return (share){problem->slice.pairs < 32 ? two_elements : RL_WIDEST_VECTOR_BYTES, 1};
-    return (share){8, splits_sectors(problem) ? 4 : 2};
+    return (share){RL_WIDEST_VECTOR_BYTES, 1};
 }
 
 /* The share of a block's warps that has work, if it takes whole tokens or equal parts of one. */
@@ -80,11 +82,8 @@ static int32_t block_size_for(const rl_rope_config *config, const rl_rope_proble
     const int64_t groups =
         rl_max(1, rl_ceil_div(problem->operand[0].heads, config->heads_per_thread) +
                       rl_ceil_div(problem->operand[1].heads, config->heads_per_thread));
-    int32_t size = BLOCK;
-    if (config->overlap) /* which slows each block's start */
-        size = bytes >= TINY && bytes < LARGE ? 2 * BLOCK : BLOCK;
-    else if (bytes >= LARGE && problem->dtype != RL_F32 && config->heads_per_thread > 1)
-        size = BLOCK / 2;
+    /* Overlap slows each block's start. */
+    int32_t size = config->overlap && bytes >= TINY && bytes < LARGE ? 2 * BLOCK : BLOCK;
     const double enough = fullness(lanes, groups, 2 * (int64_t)BLOCK) - 0.15;
     while (size < RL_MAX_BLOCK_SIZE && (size < lanes || fullness(lanes, groups, size) < enough))
         size *= 2;
@@ -119,9 +118,14 @@ void rl_tune_direct(rl_rope_config *config, const rl_rope_problem *problem, int3
 void rl_tune_staged(rl_rope_config *config, const rl_rope_problem *problem,
                     int32_t multiprocessors) {
     const int64_t each = bytes_each(problem, multiprocessors);
-    int32_t bytes = each >= LARGE ? LARGEST_STAGE_BYTES : LARGEST_STAGE_BYTES / 2;
+    /* Small tiles end sooner, but with few heads or swapped memory they have too much to set up. */
+    const bool is_light = all_heads(problem) >= 8 && !rl_has_swapped_side(problem) &&
+                          !(problem->uses & RL_USES_HEAD_ANGLES);
+    int32_t bytes = each >= LARGE && !is_light ? STAGE_BYTES * 3 / 2 : STAGE_BYTES;
     while (bytes > LEAST_STAGE_BYTES && each < (int64_t)bytes * 2)
         bytes /= 2;
     config->stage_bytes = config->stage_bytes ? config->stage_bytes : bytes;
-    config->block_size = config->block_size ? config->block_size : BLOCK;
+    if (!config->block_size)
+        config->block_size =
+            each >= LARGE && is_light && problem->slice.pairs <= RL_WARP ? BLOCK / 2 : BLOCK;
 }

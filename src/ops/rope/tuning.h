@@ -15,4 +15,7 @@ void rl_tune_direct(rl_rope_config *config, const rl_rope_problem *problem, int3
 void rl_tune_staged(rl_rope_config *config, const rl_rope_problem *problem,
                     int32_t multiprocessors);
 
+/* Whether two accesses of the direct kernel meet in a 32-byte sector. */
+bool rl_splits_sectors(const rl_rope_problem *problem);
+
 #endif

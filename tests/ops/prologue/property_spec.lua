@@ -35,8 +35,50 @@ local function draw_config(device)
   return { block_size = random.maybe(0.4, { 32, 64, 96, 256, 512 }) }
 end
 
--- RoPE's own cases have more ways to place tokens, and to lay them out, than a prologue's.
-local function check_rope_case(prologue, scene, impl, config)
+local function draw_scene(seed, device)
+  local case = draw_rope(seed, LARGE_ELEMENTS[device], seed % 4 == 0 and "axes" or nil)
+  return scenes.build(case, device)
+end
+
+-- Few drawn plans are like these, and the fastest kernels take no others.
+local function draw_model(seed)
+  random.start(seed)
+  local head_dim = random.pick { 64, 128, 128, 256, 72, 96 }
+  local rope = rl.rope {
+    head_dim = head_dim,
+    rotary_dim = random.maybe(0.15, { head_dim / 2 }),
+    pairing = random.pick { "half", "interleaved" },
+    layout = random.pick { "bshd", "bshd", "bhsd", "sbhd" },
+    amplitude = random.maybe(0.2, { 1.2 }),
+  }
+  local norm = {
+    over = random.maybe(0.15, { "token" }),
+    weight_offset = random.maybe(0.3, { 1 }),
+    tensors = random.maybe(0.2, { { "k" }, { "q", "k", "v" } }),
+  }
+  return rl.prologue { rope = rope, norm = random.chance(0.85) and norm }
+end
+
+local function as_served(case)
+  local served = merge(case, {
+    bias = false,
+    weights = random.pick { "auto", "auto", "none" },
+    weight_dtype = "input",
+    memory = random.pick { "dense", "qkv" },
+    positions = random.pick { "dense", "ids" },
+    q_dtype = random.pick { "input", "f8e4m3" },
+    cache_dtype = random.pick { "input", "f8e4m3" },
+    scales = random.pick { "tensor", "number" },
+  })
+  served.lengths, served.grid_prefix = nil, nil
+  return served
+end
+
+-- RoPE's cases have more ways to place tokens, and to lay them out, than a prologue's.
+local function check_rope_case(seed, device, impl)
+  local scene = draw_scene(seed, device)
+  local prologue = rl.prologue { rope = scene.rope, norm = draw_norm(scene.rope.head_dim) }
+  local config = impl == "fused" and draw_config(device) or nil
   local inputs, gradients, norm = {}, {}, prologue.norm
   local xs, gs = scenes.operands(scene, "x"), scenes.operands(scene, "y")
   scenes.fill(xs, 2, 1)
@@ -46,45 +88,52 @@ local function check_rope_case(prologue, scene, impl, config)
     inputs[name], gradients[name] = x, gs[i]
     if norm and table.concat(norm.tensors):find(name) then
       local width = norm.dim or prologue.rope.head_dim
-      inputs[name .. "_weight"] = rl.randn({ width, 2 }, { device = x.device, seed = i })
-        :select(2, i)
+      local like = { device = x.device, dtype = x.dtype, seed = i }
+      inputs[name .. "_weight"] = seed % 3 == 0 and rl.randn({ width, 2 }, like):select(2, i)
+        or rl.randn({ width }, like)
     end
   end
   local options = merge(scene.call, { impl = impl, config = config })
   local judged = merge(scene.call, { arithmetic = ARITHMETIC[impl] })
   local verdict = prologue:check(inputs, prologue:forward(inputs, options), judged)
   local grads = prologue:backward(inputs, gradients, options)
-  return verdict.ok and prologue:check(inputs, grads, merge(judged, { backward = gradients }))
-    or verdict
+  if verdict.ok then
+    verdict = prologue:check(inputs, grads, merge(judged, { backward = gradients }))
+  end
+  return verdict, prologue, config
 end
 
-local function run_seed(seed, device)
-  local case = draw_rope(seed, LARGE_ELEMENTS[device], seed % 4 == 0 and "axes" or nil)
-  local scene = scenes.build(case, device)
-  local norm, config = draw_norm(scene.rope.head_dim), draw_config(device)
-  local prologue = rl.prologue { rope = scene.rope, norm = norm }
-  local is_bare = ropes.tables(scene.rope) or scene.rope.xpos
-  for impl in pairs(ARITHMETIC) do
-    local own = impl == "fused" and config or nil
-    local verdict = check_rope_case(prologue, scene, impl, own)
-    if verdict.ok and not is_bare then
-      local call = draw.case(prologue, 3 * seed + 1, LARGE_ELEMENTS[device])
-      verdict = prologue:conform(impl, { device = device, config = own, case = call })
-    end
-    assert(
-      verdict.ok,
-      ("seed %d, %s, %s\n%s\n%s"):format(seed, impl, literal.source(config), prologue, verdict)
-    )
+local function check_own_case(seed, device, impl)
+  local rope = seed % 2 == 0 and draw_scene(seed / 2, device).rope
+  local is_drawn = rope and not ropes.tables(rope) and not rope.xpos -- those limit the positions
+  local prologue = is_drawn and rl.prologue { rope = rope, norm = draw_norm(rope.head_dim) }
+    or draw_model(seed)
+  local config = impl == "fused" and draw_config(device) or nil
+  local case = draw.case(prologue, 3 * seed + 1, LARGE_ELEMENTS[device])
+  if not is_drawn and random.chance(0.7) then
+    case = as_served(case)
   end
+  return prologue:conform(impl, { device = device, config = config, case = case }), prologue, config
 end
 
 for device, title in devices.each "random prologues" do
   describe(title, function()
-    it(("are right for seeds %d to %d"):format(FIRST, FIRST + COUNT - 1), function()
-      for seed = FIRST, FIRST + COUNT - 1 do
-        run_seed(seed, device)
+    for _, impl in ipairs { "fused", "unfused" } do
+      for i, check in ipairs { check_rope_case, check_own_case } do
+        local kind = i == 1 and "RoPE's" or "their own"
+        local name = "are right in %s on %s cases, for seeds %d to %d"
+        it(name:format(impl, kind, FIRST, FIRST + COUNT - 1), function()
+          for seed = FIRST, FIRST + COUNT - 1 do
+            local verdict, prologue, config = check(seed, device, impl)
+            local template = "seed %d, %s\n%s\n%s"
+            assert(
+              verdict.ok,
+              template:format(seed, literal.source(config or {}), prologue, verdict)
+            )
+          end
+        end)
       end
-    end)
+    end
 
     for _, head_dim in ipairs(device == "cpu" and { 16 } or { 64, 72, 128, 256, 576 }) do
       it("conform at a head size of " .. head_dim, function()

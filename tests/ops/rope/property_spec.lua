@@ -16,29 +16,23 @@ local function draw_any(seed, large_elements)
   return draw(seed, large_elements, seed % 3 == 0 and "axes" or nil)
 end
 
--- Gives nil, or what went wrong and a line that shows it again.
-local function run_all(case, device)
-  for _, impl in ipairs(IMPLS) do
-    local verdict = rl.conform(impl, { device = device, case = case })
-    if not verdict.ok then
-      return ("seed %d: %s"):format(case.seed, verdict)
-    end
-    assert.is_true(verdict.count > 0)
-  end
-end
-
 for device, title in devices.each "random RoPE calls" do
   describe(title, function()
-    it(("are right for seeds %d to %d"):format(FIRST, FIRST + COUNT - 1), function()
-      local failures = {}
-      for seed = FIRST, FIRST + COUNT - 1 do
-        failures[#failures + 1] = run_all(draw_any(seed, LARGE_ELEMENTS[device]), device)
-        if #failures == MAX_FAILURES then
-          break
+    for _, impl in ipairs(IMPLS) do
+      it(("are right in %s, for seeds %d to %d"):format(impl, FIRST, FIRST + COUNT - 1), function()
+        local failures = {}
+        for seed = FIRST, FIRST + COUNT - 1 do
+          local case = draw_any(seed, LARGE_ELEMENTS[device])
+          local verdict = rl.conform(impl, { device = device, case = case })
+          assert.is_true(not verdict.ok or verdict.count > 0)
+          failures[#failures + 1] = not verdict.ok and ("seed %d: %s"):format(seed, verdict) or nil
+          if #failures == MAX_FAILURES then
+            break
+          end
         end
-      end
-      assert(#failures == 0, table.concat(failures, "\n\n"))
-    end)
+        assert(#failures == 0, table.concat(failures, "\n\n"))
+      end)
+    end
   end)
 end
 
