@@ -83,6 +83,8 @@ def use_plans(model: Any, patch: pytest.MonkeyPatch) -> Any:
 def test_logits_and_gradients(
     build: Any, way: str, device: str, monkeypatch: pytest.MonkeyPatch
 ) -> None:
+    # TF32 would magnify the last bits of the gradients that reach Qwen2-VL's convolution.
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     model, inputs = build()
     model, inputs = model.to(device), {name: x.to(device) for name, x in inputs.items()}
     stock, module = outcome(model, inputs), sys.modules[type(model).__module__]
