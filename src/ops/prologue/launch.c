@@ -99,9 +99,9 @@ static void plan_gradients(rl_prologue_plan *plan, rl_prologue_problem *problem,
     plan->tiles.token_tiles = (uint32_t)tiles;
     plan->grid[1] = (uint32_t)rl_ceil_div(tiles, rl_ceil_div(tiles, most));
     plan->grid[2] = 1;
-    /* It fetches for its own next turn; in the quicker direct kernel, for half a turn on. */
+    /* It fetches for its own next turn; in the quicker direct kernel, for a quarter of one on. */
     plan->tiles.ahead =
-        plan->grid[1] * plan->block[2] / (plan->kernel == RL_PROLOGUE_DIRECT ? 2 : 1);
+        plan->grid[1] * plan->block[2] / (plan->kernel == RL_PROLOGUE_DIRECT ? 4 : 1);
     /* At its end, a block sums its threads' gradients where the angles were. */
     plan->shared_bytes =
         (uint32_t)rl_max(plan->shared_bytes, threads * 2 * plan->vector * (int64_t)sizeof(float));
@@ -141,6 +141,8 @@ static bool try_direct(rl_prologue_plan *plan, rl_prologue_problem *problem, boo
         direct.config.block_size = backward ? RL_BACKWARD_THREADS / 2 : BLOCK;
     const int64_t blocks = rl_ceil_div(warps, direct.config.block_size / RL_WARP);
     const int64_t block_warps = rl_ceil_div(warps, blocks);
+    if (lanes < 8 && direct.tiles.part[0].is_fp8) /* there fetching ahead loses 2% */
+        direct.tiles.ahead_end = 0;
     direct.tiles.last_bundle = (uint32_t)bundles - 1;
     direct.shared_bytes = (uint32_t)block_warps * direct.tiles.token_bytes;
     direct.block[0] = (uint32_t)lanes, direct.block[2] = 1;

@@ -76,15 +76,23 @@ RL_INLINE void rl_gather_angles(rl_pair_angles *out, const rl_rope_angles *angle
         rl_read_entries(out, &angles->cos, &angles->cos, RL_F32, true, entries, count);
     else
         rl_read_entries(out, &angles->cos, &angles->cos, dtype, true, entries, count);
+    bool is_rare = false;
     RL_UNROLL
-    for (int32_t i = 0; i < count; i++) {
-        const float u = out[i].u.cos, v = out[i].v.cos;
-        out[i].u = out[i].v = rl_sincos_of_moderate_angle(u, dtype != RL_F32);
-        if (RL_RARELY(u != v || !(fabsf(u) <= RL_MODERATE_ANGLE))) {
-            out[i].u = rl_sincos_of_moderate_angle(rl_moderate_angle(u), dtype != RL_F32);
-            out[i].v = rl_sincos_of_moderate_angle(rl_moderate_angle(v), dtype != RL_F32);
+    for (int32_t i = 0; i < count; i++)
+        is_rare |= (out[i].u.cos != out[i].v.cos) | !(fabsf(out[i].u.cos) <= RL_MODERATE_ANGLE);
+    if (RL_RARELY(is_rare)) {
+        RL_UNROLL
+        for (int32_t i = 0; i < count; i++) {
+            out[i].u =
+                rl_sincos_of_moderate_angle(rl_moderate_angle(out[i].u.cos), dtype != RL_F32);
+            out[i].v =
+                rl_sincos_of_moderate_angle(rl_moderate_angle(out[i].v.cos), dtype != RL_F32);
         }
+        return;
     }
+    RL_UNROLL
+    for (int32_t i = 0; i < count; i++)
+        out[i].u = out[i].v = rl_sincos_of_moderate_angle(out[i].u.cos, dtype != RL_F32);
 }
 
 #endif

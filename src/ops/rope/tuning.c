@@ -61,7 +61,8 @@ static share share_of_thread(const rl_rope_problem *problem, rl_angle_path path,
     /* A slice in place lies scattered, where many light threads do best. */
     if (problem->inplace && 2 * problem->slice.pairs < problem->slice.head_dim)
         return (share){problem->slice.pairs < 32 ? two_elements : RL_WIDEST_VECTOR_BYTES, 1};
-    return (share){RL_WIDEST_VECTOR_BYTES, 1};
+    return bytes < 2 * (int64_t)LARGE ? (share){8, overlaps ? 4 : 2}
+                                      : (share){RL_WIDEST_VECTOR_BYTES, 1};
 }
 
 /* The share of a block's warps that has work, if it takes whole tokens or equal parts of one. */

@@ -59,7 +59,7 @@ local function draw_model(seed)
   return rl.prologue { rope = rope, norm = random.chance(0.85) and norm }
 end
 
-local function as_served(case)
+local function as_served(case, is_exact)
   local served = merge(case, {
     bias = false,
     weights = random.pick { "auto", "auto", "none" },
@@ -69,6 +69,7 @@ local function as_served(case)
     q_dtype = random.pick { "input", "f8e4m3" },
     cache_dtype = random.pick { "input", "f8e4m3" },
     scales = random.pick { "tensor", "number" },
+    past = is_exact and random.maybe(0.2, { 2 ^ 33 }) or nil,
   })
   served.lengths, served.grid_prefix = nil, nil
   return served
@@ -111,7 +112,7 @@ local function check_own_case(seed, device, impl)
   local config = impl == "fused" and draw_config(device) or nil
   local case = draw.case(prologue, 3 * seed + 1, LARGE_ELEMENTS[device])
   if not is_drawn and random.chance(0.7) then
-    case = as_served(case)
+    case = as_served(case, impl == "fused")
   end
   return prologue:conform(impl, { device = device, config = config, case = case }), prologue, config
 end
