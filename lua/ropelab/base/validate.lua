@@ -268,4 +268,14 @@ function validate.list(where, name, value)
   return value
 end
 
+---As `fail`, where it may be a list of the wrong length.
+---@param where string
+---@param name string
+---@param expected string
+---@param value any
+function validate.fail_list(where, name, expected, value)
+  local got = validate.is_list(value) and "a list of " .. #value or validate.show(value)
+  errors.raise("%s: %s must be %s, got %s", where, name, expected, got)
+end
+
 return validate

@@ -98,9 +98,7 @@ function benchmark.run(groups)
   local chosen, rows = choose(groups)
   local on_cpu = device.default() == "cpu"
   if on_cpu then
-    local template = "The shapes are shrunk for a CPU, but for the small batches: "
-      .. "seq / %d, batch / %d.\n"
-    io.stderr:write(template:format(CPU_DIVISORS.seq, CPU_DIVISORS.batch))
+    io.stderr:write "The shapes are shrunk for a CPU, but for the small batches.\n"
   end
   for _, group in ipairs(chosen) do
     if group.run then

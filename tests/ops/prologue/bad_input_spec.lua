@@ -44,10 +44,9 @@ describe("a prologue", function()
         cached { v = pages:clone() },
       },
       ["q_weight must have shape [8], [4, 8] or [32]"] = { { q_weight = ones { 2, 8 } } },
-      ["v_weight was given, but that tensor is not normed"] = {
-        { v = k, v_weight = ones { 8 } },
-        { v_scale = 2 },
-      },
+      ["v_weight was given, but that tensor is not normed"] = { { v = k, v_weight = ones { 8 } } },
+      ["v_bias needs an input v"] = { { v_bias = ones { 8 } } },
+      ["v would be stored nowhere"] = { { v = k }, cached {} },
       ["q_out must have dtype f32, f16, bf16, f8e4m3 or f8e5m2"] = { {}, { q_dtype = "i8" } },
       ["q_dtype is f8e4m3, but in place it has dtype f32"] = {
         {},

@@ -82,7 +82,23 @@ describe("rl.prologue_from_config", function()
       local run =
         support.ropelab { "-e", ("require('ropelab').prologue_from_config(%q)"):format(path) }
       assert.matches('whether "arcee" norms Q and K is not known', run.stderr)
+      run = support.ropelab { "bench", "--model", path, "--dry-run" }
+      assert.matches('No prologue is timed, since whether "arcee"', run.stderr)
     end)
+  end)
+
+  it("holds qk_norm to the norm that it knows", function()
+    local wan = { _class_name = "WanTransformer3DModel", qk_norm = "rms_norm_across_heads" }
+    assert.equal("token", read(wan).norm.over)
+    assert.equal("token", read({ _class_name = "WanModel", qk_norm = true }).norm.over)
+    for _, said in ipairs { "layer_norm", false } do
+      with_config(merge(wan, { qk_norm = said }), function(path)
+        local code = ("print(require('ropelab').prologue_from_config(%q).norm)"):format(path)
+        local run = support.ropelab { "-e", code }
+        assert.equal("nil\n", run.stdout)
+        assert.matches("with qk_norm = .* is not known", run.stderr)
+      end)
+    end
   end)
 end)
 
@@ -111,6 +127,25 @@ describe("ropelab bench", function()
       local seen =
         statuses("--model", path, "--set", "phase=prefill", "--set", "cache_dtype=f8e4m3")
       assert.same({ "unfused ok", "fused ok" }, seen)
+    end)
+  end)
+
+  it("times a grid that --set gives, at its own length", function()
+    with_config({ _class_name = "WanModel", dim = 256, num_heads = 2 }, function(path)
+      local run = support.ropelab {
+        "bench",
+        "--model",
+        path,
+        "--device",
+        "cpu",
+        "--format",
+        "csv",
+        "--set",
+        "grid_shape=[2,3,5]",
+      }
+      assert.equal(0, run.status, run.stdout .. run.stderr)
+      assert.matches("prologue,.*,30,", run.stdout)
+      assert.not_matches("fractions", run.stdout)
     end)
   end)
 

@@ -21,7 +21,8 @@ local validate = require "ropelab.base.validate"
 ---@field dtype ropelab.Dtype of the inputs
 ---@field device string
 ---@field contiguous boolean true if every tensor is
----@field plain boolean also out of place, from position 0, with no cache, scale or other dtype
+---@field plain boolean also with Q or K, out of place, from position 0, and with no cache, scale
+---or other dtype
 ---@field config any
 
 ---@class ropelab.PrologueDefinition
@@ -36,8 +37,8 @@ local Prologue = plan.methods
 
 local apply = {}
 
-local PLAIN_ONLY = "it takes only plain problems (contiguous, out of place, positions from 0, "
-  .. "and no cache, scale or other dtype)"
+local PLAIN_ONLY = "it takes only plain problems (contiguous, with Q or K, out of place, "
+  .. "positions from 0, and no cache, scale or other dtype)"
 
 apply.ARITHMETICS = validate.set { "exact", "f32_angles", "dtype" }
 local registry = Registry.new {
@@ -74,7 +75,7 @@ local function describe(call)
     dtype = x.dtype,
     device = x.device,
     contiguous = contiguous,
-    plain = contiguous and is_simple,
+    plain = contiguous and is_simple and (t.q or t.k) ~= nil,
     config = call.config,
   }
 end

@@ -71,6 +71,9 @@ local groups = {
 local function bench_model(request)
   local benched = rope_bench.prepare(request)
   local prologue, family = model.prologue_of("bench", benched.read)
+  if not prologue then
+    errors.tell("No prologue is timed, since %s.", model.why_unknown(benched.read))
+  end
   if not (prologue and prologue.norm) then
     return nil
   end

@@ -78,13 +78,21 @@ end
 ---@param options table
 ---@return ropelab.PrologueCall
 local function start(where, prologue, inputs, options)
-  plan.state(where, prologue)
-  local t, places = {}, {}
+  local norm, t, places = plan.state(where, prologue).norm, {}, {}
   for name, tensor in pairs(read_tensors(where, "inputs", inputs, INPUTS)) do
     t[name] = tensor
   end
   if not (t.q or t.k or t.v) then
     errors.raise("%s: inputs needs one of q, k and v", where)
+  end
+  for _, x in ipairs(plan.TENSORS) do
+    local names = calls.NAMES[x]
+    local affine = t[names.weight] and names.weight or t[names.bias] and names.bias
+    if affine and not t[x] then
+      errors.raise("%s: %s needs an input %s", where, affine, x)
+    elseif affine and not plan.is_normed(norm, x) then
+      errors.raise("%s: %s was given, but that tensor is not normed", where, affine)
+    end
   end
   for name in pairs(rope_call.PLACES) do
     places[name] = options[name]
@@ -189,6 +197,8 @@ function calls.forward(where, prologue, inputs, options)
   end
   if not (next(results) or t.slots) then
     errors.raise("%s: v alone needs a norm, a cache or an output", where)
+  elseif t.v and t.slots and not (t.v_cache or results.v) and call.layout ~= "mla" then
+    errors.raise("%s: v would be stored nowhere; give cache.v, or leave v out", where)
   end
   return call, results
 end

@@ -17,7 +17,7 @@ local guesses = {}
 
 local where, F64 = elementwise.where, { dtype = "f64" }
 local LEAST_FOR_GAIN = 16 -- fewer elements would fit some factor by chance
-local COMMON_EPS = { 1e-5, 1e-6, 0, 1e-8, 1e-4, 1e-3 }
+local COMMON_EPS = { 1e-5, 1e-6, 0, 1e-8, 1e-4, 1e-3, 1e-2 }
 local OTHER = {
   before = "after",
   after = "before",

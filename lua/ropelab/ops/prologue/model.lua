@@ -31,6 +31,17 @@ local function norm_of(where, family, config)
   )
 end
 
+---@param family ropelab.FamilyNorm
+---@param said any the config's `qk_norm`: a switch, or one of diffusers' names
+---@return boolean
+local function agrees(family, said)
+  local norm = family.norm
+  if type(said) ~= "string" or not norm then
+    return said == nil or (said ~= false) == (norm ~= nil)
+  end
+  return said == (norm.type or "rms") .. "_norm" .. (norm.over == "token" and "_across_heads" or "")
+end
+
 ---@param where string
 ---@param read ropelab.Model
 ---@param given? ropelab.Norm|false
@@ -38,7 +49,7 @@ end
 ---@return ropelab.FamilyNorm
 function model.prologue_of(where, read, given)
   local family = norms[read.name:gsub("Transformer%dDModel$", ""):gsub(" vision$", "_vision")]
-  if not family and given == nil then
+  if given == nil and not (family and agrees(family, read.config.qk_norm)) then
     return nil, {}
   end
   family = family or {}
@@ -55,6 +66,17 @@ function model.prologue_of(where, read, given)
   return plan.make(where, { rope = rope, norm = norm }), family
 end
 
+---@param read ropelab.Model one for which `prologue_of` gave none
+---@return string
+function model.why_unknown(read)
+  local said = read.config.qk_norm
+  return said == nil and ('whether "%s" norms Q and K is not known'):format(read.name)
+    or ('how "%s" norms Q and K with qk_norm = %s is not known'):format(
+      read.name,
+      validate.show(said)
+    )
+end
+
 ---The prologue of the model that a config describes: its RoPE as `rl.rope_from_config` reads it,
 ---and its norm of Q and K. For MLA, it is that of the latent row.
 ---@param path string
@@ -68,9 +90,8 @@ function model.prologue_from_config(path, options)
   local read = rope_model.read(where, path, own)
   local prologue = model.prologue_of(where, read, given)
   if not prologue then
-    local template = '%s: %s: whether "%s" norms Q and K is not known, so none is assumed; '
-      .. "give norm, or norm = false"
-    errors.warn(template, where, path, read.name)
+    local template = "%s: %s: %s, so none is assumed; give norm, or norm = false"
+    errors.warn(template, where, path, model.why_unknown(read))
   end
   return prologue or plan.make(where, { rope = read.rope })
 end

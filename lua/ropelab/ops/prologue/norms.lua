@@ -66,9 +66,9 @@ add(
   { norm = { eps = 1e-6, tensors = { "k" } }, is_latent = true }
 )
 
-add("Flux QwenImage HunyuanVideo", { norm = { eps = 1e-6 } })
+add("Flux FluxControlNetModel Chroma QwenImage HunyuanVideo", { norm = { eps = 1e-6 } })
 add("Flux2", { norm = { eps = 1e-6 }, eps_key = "eps" })
-add("Wan", { norm = { eps = 1e-6, over = "token" }, eps_key = "eps" })
+add("Wan WanModel WanVACE VaceWanModel", { norm = { eps = 1e-6, over = "token" }, eps_key = "eps" })
 add("LTXVideo", { norm = { eps = 1e-5, over = "token" } })
 add("CogVideoX", { norm = { type = "layer", eps = 1e-6 }, call = BIASED })
 

@@ -32,13 +32,13 @@ local function require_lists(where, grid, axis_count)
   validate.options(where .. ": grid", grid, KEYS)
   local shape = grid.shape
   if not validate.is_list(shape) or #shape < 1 or #shape > C.RL_ROPE_MAX_AXES then
-    validate.fail(where, "grid.shape", "a list of 1 to 4 sizes", shape)
+    validate.fail_list(where, "grid.shape", "a list of 1 to 4 sizes", shape)
   end
   for _, key in ipairs(FOR_EACH_AXIS) do
     local list = grid[key]
     if list ~= nil and not (validate.is_list(list) and #list == axis_count) then
       local expected = ("a list with an entry for each of the plan's %d axes"):format(axis_count)
-      validate.fail(where, "grid." .. key, expected, list)
+      validate.fail_list(where, "grid." .. key, expected, list)
     end
   end
   if not grid.axes and #shape ~= axis_count then

@@ -119,7 +119,7 @@ local function read_sections(where, out, options)
     return
   end
   if not validate.is_list(sections) or #sections < 1 or #sections > C.RL_ROPE_MAX_AXES then
-    validate.fail(where, "sections", "a list of 1 to 4 counts of pairs", sections)
+    validate.fail_list(where, "sections", "a list of 1 to 4 counts of pairs", sections)
   end
   for i, count in ipairs(sections) do
     validate.integer(where, "sections[" .. i .. "]", count, 0)

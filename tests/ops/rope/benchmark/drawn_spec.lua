@@ -69,6 +69,12 @@ describe("the benchmark's drawn points", function()
     assert.equal(2, #json.decode(run.stdout, "output"))
     assert.matches("medium, 2 timed.*seed 5, draw", run.stderr)
     assert.matches("medium, 1 timed.*seed 1, draw 4", bench("--set", "draw=4").stdout)
+
+    run = bench("--set", "draw=3", "--set", "positions=dense", "--set", "heads=6")
+    assert.equal(0, run.status, run.stdout)
+    assert.matches('draw 3: {.* heads = 6,.* positions = "dense"', run.stdout)
+    run = bench("--set", "seed=abc")
+    assert.same({ 2, "" }, { run.status, run.stdout })
   end)
 end)
 

@@ -1,6 +1,7 @@
 -- The group `drawn`: seeded random points over all of the case's parameters.
 local dtypes = require "ropelab.base.dtype"
 local literal = require "ropelab.operator.literal"
+local merge = require("ropelab.base.tables").merge
 local random = require "ropelab.operator.random"
 
 local chance, integer, maybe, pick = random.chance, random.integer, random.maybe, random.pick
@@ -88,6 +89,19 @@ function drawn.point(seed, size, number, divisor)
   return p
 end
 
+---@param params ropelab.Params `row`, `seed` and `draw`, and any of the case's own, which win
+---@param divisor number
+---@return ropelab.Params
+function drawn.of_row(params, divisor)
+  local p = drawn.point(params.seed, params.row, params.draw, divisor)
+  if params.positions and params.positions ~= p.positions then -- these went with the drawn ones
+    p.lengths, p.grid_prefix, p.mrope = nil, nil, nil
+  end
+  p = merge(p, params)
+  p.row, p.seed, p.draw = nil, nil, nil
+  return p
+end
+
 ---@param rows ropelab.Row[] of one size, each with a share of the copy
 ---@param divisor number
 ---@return string[]
@@ -104,7 +118,7 @@ local function summarise_size(rows, divisor)
   local lines = { template:format(rows[1].params.row, #rows, 100 * mean, 100 * lowest) }
   for i = 1, math.min(WORST_SHOWN, #rows) do
     local p = rows[i].params
-    local point = literal.source(drawn.point(p.seed, p.row, p.draw, divisor))
+    local point = literal.source(drawn.of_row(p, divisor))
     lines[i + 1] = ("  %5.1f%%  seed %d, draw %d: %s"):format(
       100 * rows[i].copy_ratio,
       p.seed,

@@ -5,11 +5,24 @@ local errors = require "ropelab.base.errors"
 local job = require "ropelab.sweep.job"
 local rope_case = require "ropelab.ops.rope.sweep.case"
 local settings = require "ropelab.base.settings"
+local status = require "ropelab.base.status"
 local sweep = require "ropelab.sweep"
-local tables = require "ropelab.base.tables"
 local validate = require "ropelab.base.validate"
 
 local DRAWN, CPU_DIVISOR = "drawn", 32
+local RANGES = { seed = { 0, 2 ^ 31 }, draw = { 1, 2 ^ 13 - 1 } }
+
+local function require_ranges()
+  for _, override in ipairs(settings.overrides) do
+    local range = RANGES[override.name]
+    for _, value in ipairs(range and override.values or {}) do
+      local ok, problem = pcall(validate.integer, "--set", override.name, value, unpack(range))
+      if not ok then
+        status.stop(status.USAGE, "%s", problem)
+      end
+    end
+  end
+end
 
 ---@param divisor number
 ---@return ropelab.Case # whose own parameters, where `--set` gives them, override what is drawn
@@ -17,11 +30,7 @@ local function drawn_case(divisor)
   local inner = rope_case { impls = { "fused" } }
   ---@type ropelab.Case
   local function case(point)
-    local seed = validate.integer(DRAWN, "seed", point.seed, 0, 2 ^ 31)
-    local number = validate.integer(DRAWN, "draw", point.draw, 1, 2 ^ 13 - 1)
-    local own = tables.merge(drawn.point(seed, point.row, number, divisor), point)
-    own.row, own.seed, own.draw = nil, nil, nil
-    return inner(own)
+    return inner(drawn.of_row(point, divisor))
   end
   local traits = job.traits[inner]
   job.traits[case] = {
@@ -44,6 +53,7 @@ local function run_drawn(rows, on_cpu)
   if #points == 0 then
     return
   end
+  require_ranges()
   local results = sweep.run {
     name = DRAWN,
     defaults = { seed = 1 },

@@ -3,8 +3,10 @@ local dtypes = require "ropelab.base.dtype"
 local errors = require "ropelab.base.errors"
 local model = require "ropelab.ops.rope.model"
 local device = require "ropelab.base.device"
+local positions = require "ropelab.ops.rope.sweep.positions"
 local rope_case = require "ropelab.ops.rope.sweep.case"
 local select_values = require "ropelab.sweep.select"
+local settings = require "ropelab.base.settings"
 local validate = require "ropelab.base.validate"
 local with_shorthand = require "ropelab.sweep.shorthand"
 
@@ -68,9 +70,27 @@ local SPATIAL = {
 ---@field defaults ropelab.Params its heads and its dtype
 ---@field workload ropelab.ModelBench
 ---@field wanted table<string, any> the phases that `--set` picks
+---@field has_grid boolean `--set` gives its shape
 
 ---@type table<ropelab.ModelRequest, ropelab.BenchedModel>
 local prepared = setmetatable({}, { __mode = "k" })
+
+---A grid from `--set` leaves only the points on a grid, and is their length unless that is set.
+---@return boolean # whether there is one
+local function follow_grid()
+  local set, longest = {}, 0
+  for _, override in ipairs(settings.overrides) do
+    set[override.name] = override.values
+  end
+  for _, shape in ipairs(set.grid_shape or {}) do
+    longest =
+      math.max(longest, validate.is_list(shape) and positions.grid_tokens { shape = shape } or 0)
+  end
+  if longest > 0 and not (set.seq or set.grid_prefix) then
+    table.insert(settings.overrides, { name = "seq", values = { longest } })
+  end
+  return longest > 0
+end
 
 ---Reads the model, and tells of it, once for each request.
 ---@param request ropelab.ModelRequest
@@ -95,7 +115,13 @@ function bench.prepare(request)
     io.stderr:write "The shapes are shrunk for a CPU; --set batch and seq to choose.\n"
   end
   local defaults = { heads = heads, kv_heads = kv_heads, dtype = dtype }
-  prepared[request] = { read = read, defaults = defaults, workload = workload, wanted = wanted }
+  prepared[request] = {
+    read = read,
+    defaults = defaults,
+    workload = workload,
+    wanted = wanted,
+    has_grid = read.spatial and follow_grid() or false,
+  }
   return prepared[request]
 end
 
@@ -110,7 +136,7 @@ function bench.sweep(name, benched, case, phases)
     defaults = benched.defaults,
     points = benched.workload[device.default() == "cpu" and "cpu" or "cuda"],
     where = function(point)
-      return benched.wanted[point.phase]
+      return benched.wanted[point.phase] and (point.positions == "grid" or not benched.has_grid)
     end,
     case = with_shorthand(case, "phase", phases),
     budget_us = BUDGET_US,
