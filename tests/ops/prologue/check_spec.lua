@@ -202,6 +202,19 @@ describe("prologue:check", function()
     end
   )
 
+  it("keeps apart slots that different numbers of tokens share", function()
+    local slots, prologue = { 2, 0, 3, 2, 1, -1, 3, 1, 1, 4, 4, 4 }, new()
+    local v = randn({ 1, #slots, 2, 32 }, "f32", 1)
+    local cache = { v = rl.zeros({ 1, 5, 2, 32 }, { device = "cpu" }), slots = slots }
+    for slot = 0, 4 do
+      for token, own in ipairs(slots) do
+        prologue:forward({ v = v }, { cache = cache })
+        cache.v:set(1, slot + 1, 2, 9, v:get(1, token, 2, 9))
+        assert.equal(own == slot, prologue:check({ v = v }, {}, { cache = cache }).ok)
+      end
+    end
+  end)
+
   it("finds a write to a slot that no token names, and says what it was not given", function()
     local inputs, prologue = new_inputs "f32", new {}
     local before = { k = rl.zeros({ 3, 2, 4, 32 }, { device = "cpu" }) }

@@ -2,6 +2,7 @@
 local create = require "ropelab.tensor.create"
 local elementwise = require "ropelab.tensor.elementwise"
 local errors = require "ropelab.base.errors"
+local gather = require "ropelab.tensor.gather"
 local verdicts = require "ropelab.check.verdict"
 
 local cache = {}
@@ -28,7 +29,7 @@ local function by_token(rows, values)
   return (order and values:permute(order) or values):reshape { -1, rows.heads, rows.width }
 end
 
----@param values integer[]
+---@param values integer[]|integer[][]
 ---@param like ropelab.Tensor
 ---@return ropelab.Tensor
 local function indices(values, like)
@@ -38,23 +39,55 @@ end
 ---Where tokens share a slot, each element may come from any of them, so the nearest stands for all.
 ---@param got ropelab.Tensor
 ---@param answer ropelab.Answer
----@param sharers integer[] their places, from 0
-local function settle_race(got, answer, sharers)
-  local chosen = indices(sharers, got)
-  local want, slack = answer.want:index_select(1, chosen), answer.slack:index_select(1, chosen)
-  local stored = got:select(1, sharers[1] + 1):to { dtype = "f64" }
+---@param sharers integer[][] for some slots with equally many tokens: their places, from 0
+---@return ropelab.Tensor want a row for each of those slots
+---@return ropelab.Tensor slack
+local function settle_races(got, answer, sharers)
+  local chosen = indices(sharers, got):view { -1 }
+  local shape = { #sharers, #sharers[1], got.shape[2], got.shape[3] }
+  local want = answer.want:index_select(1, chosen):view(shape)
+  local slack = answer.slack:index_select(1, chosen):view(shape)
+  local stored = got:index_select(1, chosen):view(shape):to { dtype = "f64" }
   local miss, own = (want - stored):abs(), { dtype = got.dtype }
   local fits =
     elementwise.minimum((want - slack):to(own):le(stored), (want + slack):to(own):ge(stored))
   fits = elementwise.maximum(fits, elementwise.minimum(want:ne(want), stored:ne(stored)))
   miss = where(fits, -math.huge, where(miss:eq(miss), miss, math.huge))
-  local is_nearest = miss:eq(miss:min(1, { keep = true }))
-  local nearest = where(is_nearest, want, -math.huge):max(1)
-  local widest = where(is_nearest, slack, 0):max(1)
-  for _, place in ipairs(sharers) do
-    answer.want:select(1, place + 1):copy(nearest)
-    answer.slack:select(1, place + 1):copy(widest)
+  local is_nearest = miss:eq(miss:min(2, { keep = true }))
+  return where(is_nearest, want, -math.huge):max(2), where(is_nearest, slack, 0):max(2)
+end
+
+---@param got ropelab.Tensor
+---@param answer ropelab.Answer
+---@param places table<integer, integer[]>
+---@return ropelab.Answer # in which the tokens of one slot have one answer
+local function settle(got, answer, places)
+  local by_count, source, next_row = {}, {}, got.shape[1]
+  for _, sharers in pairs(places) do
+    source[sharers[1] + 1] = sharers[1]
+    if sharers[2] then
+      by_count[#sharers] = by_count[#sharers] or {}
+      table.insert(by_count[#sharers], sharers)
+    end
   end
+  if not next(by_count) then
+    return answer
+  end
+  local wants, slacks = { answer.want }, { answer.slack }
+  for _, slots in pairs(by_count) do
+    wants[#wants + 1], slacks[#slacks + 1] = settle_races(got, answer, slots)
+    for _, sharers in ipairs(slots) do
+      for _, place in ipairs(sharers) do
+        source[place + 1] = next_row
+      end
+      next_row = next_row + 1
+    end
+  end
+  local chosen = indices(source, got)
+  return {
+    want = gather.cat(wants, 1):index_select(1, chosen),
+    slack = gather.cat(slacks, 1):index_select(1, chosen),
+  }
 end
 
 ---@param rows ropelab.Rows
@@ -96,12 +129,7 @@ function cache.stored(rows, answer)
     want = by_token(rows, answer.want):index_select(1, chosen),
     slack = by_token(rows, answer.slack):index_select(1, chosen),
   }
-  for _, sharers in pairs(places) do
-    if sharers[2] then
-      settle_race(got, own, sharers)
-    end
-  end
-  return got, own, tokens
+  return got, settle(got, own, places), tokens
 end
 
 ---@param rows ropelab.Rows
