@@ -20,7 +20,7 @@ struct DirectLane {
     const uint32_t bundle = min(own_bundle, tiles.last_bundle);
     const rl_part_tiles &part = tiles.part[keep(rl_part_of_bundle(&tiles, bundle))];
     const uint32_t first_pair = in_block % RL_WARP * OWN_PAIRS;
-    char *const angles = shared + in_block / RL_WARP * rl_angle_offset(PAIRS, V, true);
+    char *const angles = shared + (uint32_t)(in_block / RL_WARP * rl_angle_offset(PAIRS, V, true));
     const Turns turns = Turns::load(tiles.turns + first_pair);
 
     RL_DEVICE bool is_taken() const {

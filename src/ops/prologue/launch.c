@@ -139,7 +139,7 @@ static bool try_direct(rl_prologue_plan *plan, rl_prologue_problem *problem, boo
         return false;
     if (!direct.config.block_size)
         direct.config.block_size = backward ? RL_BACKWARD_THREADS / 2 : BLOCK;
-    const int64_t blocks = rl_ceil_div(warps, direct.config.block_size / RL_WARP);
+    const int64_t blocks = rl_max(1, rl_ceil_div(warps, direct.config.block_size / RL_WARP));
     const int64_t block_warps = rl_ceil_div(warps, blocks);
     if (lanes < 8 && direct.tiles.part[0].is_fp8) /* there fetching ahead loses 2% */
         direct.tiles.ahead_end = 0;
