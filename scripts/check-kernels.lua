@@ -51,7 +51,7 @@ local function data_accesses(body)
       local is_data = ptx.is_global(each) and not each.modifiers:find "^%.%a+%.[bsu]64$"
       stores[each] = is_data and ptx.bits(each) or nil
     elseif each.operation == "cp" then -- only the data goes by way of shared memory
-      loads[each] = each.modifiers:find "global" and 8 * words(each.operands)[1] or nil
+      loads[each] = each.modifiers:find "shared.*global" and 8 * words(each.operands)[1] or nil
     elseif not NO_DATA[each.operation] and not each.modifiers:find "%.pred" then
       for _, result in ipairs(words(each.operands:match "^%b{}" or each.operands:match "[^,]*")) do
         writers[result] = writers[result] or {}
