@@ -2,9 +2,13 @@ local helpers = require "ops.rope.conform.helpers"
 local mutants = require "ops.rope.conform.mutants"
 local rl = require "ropelab"
 local sorted_keys = require("ropelab.base.validate").sorted_keys
+local support = require "support"
 
 -- Declining what it gets right makes a mutant no easier to catch, and the run much shorter.
 local function register(supports, mistake, more)
+  if support.sanitized then
+    pending "takes minutes under the sanitizers, and reaches the same C as the short cases"
+  end
   local definition = { supports = supports, tables = true, arithmetic = "exact" }
   for _, direction in ipairs { "forward", "backward" } do
     definition[direction] = function(x, y, problem)
