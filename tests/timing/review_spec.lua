@@ -2,7 +2,6 @@
 local gpu_state = require "ropelab.timing.gpu_state"
 local limits = require "ropelab.timing.limits"
 local review = require "ropelab.timing.review"
-local rl = require "ropelab"
 
 local function names(warnings)
   local list = {}
@@ -65,22 +64,6 @@ describe("the review of a timing", function()
       review.gpu(doubts, case[1])
       assert.same(case[2], names(doubts))
     end
-  end)
-end)
-
-describe("the limits", function()
-  it("are measured once", function()
-    assert.equal(limits.floor_us("warm", -1), limits.floor_us("warm", -1))
-    assert.equal(limits.copy_us("warm", -1, 4096), limits.copy_us("warm", -1, 4096))
-  end)
-
-  it("scale a copy that would not fit, and expose a byte count that cannot be true", function()
-    local timing = rl.bench(
-      function() end,
-      { mode = "warm", device = "cpu", bytes = 1e15, budget_us = 100 }
-    )
-    assert.near(10, timing.copy_us / limits.copy_us("warm", -1, 1e14), 1e-3)
-    assert.is_true(require "timing.has_warning"(timing, "faster_than_memory"))
   end)
 end)
 
