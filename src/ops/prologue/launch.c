@@ -1,5 +1,7 @@
 #include "ops/prologue/choice.h"
 
+#include <assert.h>
+
 enum { NARROWEST_VECTOR = 4 };
 /* With fewer bytes than these for each multiprocessor, latency counts for more than bandwidth. */
 enum { SMALL_BYTES = 8192, DIRECT_BYTES = 32768 };
@@ -139,7 +141,8 @@ static bool try_direct(rl_prologue_plan *plan, rl_prologue_problem *problem, boo
         return false;
     if (!direct.config.block_size)
         direct.config.block_size = backward ? RL_BACKWARD_THREADS / 2 : BLOCK;
-    const int64_t blocks = rl_max(1, rl_ceil_div(warps, direct.config.block_size / RL_WARP));
+    const int64_t blocks = rl_ceil_div(warps, direct.config.block_size / RL_WARP);
+    assert(blocks > 0); /* a problem holds no empty part */
     const int64_t block_warps = rl_ceil_div(warps, blocks);
     if (lanes < 8 && direct.tiles.part[0].is_fp8) /* there fetching ahead loses 2% */
         direct.tiles.ahead_end = 0;
