@@ -109,6 +109,17 @@ describe("a model of images or video", function()
     assert.matches("ignored axes_dims", select(2, helpers.read_warned(wan)))
   end)
 
+  it("refuses axes that do not fill the head, unless the caller says how wide it is", function()
+    local short = class("FluxTransformer2DModel", { axes_dims_rope = { 16, 24, 24 } })
+    assert_refused("axes have 64 channels in all, but its heads have 128", short)
+    assert_refused(
+      "axes have 128 channels in all, but its heads have 96",
+      class("QwenImageTransformer2DModel", { attention_head_dim = 96 })
+    )
+    assert.equal(64, read(short, { head_dim = 64 }).head_dim)
+    assert.equal(64, read(short, { head_dim = 128 }).rotary_dim)
+  end)
+
   it("lets options win", function()
     local flux = class "FluxTransformer2DModel"
     assert.same({ 8, 28, 28 }, read(flux, { base = 5 }).sections)

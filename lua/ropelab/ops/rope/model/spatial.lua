@@ -142,6 +142,12 @@ end
 function spatial.options(reader, family, block, given)
   local listed = not (family.split or family.axes) and listed_axes(reader) or nil
   local head_dim = given.head_dim or head_size(reader, family, listed)
+  -- No family that lists its axes lets the rest of a head pass through.
+  if listed and sum(listed) ~= head_dim and not (given.head_dim or given.rotary_dim) then
+    local template = "%s: its axes have %d channels in all, but its heads have %d; "
+      .. "correct the file, or give head_dim"
+    errors.raise(template, reader.where, sum(listed), head_dim)
+  end
   local channels = listed or family.split and family.split(given.rotary_dim or head_dim, reader)
   local options = {
     head_dim = head_dim,
