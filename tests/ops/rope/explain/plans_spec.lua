@@ -190,5 +190,31 @@ for device, title in devices.each "rope:explain on any plan" do
         end
       end)
     end
+
+    for mistake, finding in pairs { sizes = "took the grid's sizes as", walk = "walked the grid" } do
+      it(("names a grid's %s in another order, and the grid that fits"):format(mistake), function()
+        for round = 1, 6 * ROUNDS do
+          math.randomseed(round)
+          local shape = { unpack(pick { { 4, 5 }, { 7, 3 }, { 2, 3, 4 }, { 4, 2, 3 } }) }
+          local sections = #shape == 2 and { 8, 8 } or { 4, 6, 6 }
+          local rope = rl.rope { head_dim = DIM, sections = sections, section_freqs = "restart" }
+          local grid = { shape = shape, prefix = math.random(0, #shape == 2 and 3 or 0) }
+          local used = merge(grid, { shape = { unpack(shape) } })
+          local a = math.random(#shape - 1)
+          local b = math.random(a + 1, #shape)
+          used.shape[a], used.shape[b] = shape[b], shape[a]
+          if mistake == "walk" then
+            used.axes = { unpack({ 1, 2, 3 }, 1, #shape) }
+            used.axes[a], used.axes[b] = b, a
+          end
+          local x = random({ 2, SEQ, HEADS, DIM }, -2, 2, pick { "f32", "f16", "bf16" })
+          local found = rope:explain(x, rope:forward(x, { grid = used }), { grid = grid })
+          assert.same({ "positions" }, found.causes, tostring(found))
+          assert.matches(finding, found.finding)
+          setfenv(assert(loadstring(found.code)), { grid = grid })()
+          assert.same(used, grid)
+        end
+      end)
+    end
   end)
 end

@@ -8,22 +8,6 @@ local places = require "ropelab.ops.rope.explain.places"
 
 local axes = {}
 
----@param count integer
----@return integer[][] # every order of 1 to count, that one first
-local function orders(count)
-  if count == 0 then
-    return { {} }
-  end
-  local all = {}
-  for _, shorter in ipairs(orders(count - 1)) do
-    for place = count, 1, -1 do
-      all[#all + 1] = { unpack(shorter) }
-      table.insert(all[#all], place, count)
-    end
-  end
-  return all
-end
-
 ---@param read integer[] the coordinate that stood for each axis
 ---@param finding string
 ---@return ropelab.Fault
@@ -65,7 +49,7 @@ function axes.name(rope)
       coordinates(read, ("Only axis %d was read: every pair follows it."):format(axis))
   end
   local seen = { [fault.show(sections)] = true }
-  for i, order in ipairs(orders(rope.axes)) do
+  for i, order in ipairs(fault.orders(rope.axes)) do
     local finding = ("The axes were read in the order %s."):format(table.concat(order, ", "))
     found[#found + 1] = i > 1 and coordinates(order, finding) or nil
     local counts = {}

@@ -236,4 +236,20 @@ function fault.some_heads(counts)
   return ("Only %s of %d %s wrong."):format(which, #counts, is_one and "is" or "are")
 end
 
+---@param count integer
+---@return integer[][] # every order of 1 to count, that one first
+function fault.orders(count)
+  if count == 0 then
+    return { {} }
+  end
+  local all = {}
+  for _, shorter in ipairs(fault.orders(count - 1)) do
+    for place = count, 1, -1 do
+      all[#all + 1] = { unpack(shorter) }
+      table.insert(all[#all], place, count)
+    end
+  end
+  return all
+end
+
 return fault
