@@ -144,6 +144,35 @@ describe("prologue:check", function()
     end
   )
 
+  it("names rows that were skipped, whatever they held, unless others are wrong too", function()
+    for seed = 1, 24 do
+      math.randomseed(seed)
+      local dtype, held = ({ "f32", "bf16", "f16" })[seed % 3 + 1], seed % 4 + 1
+      local inputs, prologue = new_inputs(dtype), new { over = seed > 12 and "token" or "head" }
+      local options = { q_dtype = held < 4 and seed % 5 == 0 and "f8e4m3" or nil }
+      local out, dim = prologue:forward(inputs, options).q, math.random(3)
+      local index = math.random(out.shape[dim])
+      local stale = held == 4 and inputs.q or inputs.q:clone():fill(({ 0, -7, 0 / 0 })[held])
+      out:select(dim, index):copy(stale:select(dim, index):to { dtype = out.dtype })
+      local verdict = prologue:check(inputs, { q = out }, options)
+      assert.equal("unwritten", verdict.cause, tostring(verdict))
+      local name = ({ "0", "-7", "NaN", "the input" })[held]
+      assert.matches("rows of q_out hold " .. name .. ",", verdict.finding, 1, true)
+      out:select(dim, index % out.shape[dim] + 1):set(1, 1, 1, 100)
+      assert.equal("unknown", prologue:check(inputs, { q = out }, options).cause)
+    end
+  end)
+
+  it("names a token that did not reach the cache", function()
+    local inputs, prologue = new_inputs "bf16", new {}
+    local k = rl.zeros({ 3, 4, 2, 32 }, { dtype = "f8e4m3", device = "cpu" })
+    local slots = { 3, 1, 4, 10, 5, 9, 2, 6, 8, -1 }
+    prologue:forward(inputs, { cache = { k = k, slots = slots } })
+    slots[10] = 7
+    local verdict = prologue:check(inputs, {}, { cache = { k = k, slots = slots } })
+    assert.same({ "unwritten", 10 }, { verdict.cause, verdict.worst.index[1] })
+  end)
+
   it("warns of a bound that far positions have widened, and guesses nothing within it", function()
     local inputs, prologue = { q = new_inputs("bf16").q }, new {}
     local g = { q = randn({ 2, 5, 4, 32 }, "bf16", 5) }

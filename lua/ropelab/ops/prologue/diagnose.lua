@@ -3,6 +3,7 @@
 local dtypes = require "ropelab.base.dtype"
 local elementwise = require "ropelab.tensor.elementwise"
 local guesses = require "ropelab.ops.prologue.guesses"
+local if_unwritten = require "ropelab.ops.prologue.unwritten"
 local judge = require "ropelab.ops.prologue.judge"
 local merge = require("ropelab.base.tables").merge
 local reference = require "ropelab.ops.prologue.reference"
@@ -45,18 +46,6 @@ local function holds(rows, guess, arithmetic, share)
     end
   end
   return true
-end
-
----@param wrong ropelab.Judged
----@return ropelab.PrologueCause?
-local function if_unwritten(wrong)
-  local got = wrong.got:to { dtype = "f64" }
-  local is_nan = got:eq(got):sum() == 0
-  if got:numel() > 1 and (is_nan or got:min() == got:max()) then
-    local template = "All of %s holds %s, as if it was never written."
-    local held = is_nan and "NaN" or ("%g"):format(got:max())
-    return { cause = "unwritten", finding = template:format(wrong.name, held) }
-  end
 end
 
 ---RoPE wants the very bits of a channel that passes through, so those are taken from the output.
@@ -118,7 +107,7 @@ return function(rows, wrong, arithmetic)
       return { cause = "rounding", value = looser, finding = ROUNDINGS[looser] }
     end
   end
-  return if_unwritten(wrong)
+  return if_unwritten(rows, wrong)
     or in_rotation(rows)
     or { cause = "unknown", finding = "No known mistake explains it." }
 end
