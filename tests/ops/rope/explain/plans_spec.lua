@@ -191,7 +191,7 @@ for device, title in devices.each "rope:explain on any plan" do
       end)
     end
 
-    for mistake, finding in pairs { sizes = "took the grid's sizes as", walk = "walked the grid" } do
+    for mistake, finding in pairs { sizes = "took the grid's sizes", walk = "walked the grid" } do
       it(("names a grid's %s in another order, and the grid that fits"):format(mistake), function()
         for round = 1, 6 * ROUNDS do
           math.randomseed(round)

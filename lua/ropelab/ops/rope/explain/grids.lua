@@ -57,9 +57,9 @@ local function reordered(grid, axis_count, order)
   local seen, given = table.concat(shape, " x "), table.concat(grid.shape, " x ")
   local advice, code = "give the call:", "grid.shape = " .. fault.show(shape)
   local of_sizes = ("The kernel took the grid's sizes as %s, not %s."):format(seen, given)
-  local of_walk = ("The kernel walked the grid's dimensions in the order %s, slowest first."):format(
-    table.concat(order, ", ")
-  )
+  local of_walk = "The kernel walked the grid's dimensions, from the slowest, in the order "
+    .. table.concat(order, ", ")
+    .. "."
   return seen ~= given and misread(merge(grid, { shape = shape }), of_sizes, advice, code) or nil,
     misread(
       merge(grid, { shape = shape, axes = axes }),
