@@ -1,11 +1,20 @@
 local rl = require "ropelab"
 local support = require "support"
 
--- Candidate k takes 200 k^2 us. MISHAP runs at each call from its second building on, which is the
--- race; a file keeps that count across restarts.
+-- Candidate k takes 200 k^2 us, and is ranked so, whatever a busy machine read in the search.
+-- MISHAP runs at each call from its second building on, which is the race; a file keeps that count
+-- across restarts.
 local SCRIPT = [[
   local ffi = require "ffi"
   ffi.cdef "void abort(void);"
+  local ranking = require "ropelab.tune.ranking"
+  local heats = ranking.heats
+  function ranking.heats(search, count)
+    for _, row in ipairs(search) do
+      row.median_us = row.median_us and 200 * row.params.candidate.k ^ 2
+    end
+    return heats(search, count)
+  end
   local held = setmetatable({}, { __mode = "k" })
   rl.tune({ space = { k = { 1, 2, 3, 4 } }, grid = { n = { 1, 2 } }, finalists = 3,
     budget_us = 3000, mode = "wall", case = function(p, c)
