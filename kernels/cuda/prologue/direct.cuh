@@ -68,7 +68,7 @@ struct DirectLane {
     }
 
     RL_DEVICE void share_angles(int64_t position, const Turns &high) const {
-        auto *own = (float2 *)(angles + rl_angle_offset(first_pair, V, true));
+        float2 *own = angle_entry<float2, V>(angles, first_pair);
 #pragma unroll
         for (int i = 0; i < (int)OWN_PAIRS; i++)
             own[i] = plain_angle<T>(tiles, rl_phase((uint32_t)position, turns[i]) +
@@ -77,10 +77,7 @@ struct DirectLane {
     }
 
     RL_DEVICE static float sum_head(float value) {
-#pragma unroll
-        for (int distance = 1; distance < (int)LANES; distance *= 2)
-            value += __shfl_xor_sync(0xffffffff, value, distance);
-        return value;
+        return sum_warp<LANES>(value);
     }
 
     template <bool TRANSPOSED, int H>

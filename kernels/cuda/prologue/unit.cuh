@@ -88,10 +88,11 @@ RL_DEVICE void turn_pair(float &u, float &v, rl_matrix m) {
     rl_rotate_pair(TRANSPOSED ? rl_matrix{m.uu, m.vu, m.uv, m.vv} : m, &u, &v);
 }
 
-// Each lane gets the same bits.
+// Over each LANES neighbours, all of which get the same bits.
+template <int LANES = RL_WARP>
 RL_DEVICE float sum_warp(float value) {
 #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2)
+    for (int distance = 1; distance < LANES; distance *= 2)
         value += __shfl_xor_sync(0xffffffff, value, distance);
     return value;
 }
