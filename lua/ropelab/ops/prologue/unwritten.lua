@@ -6,12 +6,13 @@ local merge = require("ropelab.base.tables").merge
 local F64 = { dtype = "f64" }
 
 ---@param wrong ropelab.Judged
+---@param got ropelab.Tensor its output in f64
 ---@param is_stale ropelab.Tensor for each element
 ---@param held string
 ---@return ropelab.PrologueCause? # if every mismatch lies in a row that is all stale
-local function in_stale_rows(wrong, is_stale, held)
+local function in_stale_rows(wrong, got, is_stale, held)
   local skipped = is_stale:min(-1, { keep = true }):gt(0)
-  local mended = elementwise.where(skipped, wrong.want, wrong.got:to(F64))
+  local mended = elementwise.where(skipped, wrong.want, got)
   if not judge.output(merge(wrong, { got = mended:to { dtype = wrong.got.dtype } })).ok then
     return nil
   end
@@ -28,11 +29,11 @@ return function(rows, wrong)
   if got.shape[#got.shape] < 2 then
     return nil
   elseif fill ~= fill then
-    return in_stale_rows(wrong, got:ne(got), "NaN")
+    return in_stale_rows(wrong, got, got:ne(got), "NaN")
   end
   -- With no norm, the input is also what a position of 0 gives, and RoPE's search tells them apart.
   local could_be_input = rows.norm and wrong.name == rows.names.out
-  return in_stale_rows(wrong, got:eq(fill), ("%g"):format(fill))
-    or could_be_input and in_stale_rows(wrong, got:eq(rows.x:to(F64)), "the input")
+  return in_stale_rows(wrong, got, got:eq(fill), ("%g"):format(fill))
+    or could_be_input and in_stale_rows(wrong, got, got:eq(rows.x:to(F64)), "the input")
     or nil
 end
