@@ -14,6 +14,16 @@ function status.stop(code, template, ...)
   error(setmetatable({ status = code, message = template:format(...) }, Stop))
 end
 
+---Makes a check of the command line, whose failure is then one of usage.
+---@param check function
+---@param ... any its arguments
+function status.require_usage(check, ...)
+  local ok, problem = pcall(check, ...)
+  if not ok then
+    status.stop(status.USAGE, "%s", problem)
+  end
+end
+
 ---Whether an error value came from `status.stop`.
 ---@param value any
 ---@return boolean

@@ -268,14 +268,20 @@ function validate.list(where, name, value)
   return value
 end
 
+---As `show`, but a list is told by its length.
+---@param value any
+---@return string
+function validate.show_length(value)
+  return validate.is_list(value) and "a list of " .. #value or validate.show(value)
+end
+
 ---As `fail`, where it may be a list of the wrong length.
 ---@param where string
 ---@param name string
 ---@param expected string
 ---@param value any
 function validate.fail_list(where, name, expected, value)
-  local got = validate.is_list(value) and "a list of " .. #value or validate.show(value)
-  errors.raise("%s: %s must be %s, got %s", where, name, expected, got)
+  errors.raise("%s: %s must be %s, got %s", where, name, expected, validate.show_length(value))
 end
 
 return validate

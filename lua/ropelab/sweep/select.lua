@@ -12,10 +12,7 @@ local function select_values(name, known)
   for _, override in ipairs(settings.overrides) do
     if override.name == name then
       for _, value in ipairs(override.values) do
-        local ok, problem = pcall(validate.choice, "--set", name, value, known)
-        if not ok then
-          status.stop(status.USAGE, "%s", problem)
-        end
+        status.require_usage(validate.choice, "--set", name, value, known)
       end
       wanted = validate.set(override.values)
     else

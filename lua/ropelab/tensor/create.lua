@@ -223,9 +223,8 @@ function create.from_lists(where, name, values, dtype_id, device_id)
       return
     end
     if not validate.is_list(value) or #value ~= shape[dim] then
-      local found = validate.is_list(value) and "a list of " .. #value or validate.show(value)
       local rule = "%s: %s must be rectangular: expected a list of %d at depth %d, got %s"
-      errors.raise(rule, where, name, shape[dim], dim, found)
+      errors.raise(rule, where, name, shape[dim], dim, validate.show_length(value))
     end
     for _, inner in ipairs(value) do
       flatten(inner, dim + 1)

@@ -16,10 +16,7 @@ local function require_ranges()
   for _, override in ipairs(settings.overrides) do
     local range = RANGES[override.name]
     for _, value in ipairs(range and override.values or {}) do
-      local ok, problem = pcall(validate.integer, "--set", override.name, value, unpack(range))
-      if not ok then
-        status.stop(status.USAGE, "%s", problem)
-      end
+      status.require_usage(validate.integer, "--set", override.name, value, unpack(range))
     end
   end
 end
