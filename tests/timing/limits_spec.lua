@@ -82,8 +82,13 @@ describe("a limit", function()
 end)
 
 describe("the measured limits", function()
-  it("expose a byte count that cannot be true", function()
+  local limits = require "ropelab.timing.limits"
+
+  it("scale a copy that would not fit, and expose a byte count that cannot be true", function()
+    limits.copy_us("warm", CPU, 1e14) -- a limit is final from its second reading on
     local options = { mode = "warm", device = "cpu", bytes = 1e15, budget_us = 100 }
-    assert.is_true(has_warning(rl.bench(function() end, options), "faster_than_memory"))
+    local timing = rl.bench(function() end, options)
+    assert.near(10, timing.copy_us / limits.copy_us("warm", CPU, 1e14), 1e-3)
+    assert.is_true(has_warning(timing, "faster_than_memory"))
   end)
 end)
